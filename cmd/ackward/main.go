@@ -1,0 +1,93 @@
+// Command ackward verifies and measures message brokers, and judges histories.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	status := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+	stop()
+	os.Exit(int(status))
+}
+
+// An exitStatus ends the program without a further word: the command that
+// returns it has already printed its report.
+type exitStatus int
+
+const (
+	exitHeld exitStatus = iota
+	exitViolated
+	exitBadInput
+	exitInconclusive
+)
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// exitFor is what a command returns after it has printed a verdict.
+func exitFor(v model.Verdict) error {
+	switch v {
+	case model.Held:
+		return nil
+	case model.Violated:
+		return exitViolated
+	default:
+		return exitInconclusive
+	}
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) exitStatus {
+	root := &cobra.Command{
+		Use:   "ackward",
+		Short: "Find the schedule in which a message is lost, applied twice or applied out of order",
+		Long: `ackward finds the schedule in which a message is lost, applied twice or applied out of order.
+
+Exit status: 0 held, 1 violated, 2 bad usage or input, 3 inconclusive.`,
+		Version:            version(),
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+		DisableSuggestions: true,
+	}
+	// verify and replay
+
+	// check
+
+	// bench
+
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return exitHeld
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return status
+	}
+	fmt.Fprintln(stderr, "ackward:", err)
+	return exitBadInput
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func printJSON(w io.Writer, v any) error { return json.NewEncoder(w).Encode(v) }
