@@ -1,0 +1,104 @@
+package chaos
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime/debug"
+	"time"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// An Actor is one goroutine of a run. Only that goroutine calls its methods,
+// and in a coroutine engine it does so with no lock held.
+type Actor struct {
+	run    *Run
+	name   string
+	counts [opCount]int32
+
+	// The pending step, and what was decided for it.
+	op    Op
+	fault Fault
+	arg   uint32
+	offer Faults
+
+	// What a simulated actor waits for.
+	state   actorState
+	demoted bool
+	wakeAt  time.Duration // since the run began; 0 is never
+	ready   func() bool
+	wake    <-chan struct{}
+	ctx     interface{ Err() error }
+
+	late int // steps taken since the run ended
+
+	coroutine  *coroutine
+	gate       chan struct{}
+	owner, key string
+	rng        rand.PCG
+	tally      *liveTally
+}
+
+type actorState uint8
+
+const (
+	away     actorState = iota // running, finished, or blocked where we cannot see
+	stepping                   // parked at a step
+	blocked                    // parked until a time or a condition
+)
+
+// Name returns the actor's name. An adopted goroutine has one after its first step.
+func (a *Actor) Name() string { return a.name }
+
+// Step is a point at which the scheduler may run others first, and then pick
+// one of the offered faults. It returns that fault, which the caller must
+// carry out, with its variant; or [None].
+func (a *Actor) Step(op Op, offer Faults) (Fault, uint32) {
+	a.announce(op, offer)
+	a.run.machine.step(a)
+	return a.fault, a.arg
+}
+
+// Sleep blocks for d, or until the run ends. A simulation cuts it short if
+// time cannot pass because another goroutine waits for a mutex.
+func (a *Actor) Sleep(d time.Duration) { a.run.machine.block(a, max(d, 1), nil) }
+
+// Await blocks until ready holds, or the run ends. The scheduler may call
+// ready at any time and from any goroutine, so it takes no step.
+func (a *Actor) Await(ready func() bool) {
+	if !ready() {
+		a.run.machine.block(a, 0, ready)
+	}
+}
+
+func (a *Actor) announce(op Op, offer Faults) {
+	a.op, a.offer, a.fault, a.arg = op, offer&^a.run.plan.Without, None, 0
+	a.counts[op]++
+}
+
+func (a *Actor) point(offer Faults) Point {
+	return Point{Actor: a.name, Op: a.op, Nth: int(a.counts[a.op]), Offer: offer}
+}
+
+// overstayed reports whether a goes on stepping long after the run has ended,
+// as a loop that ignores its context does.
+func (a *Actor) overstayed() bool {
+	const grace = 64
+	a.late++
+	return a.late > grace
+}
+
+// evicted is the panic that unwinds a coroutine that has overstayed.
+type evicted struct{}
+
+func (a *Actor) main(f func(*Actor)) {
+	defer func() {
+		if p := recover(); p != nil && p != (evicted{}) {
+			text := fmt.Sprintf("%s panicked: %v\n%s", a.name, p, debug.Stack())
+			a.run.Record(model.Event{Op: model.OpFinding, By: a.name, Note: &model.Note{Kind: model.Panic, Text: text}})
+			a.run.Abort(fmt.Errorf("%s panicked: %v", a.name, p))
+		}
+	}()
+	a.Step(OpStart, 0)
+	f(a)
+}

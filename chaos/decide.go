@@ -1,0 +1,67 @@
+package chaos
+
+import "slices"
+
+// decide settles the fault of a's pending step. A pause is possible only if
+// rivals is set and has another actor ready; the step then stays pending, and
+// is decided again. The caller has the run to itself, or holds its lock.
+func (r *Run) decide(a *Actor, rivals *scheduler) {
+	a.fault, a.arg = None, 0
+	if !r.calm.Load() {
+		r.trace.Offered |= a.offer
+		if len(r.pending) > 0 {
+			r.follow(a, rivals)
+		} else {
+			r.improvise(a, rivals)
+		}
+		if a.fault != None {
+			r.made(a)
+		}
+	}
+	if a.fault != Pause {
+		r.trace.Steps++
+	}
+}
+
+// follow makes the first planned move that names a's step, if it still fits.
+func (r *Run) follow(a *Actor, rivals *scheduler) {
+	nth := int(a.counts[a.op])
+	for i, m := range r.pending {
+		if m.Op != a.op || m.Nth != nth || m.Actor != a.name {
+			continue
+		}
+		if a.offer.Has(m.Fault) || m.Fault == Pause && rivals.otherThan(a) {
+			a.fault, a.arg = m.Fault, m.Arg
+			r.pending = slices.Delete(r.pending, i, i+1)
+			return
+		}
+	}
+}
+
+// improvise notes the step for a later sweep, and may draw a move.
+func (r *Run) improvise(a *Actor, rivals *scheduler) {
+	if r.plan.Survey {
+		offer := a.offer
+		if rivals.otherThan(a) {
+			offer |= 1 << Pause
+		}
+		if offer != 0 {
+			r.trace.Points = append(r.trace.Points, a.point(offer))
+		}
+	}
+	random := &r.plan.Random
+	if random.pause(&r.rng) && rivals.otherThan(a) {
+		a.fault = Pause
+	} else if r.faults < random.MaxFaults {
+		a.fault, a.arg = random.fault(&r.rng, a.offer)
+	}
+}
+
+func (r *Run) made(a *Actor) {
+	m := a.point(0).Move(a.fault)
+	m.Arg = a.arg
+	r.trace.Moves = append(r.trace.Moves, m)
+	if a.fault != Pause {
+		r.faults++
+	}
+}

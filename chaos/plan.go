@@ -1,0 +1,90 @@
+package chaos
+
+import (
+	"errors"
+	"math/rand/v2"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A Plan says how one run departs from the default. The zero value is the
+// run without faults.
+type Plan struct {
+	// Moves are made where they fit. A live engine ignores them.
+	Moves []Move
+	// Random adds moves by chance, once all of Moves have been made.
+	Random Random
+	// Without are faults that no step offers.
+	Without Faults
+	// Survey asks for [Trace.Points].
+	Survey bool
+	// Narrate asks the seams for the notes that only a story needs.
+	Narrate bool
+}
+
+// Random draws moves as a run goes. The zero value draws none.
+type Random struct {
+	Seed uint64
+	// Faults are the faults to draw from.
+	Faults Faults
+	// FaultRate is the chance of a fault at a step that offers one, and
+	// PauseRate the chance of a pause at any step. PauseRate is below 1.
+	FaultRate, PauseRate float64
+	// MaxFaults ends the drawing of faults, so that the run can finish.
+	MaxFaults int
+}
+
+func (r *Random) pause(rng *rand.PCG) bool { return r.PauseRate > 0 && chance(rng, r.PauseRate) }
+
+func (r *Random) fault(rng *rand.PCG, offer Faults) (Fault, uint32) {
+	offer &= r.Faults
+	if offer == 0 || !chance(rng, r.FaultRate) {
+		return None, 0
+	}
+	bits := rng.Uint64()
+	return offer.nth(int(uint16(bits)) % offer.Len()), uint32(bits >> 48)
+}
+
+func chance(rng *rand.PCG, p float64) bool { return float64(int64(rng.Uint64()>>11)) < p*(1<<53) }
+
+// A Point is a step at which another move could have been made.
+type Point struct {
+	Actor string
+	Op    Op
+	Nth   int
+	// Offer includes [Pause] if another actor was ready.
+	Offer Faults
+}
+
+// Move returns the move that makes f happen at p.
+func (p Point) Move(f Fault) Move { return Move{Actor: p.Actor, Op: p.Op, Nth: p.Nth, Fault: f} }
+
+// A Trace is what one run left behind. Its slices are valid until the engine
+// runs again.
+type Trace struct {
+	History []model.Event
+	// Moves are the moves that were made, planned or drawn, in order. As a
+	// plan, they repeat a simulated run.
+	Moves []Move
+	// Points are the steps after the last planned move, up to the calm.
+	Points []Point
+	// Offered holds every fault that some step offered.
+	Offered Faults
+	Steps   int
+	// Leaked is true if goroutines of the code under test outlived the run.
+	Leaked bool
+	// Err says why the run was cut short. Its history then proves no more
+	// than the violations that it already shows.
+	Err error
+}
+
+// The reasons for [Trace.Err].
+var (
+	// ErrStalled: virtual time cannot go on, because a goroutine waits for a
+	// socket, or for a mutex whose holder sleeps. A live run can do better.
+	ErrStalled = errors.New("the simulation cannot go on")
+	// ErrRunaway: the run took more steps than any sound one needs.
+	ErrRunaway = errors.New("the run does not come to rest")
+	// ErrTestFailed: the race detector, or a call on the test, failed it.
+	ErrTestFailed = errors.New("the test failed during the run")
+)

@@ -1,0 +1,157 @@
+package chaos
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// An actor that polls without ever blocking must not starve the others,
+	// stop the clock, or keep the run going for ever.
+	maxStreak = 200
+	spinSteps = 2_000
+	maxSteps  = 100_000
+)
+
+// A scheduler runs one actor at a time. Both simulating engines share it.
+type scheduler struct {
+	run     *Run
+	driver  driver
+	line    []*Actor // by priority
+	current *Actor
+	streak  int           // steps in a row by current
+	now     time.Duration // since the run began
+}
+
+// A driver carries out what a scheduler decides.
+type driver interface {
+	// settle returns once every actor is parked or blocked.
+	settle()
+	resume(a *Actor)
+	// advance lets time pass until an actor may have work, or until to.
+	advance(to time.Duration)
+}
+
+func (s *scheduler) reset(r *Run, d driver) {
+	*s = scheduler{run: r, driver: d, line: s.line[:0]}
+}
+
+// admit puts a new actor behind the others, but ahead of the paused ones,
+// since a pause means that everyone else goes first.
+func (s *scheduler) admit(a *Actor) {
+	at := len(s.line)
+	for at > 0 && s.line[at-1].demoted {
+		at--
+	}
+	s.line = slices.Insert(s.line, at, a)
+}
+
+func (s *scheduler) demote(a *Actor) {
+	at := slices.Index(s.line, a)
+	s.line = append(slices.Delete(s.line, at, at+1), a)
+	a.demoted, s.current = true, nil
+}
+
+func (s *scheduler) runnable(a *Actor) bool {
+	if a.state != blocked {
+		return a.state == stepping
+	}
+	if a.wakeAt != 0 && a.wakeAt <= s.now || len(a.wake) > 0 || a.ctx != nil && a.ctx.Err() != nil {
+		return true
+	}
+	select {
+	case <-a.wake: // it was empty, so it is closed
+		return true
+	default:
+		return a.ready != nil && a.ready()
+	}
+}
+
+func (s *scheduler) otherThan(a *Actor) bool {
+	return s != nil && slices.ContainsFunc(s.line, func(b *Actor) bool { return b != a && s.runnable(b) })
+}
+
+// grant reports whether a, which is runnable, goes on now.
+func (s *scheduler) grant(a *Actor) bool {
+	if a != s.current {
+		s.current, s.streak = a, 0
+	}
+	if s.streak++; s.streak > maxStreak {
+		s.demote(a)
+		return false
+	}
+	if s.run.decide(a, s); a.fault == Pause {
+		s.demote(a)
+		return false
+	}
+	a.state = away
+	return true
+}
+
+// pick returns the actor that goes on now, or nil if none can.
+func (s *scheduler) pick() *Actor {
+	for {
+		a := s.current
+		if a == nil || a.state != stepping {
+			at := slices.IndexFunc(s.line, s.runnable)
+			if at < 0 {
+				return nil
+			}
+			a = s.line[at]
+		}
+		if s.grant(a) {
+			return a
+		}
+	}
+}
+
+// nextSleeper returns the blocked actor with the earliest time to wake, or nil.
+func (s *scheduler) nextSleeper() *Actor {
+	var next *Actor
+	for _, a := range s.line {
+		if a.state == blocked && a.wakeAt > s.now && (next == nil || a.wakeAt < next.wakeAt) {
+			next = a
+		}
+	}
+	return next
+}
+
+func (s *scheduler) until(limit time.Duration, done func() bool) bool {
+	trace := &s.run.trace
+	deadline := s.now + limit
+	rested, nudge := trace.Steps, time.Millisecond
+	for {
+		s.driver.settle()
+		if trace.Steps > maxSteps {
+			s.run.Abort(ErrRunaway)
+		}
+		if trace.Err != nil {
+			return false
+		}
+		to := deadline
+		if trace.Steps-rested > spinSteps {
+			s.run.hurried.Store(true)
+			to, nudge = min(to, s.now+nudge), min(nudge*8, limit)
+		} else if a := s.pick(); a != nil {
+			s.driver.resume(a)
+			continue
+		}
+		rested = trace.Steps
+		if done() {
+			return true
+		}
+		if s.now >= deadline {
+			return false
+		}
+		if a := s.nextSleeper(); a != nil {
+			to = min(to, a.wakeAt)
+		}
+		s.driver.advance(to)
+	}
+}
+
+// blockOn marks a as waiting. Going on from there is a step.
+func (s *scheduler) blockOn(a *Actor, wakeAt time.Duration, ready func() bool) {
+	a.announce(OpWake, 0)
+	a.wakeAt, a.ready, a.wake, a.ctx = wakeAt, ready, nil, nil
+}

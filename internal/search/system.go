@@ -1,0 +1,43 @@
+// Package search looks for a schedule that breaks a system, and shrinks it.
+// It knows nothing of brokers, services or any one bug.
+package search
+
+import (
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A System is something to search, with inputs of type I. An input survives a
+// round trip through encoding/json, which is how a schedule holds it. The
+// methods are safe for concurrent use and deterministic.
+type System[I any] interface {
+	// Sweeps returns small inputs on which to try every move and pair of moves.
+	Sweeps() []I
+	// Draw returns an input for the random search.
+	Draw(seed uint64) I
+	// Smaller returns simpler inputs to try in place of one that fails, boldest first.
+	Smaller(I) []I
+	// NewRunner returns a runner for one worker.
+	NewRunner() Runner[I]
+}
+
+// A Runner runs and judges one schedule at a time.
+type Runner[I any] interface {
+	// Run's outcome is valid until the next call.
+	Run(I, chaos.Plan) Outcome
+	Close()
+}
+
+// An Outcome is one judged run.
+type Outcome struct {
+	*chaos.Trace
+	// Result is the verdict. One inconclusive run makes a search that finds no
+	// violation inconclusive.
+	Result model.Result
+	// Situations has a bit for each of the system's situations of interest
+	// that the run reached, such as a redelivery.
+	Situations uint64
+	// Fatal ends the search: the system is misconfigured, or cannot be run.
+	// Trace may then be nil.
+	Fatal error
+}
