@@ -77,7 +77,7 @@ func (a *Actor) announce(op Op, offer Faults) {
 }
 
 func (a *Actor) point(offer Faults) Point {
-	return Point{Actor: a.name, Op: a.op, Nth: int(a.counts[a.op]), Offer: offer}
+	return Point{Actor: a.name, Op: a.op, Nth: int(a.counts[a.op]), Offer: offer, Events: len(a.run.trace.History)}
 }
 
 // overstayed reports whether a goes on stepping long after the run has ended,

@@ -50,7 +50,7 @@ func (r *Run) improvise(a *Actor, rivals *scheduler) {
 		}
 	}
 	random := &r.plan.Random
-	if random.pause(&r.rng) && rivals.otherThan(a) {
+	if random.Uniform && chance(&r.rng, rivals.uniformPause()) || random.pause(&r.rng) && rivals.otherThan(a) {
 		a.fault = Pause
 	} else if r.faults < random.MaxFaults {
 		a.fault, a.arg = random.fault(&r.rng, a.offer)

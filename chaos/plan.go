@@ -32,6 +32,9 @@ type Random struct {
 	FaultRate, PauseRate float64
 	// MaxFaults ends the drawing of faults, so that the run can finish.
 	MaxFaults int
+	// Uniform makes a simulation give every ready actor the same chance at
+	// every step, in place of PauseRate.
+	Uniform bool
 }
 
 func (r *Random) pause(rng *rand.PCG) bool { return r.PauseRate > 0 && chance(rng, r.PauseRate) }
@@ -54,6 +57,8 @@ type Point struct {
 	Nth   int
 	// Offer includes [Pause] if another actor was ready.
 	Offer Faults
+	// Events is how long the history was by then.
+	Events int
 }
 
 // Move returns the move that makes f happen at p.

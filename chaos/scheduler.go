@@ -20,6 +20,7 @@ type scheduler struct {
 	line    []*Actor // by priority
 	current *Actor
 	streak  int           // steps in a row by current
+	skipped int           // pauses since the last step
 	now     time.Duration // since the run began
 }
 
@@ -71,6 +72,21 @@ func (s *scheduler) otherThan(a *Actor) bool {
 	return s != nil && slices.ContainsFunc(s.line, func(b *Actor) bool { return b != a && s.runnable(b) })
 }
 
+// uniformPause is the chance of a pause that leaves every ready actor equally
+// likely to go next: the one that is asked gives way to those not yet asked.
+func (s *scheduler) uniformPause() float64 {
+	if s == nil {
+		return 0
+	}
+	left := -s.skipped
+	for _, a := range s.line {
+		if a == s.current || s.runnable(a) {
+			left++
+		}
+	}
+	return 1 - 1/float64(max(left, 1))
+}
+
 // grant reports whether a, which is runnable, goes on now.
 func (s *scheduler) grant(a *Actor) bool {
 	if a != s.current {
@@ -82,9 +98,10 @@ func (s *scheduler) grant(a *Actor) bool {
 	}
 	if s.run.decide(a, s); a.fault == Pause {
 		s.demote(a)
+		s.skipped++
 		return false
 	}
-	a.state = away
+	a.state, s.skipped = away, 0
 	return true
 }
 

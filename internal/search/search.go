@@ -1,0 +1,195 @@
+package search
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// Config says how long and where to search.
+type Config struct {
+	Seed uint64
+	// The search ends after Schedules runs or after For, whichever is set.
+	Schedules int
+	For       time.Duration
+	// Workers changes how fast the search is, and nothing else. 0 means 1.
+	Workers int
+	Shard   Shard
+	Without chaos.Faults
+	// Live is for runners that cannot replay: it only draws, and shrinks nothing.
+	Live bool
+	// Progress, if set, is told the number of schedules run so far.
+	Progress func(schedules int)
+	Tuning   Tuning
+
+	// only keeps the random schedules on the inputs of the sweeps too.
+	only bool
+}
+
+// A Failure is a run that broke a guarantee.
+type Failure[I any] struct {
+	Input I
+	// Outcome owns its trace, whose Moves repeat the run if Replays is true.
+	Outcome
+	Replays bool
+}
+
+// A Result is what a search did and found.
+type Result[I any] struct {
+	Stats
+	// Failure is the first violation, shrunk, or nil.
+	Failure *Failure[I]
+	// Err says why the search ended before its budget was spent.
+	Err error
+}
+
+// A job is one schedule to run and, afterwards, what the search keeps of it.
+type job[I any] struct {
+	// The input is a sweep's or, if that is nil, drawn from inputSeed.
+	input     *I
+	inputSeed uint64
+	plan      chaos.Plan
+	origin    origin
+
+	ran     bool
+	tally   tally
+	sight   sight
+	failure *Failure[I]
+	fatal   error
+}
+
+// A worker runs jobs. It keeps its last input, since drawing one costs about
+// as much as running it.
+type worker[I any] struct {
+	system    System[I]
+	runner    Runner[I]
+	drawn     *I
+	drawnSeed uint64
+	observer  observer
+}
+
+// Run searches system. With the same Seed and Schedules it runs the same
+// schedules and returns the same result on any number of workers: jobs are
+// planned in batches, and their outcomes are taken in order.
+func Run[I any](ctx context.Context, system System[I], cfg Config) Result[I] {
+	workers := make([]*worker[I], max(cfg.Workers, 1))
+	for i := range workers {
+		workers[i] = &worker[I]{system: system, runner: system.NewRunner()}
+		defer workers[i].runner.Close()
+	}
+	res := explore(ctx, system.Sweeps(), workers, cfg, func(model.Kind) bool { return true })
+	if res.Failure != nil && !cfg.Live && !cfg.Tuning.KeepAsFound {
+		res.Failure = reduce(ctx, workers[0], cfg, res.Failure)
+	}
+	return res
+}
+
+func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg Config, wanted func(model.Kind) bool) (res Result[I]) {
+	p := newPlanner(sweeps, cfg)
+	defer func() { res.Singles, res.Pairs = p.coverage() }()
+	start := time.Now()
+	var batch []job[I]
+	for cfg.Schedules == 0 || res.Schedules < cfg.Schedules {
+		if cfg.For > 0 && res.Schedules > 0 && time.Since(start) >= cfg.For {
+			break
+		}
+		// Small batches let the planner learn early; large ones keep the workers busy.
+		size := min(1+res.Schedules/16, 2048)
+		if cfg.Live {
+			size = 1
+		}
+		if cfg.Schedules > 0 {
+			size = min(size, cfg.Schedules-res.Schedules)
+		}
+		if batch = p.plan(batch, size); len(batch) == 0 {
+			break
+		}
+		runAll(ctx, workers, batch, wanted)
+		for i := range batch {
+			j := &batch[i]
+			switch {
+			case !j.ran || ctx.Err() != nil && cfg.Live && j.failure == nil:
+				res.Err = context.Cause(ctx)
+				return res
+			case j.fatal != nil:
+				res.Err = j.fatal
+				return res
+			case j.origin.borrowed && j.failure == nil:
+			default:
+				res.add(&j.tally)
+			}
+			p.learn(j)
+			if res.Failure = j.failure; j.failure != nil {
+				return res
+			}
+		}
+		if cfg.Progress != nil {
+			cfg.Progress(res.Schedules)
+		}
+	}
+	return res
+}
+
+// runAll runs every job up to the first that ends the search.
+func runAll[I any](ctx context.Context, workers []*worker[I], batch []job[I], wanted func(model.Kind) bool) {
+	var next atomic.Int64
+	var over atomic.Bool
+	work := func(w *worker[I]) {
+		// A chunk, once claimed, is run even if a later one has failed.
+		for !over.Load() {
+			from := int(next.Add(inputReuse)) - inputReuse
+			if from >= len(batch) {
+				return
+			}
+			for i := from; i < min(from+inputReuse, len(batch)); i++ {
+				if ctx.Err() != nil || !w.run(&batch[i], wanted) {
+					over.Store(true)
+					return
+				}
+			}
+		}
+	}
+	var group errgroup.Group
+	for _, w := range workers[1:] {
+		group.Go(func() error { work(w); return nil })
+	}
+	work(workers[0])
+	_ = group.Wait() // workers report through their jobs
+}
+
+// run reports whether the search goes on after j.
+func (w *worker[I]) run(j *job[I], wanted func(model.Kind) bool) bool {
+	input := j.input
+	if input == nil {
+		if w.drawn == nil || w.drawnSeed != j.inputSeed {
+			w.drawn, w.drawnSeed = new(w.system.Draw(j.inputSeed)), j.inputSeed
+		}
+		input = w.drawn
+	}
+	out := w.runner.Run(*input, j.plan)
+	if j.ran, j.fatal = true, out.Fatal; out.Fatal != nil {
+		return false
+	}
+	j.tally.take(out)
+	if j.plan.Survey {
+		w.observer.observe(out.Trace, &j.sight)
+	}
+	if out.Result.Verdict == model.Violated && wanted(out.Result.Violations[0].Kind) {
+		j.failure = &Failure[I]{Input: *input, Outcome: out.clone()}
+	}
+	return j.failure == nil
+}
+
+func (o Outcome) clone() Outcome {
+	trace := *o.Trace
+	trace.History, trace.Moves, trace.Points = slices.Clone(trace.History), slices.Clone(trace.Moves), nil
+	o.Trace = &trace
+	o.Result.Violations = slices.Clone(o.Result.Violations)
+	return o
+}
