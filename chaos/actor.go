@@ -21,6 +21,7 @@ type Actor struct {
 	fault Fault
 	arg   uint32
 	offer Faults
+	aside *model.Note
 
 	// What a simulated actor waits for.
 	state   actorState
@@ -56,6 +57,7 @@ func (a *Actor) Name() string { return a.name }
 func (a *Actor) Step(op Op, offer Faults) (Fault, uint32) {
 	a.announce(op, offer)
 	a.run.machine.step(a)
+	a.aside = nil
 	return a.fault, a.arg
 }
 
@@ -70,6 +72,33 @@ func (a *Actor) Await(ready func() bool) {
 		a.run.machine.block(a, 0, ready)
 	}
 }
+
+// AwaitFor is Await that gives up after d. It reports whether ready holds.
+func (a *Actor) AwaitFor(d time.Duration, ready func() bool) bool {
+	if !ready() {
+		a.run.machine.block(a, max(d, 1), ready)
+	}
+	return ready()
+}
+
+// Force counts f as made at a step of kind op, unless the plan leaves it out
+// or the calm has begun. It is for live runs too short to leave f to chance.
+func (a *Actor) Force(op Op, f Fault) bool {
+	r := a.run
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if a.announce(op, SetOf(f)); a.offer == 0 || r.Calmed() {
+		return false
+	}
+	r.trace.Offered |= a.offer
+	a.fault = f
+	r.made(a)
+	return true
+}
+
+// IfPaused sets what a story says if a pauses at its next step, where the
+// events around it would not show that.
+func (a *Actor) IfPaused(note *model.Note) { a.aside = note }
 
 func (a *Actor) announce(op Op, offer Faults) {
 	a.op, a.offer, a.fault, a.arg = op, offer&^a.run.plan.Without, None, 0

@@ -1,6 +1,10 @@
 package chaos
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/ackward-dev/ackward/model"
+)
 
 // decide settles the fault of a's pending step. A pause is possible only if
 // rivals is set and has another actor ready; the step then stays pending, and
@@ -63,5 +67,8 @@ func (r *Run) made(a *Actor) {
 	r.trace.Moves = append(r.trace.Moves, m)
 	if a.fault != Pause {
 		r.faults++
+	} else if a.aside != nil {
+		r.trace.History = append(r.trace.History, model.Event{Op: model.OpStep, By: a.name, Note: a.aside})
+		a.aside = nil
 	}
 }

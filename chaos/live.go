@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"sync"
@@ -160,7 +161,7 @@ func (m *free) block(a *Actor, d time.Duration, ready func() bool) {
 	} else if ready == nil {
 		_ = m.Wait(m.run.ctx, nil, time.Now().Add(d)) // the run's end cuts it short
 	} else {
-		m.poll(24*time.Hour, ready)
+		m.poll(cmp.Or(d, 24*time.Hour), ready)
 	}
 }
 

@@ -30,7 +30,7 @@ type machine interface {
 	self(owner, key string) *Actor
 	// step blocks until a may take its pending step, and decides its fault.
 	step(a *Actor)
-	// block waits for ready to hold, or else for d if ready is nil.
+	// block waits for ready to hold or for d to pass. Either may be zero.
 	block(a *Actor, d time.Duration, ready func() bool)
 	until(limit time.Duration, done func() bool) bool
 }

@@ -10,7 +10,7 @@ const (
 	// stop the clock, or keep the run going for ever.
 	maxStreak = 200
 	spinSteps = 2_000
-	maxSteps  = 100_000
+	maxSteps  = 500_000
 )
 
 // A scheduler runs one actor at a time. Both simulating engines share it.

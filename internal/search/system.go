@@ -28,6 +28,9 @@ type Runner[I any] interface {
 	Close()
 }
 
+// LinearizationFile is the name of porcupine's page among [Outcome.Files].
+const LinearizationFile = "porcupine.html"
+
 // An Outcome is one judged run.
 type Outcome struct {
 	*chaos.Trace
@@ -37,6 +40,8 @@ type Outcome struct {
 	// Situations has a bit for each of the system's situations of interest
 	// that the run reached, such as a redelivery.
 	Situations uint64
+	// Files are further evidence of a violation, by name, such as a server's log.
+	Files map[string][]byte
 	// Fatal ends the search: the system is misconfigured, or cannot be run.
 	// Trace may then be nil.
 	Fatal error

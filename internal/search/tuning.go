@@ -16,6 +16,8 @@ type Tuning struct {
 	Lanes string
 	// KeepAsFound leaves a failure unshrunk.
 	KeepAsFound bool
+	// SimulatedOnly leaves out the live runs, whose findings depend on chance.
+	SimulatedOnly bool
 }
 
 var tunings sync.Map // by testing.TB
