@@ -1,0 +1,180 @@
+package props
+
+import (
+	"database/sql"
+	"net/http"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A Service describes the code that [CheckService] checks. Start and Input (or
+// Generate) are required, and so is Observe if there is a database.
+//
+// Runs go on in parallel, so its functions must share no variables: keep what
+// outlives a crash in the database, or in [Shared].
+type Service struct {
+	// Database is what [Env.DB] leads to. The zero value is no database.
+	Database SQL
+	// Start wires one instance of the service to env, and returns. It runs at
+	// boot and again after every crash, and meets no faults. If it cannot
+	// start, it panics.
+	Start func(env *Env)
+	// Instances is how many copies run side by side. 0 means 1.
+	Instances int
+	// Peers are further services on the same broker, which crash on their own.
+	Peers []Peer
+
+	// Input is what arrives. Keep it short: two or three items show most bugs.
+	Input Input
+	// Generate draws further inputs for the random search.
+	Generate *rapid.Generator[Input]
+
+	// Observe is the state that must end as it does without faults. What the
+	// service publishes and calls is always observed.
+	Observe Observations
+	// Always is an invariant, checked after every commit, publish and call.
+	Always func(*State) error
+	// Finally is an invariant, checked once the service has come to rest.
+	Finally func(*State) error
+
+	// Broker says what the broker promises.
+	Broker Queue
+	// Receivers answer the calls of [Env.HTTP], by host. Any other host
+	// answers 200 with {}, and honours the Idempotency-Key header.
+	Receivers map[string]Receiver
+	// Repeatable are topics on which a repeat under a new id does no harm.
+	Repeatable []string
+
+	// Quiet is how long nothing must happen for the service to count as at
+	// rest. Set it above the longest timer that matters. 0 means a minute.
+	Quiet time.Duration
+}
+
+// A Peer is another service that takes part in a check.
+type Peer struct {
+	// Name tells it from the others in stories.
+	Name string
+	// Database is its own database. The zero value shares [Service.Database].
+	Database SQL
+	// Start, Instances and Observe are as in [Service].
+	Start     func(env *Env)
+	Instances int
+	Observe   Observations
+}
+
+// SQL describes a database. Every run starts from what Schema and Migrate
+// leave behind, rows included.
+type SQL struct {
+	// Driver names a registered SQLite or PostgreSQL driver, which the test
+	// imports. "" means "sqlite", the name of modernc.org/sqlite.
+	Driver string
+	// URL locates a PostgreSQL server. The check creates throw-away databases
+	// there and touches no other. SQLite runs in memory and takes none.
+	URL string
+	// Schema is SQL text that creates the tables and their first rows.
+	Schema string
+	// Migrate runs after Schema, for the same purpose.
+	Migrate func(*sql.DB) error
+}
+
+// A Queue says what the broker promises. The zero value keeps each key in
+// order, and gives every subscription two competing consumers.
+type Queue struct {
+	// Unordered lets messages of one key overtake each other.
+	Unordered bool
+	// Consumers is how many handlers [Env.Subscribe] runs at once. 0 means 2.
+	Consumers int
+	// MaxAttempts is how many failed attempts, or ended leases, move a message
+	// to the dead-letter queue. 0 means 3.
+	MaxAttempts int
+	// Lease is how long a delivery stays with its consumer. 0 means 30 seconds.
+	Lease time.Duration
+	// DeadLetterTopic is where a consumer loop of the service's own parks the
+	// messages that it gives up on, under their ids or with their payloads.
+	DeadLetterTopic string
+}
+
+// A Receiver stands for an HTTP server that the service calls. GET, HEAD and
+// OPTIONS only read. Any other request is an effect, unless the answer has a
+// status of 400 or more.
+type Receiver struct {
+	// Handler writes the answers. nil answers 200 with {}. It serves all runs at once.
+	Handler http.Handler
+	// KeyHeader carries the idempotency key. A repeated key gets the first
+	// answer again and has no effect. "" means "Idempotency-Key".
+	KeyHeader string
+	// IgnoresKeys says that the server acts on every request, key or not.
+	IgnoresKeys bool
+	// Repeatable says that the same request twice does no more than once.
+	Repeatable bool
+}
+
+// An Input lists what arrives at a service. Join two with append.
+type Input []Item
+
+// An Item is a message for a topic, or a request. Items of one topic and key
+// arrive in order; others may overlap.
+type Item struct {
+	model.Message
+	// Request says that Topic names a handler given to [Env.Handle], or is a
+	// method and path, such as "POST /orders", for [Env.Serve].
+	Request bool
+}
+
+// Messages returns an input that publishes msgs to topic. A message without an
+// id gets one.
+func Messages(topic string, msgs ...model.Message) Input { return items(topic, false, msgs) }
+
+// Requests returns an input that calls the named endpoint once with each of
+// reqs. A request that fails is not sent again, and must count wholly or not
+// at all.
+func Requests(endpoint string, reqs ...model.Message) Input { return items(endpoint, true, reqs) }
+
+func items(topic string, request bool, msgs []model.Message) Input {
+	in := make(Input, len(msgs))
+	for i, m := range msgs {
+		m.Topic = topic
+		in[i] = Item{Message: m, Request: request}
+	}
+	return in
+}
+
+// Observations list the state to compare. Join two with append.
+type Observations []observation
+
+type observation struct {
+	Table, Query, Shared string
+	View                 func(any) any
+}
+
+// Tables observes every row of the named tables.
+func Tables(names ...string) Observations {
+	all := make(Observations, len(names))
+	for i, name := range names {
+		all[i].Table = name
+	}
+	return all
+}
+
+// Query observes the rows of a query, in any order. Use it to leave out
+// columns that faults may change, such as a count of attempts.
+func Query(query string) Observations { return Observations{{Query: query}} }
+
+// Value observes what view returns, as JSON, for the [Shared] value of that name.
+func Value[T any](name string, view func(T) any) Observations {
+	return Observations{{Shared: name, View: func(v any) any { return view(v.(T)) }}}
+}
+
+// State is what an invariant sees.
+type State struct {
+	// DB reads what has been committed to [Service.Database].
+	DB *sql.DB
+	// Published holds what the service has published, each id once.
+	Published []model.Message
+	// Calls holds the calls that took effect, HTTP ones under names such as
+	// "POST pay.example/charges" and with the body as Args.
+	Calls []Call
+}
