@@ -16,10 +16,16 @@ linters:
     depguard:
       rules:
         model:
-          files: ["${base-path}/model/**", "!$test"]
+          files: ["${base-path}/model/**", "!${base-path}/model/history/**", "!$test"]
           deny:
             - pkg: github.com/ackward-dev/ackward
               desc: model imports no other package of ours
+        history:
+          files: ["${base-path}/model/history/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/ackward-dev/ackward/model$]
+          deny:
+            - {pkg: github.com/ackward-dev/ackward, desc: model/history imports only model}
         impl:
           files: ["${base-path}/impl/**", "!$test"]
           deny:

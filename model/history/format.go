@@ -1,0 +1,70 @@
+package history
+
+import "github.com/ackward-dev/ackward/model"
+
+// A field is a member of a line.
+type field uint8
+
+// The first six hold text, in the order of textFields.
+const (
+	fieldID field = iota
+	fieldKey
+	fieldTopic
+	fieldSub
+	fieldBy
+	fieldAfter
+	fieldOrdered
+	fieldEffects
+	fieldGuarantees
+)
+
+var fieldNames = [...]string{"id", "key", "topic", "sub", "by", "after", "ordered", "effects", "guarantees"}
+
+func textFields(e *model.Event) [6]*string {
+	return [...]*string{&e.ID, &e.Key, &e.Topic, &e.Sub, &e.By, &e.After}
+}
+
+var noteNames = [...]string{"text", "at", "fault", "kind"}
+
+func noteFields(n *model.Note) [4]*string {
+	return [...]*string{&n.Text, &n.At, &n.Fault, (*string)(&n.Kind)}
+}
+
+type fieldSet uint16
+
+func (s fieldSet) has(f field) bool { return s&(1<<f) != 0 }
+
+const idAndSub = 1<<fieldID | 1<<fieldSub
+
+// required has an entry for every op.
+var required = [...]fieldSet{
+	model.OpSubscribe: 1<<fieldSub | 1<<fieldTopic,
+	model.OpPublish:   1<<fieldID | 1<<fieldTopic,
+	model.OpConfirm:   1 << fieldID,
+	model.OpRefuse:    1 << fieldID,
+	model.OpDeliver:   idAndSub,
+	model.OpEffect:    idAndSub,
+	model.OpAck:       idAndSub,
+	model.OpNack:      idAndSub,
+	model.OpDead:      idAndSub,
+	model.OpRevive:    idAndSub,
+	model.OpCrash:     1 << fieldBy,
+	model.OpAcked:     idAndSub,
+	model.OpExpire:    idAndSub,
+	model.OpFinding:   0,
+}
+
+var guarantees = [...]struct {
+	name  string
+	value model.Guarantees
+}{
+	{"survives-kill", model.SurvivesKill},
+	{"survives-power-loss", model.SurvivesPowerLoss},
+	{"acks-stick", model.AcksStick},
+	{"ordered", model.Ordered},
+	{"exclusive", model.Exclusive},
+	{"stale-acks-refused", model.StaleAcksRefused},
+	{"dedup", model.Dedup},
+	{"dead-letters", model.DeadLetters},
+	{"leases", model.Leases},
+}
