@@ -1,0 +1,342 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A conductor takes a round through its phases, and watches it meanwhile.
+type conductor struct {
+	*round
+	length time.Duration // of warm-up and measuring together
+
+	calls       context.Context // of every call to the broker
+	sending     context.Context // ends when no new batch may start
+	stopSending context.CancelFunc
+	workers     sync.WaitGroup
+	publishing  atomic.Int64 // publishers that have not returned
+	crashing    atomic.Bool
+
+	progress      int64 // a sum that grows whenever anything moves
+	progressAt    time.Duration
+	horizon       mark // where the window's current count of acks began
+	point         mark // the last point of the timeline
+	first, last   mark // the two ends of the measured span
+	killedAt      time.Duration
+	filledIn      time.Duration
+	timeline      []Point
+	pointEvery    time.Duration
+	deepestBehind int64
+}
+
+// A mark is the state of a round at one time.
+type mark struct {
+	at, shut, waited time.Duration
+	acked, confirmed int64
+	mallocs          uint64
+}
+
+var (
+	errStalled = errors.New("nothing moved")
+	errBroken  = errors.New("the round is broken")
+)
+
+const (
+	tick         = 2 * time.Millisecond
+	slowTick     = 10 * time.Millisecond
+	pointsAtMost = 200
+)
+
+// conduct runs the round. An error means that it could not be run at all.
+func (r *round) conduct(ctx context.Context, length time.Duration) (outcome, error) {
+	b, err := r.target.Open(ctx)
+	if err != nil {
+		return outcome{}, fmt.Errorf("open: %w", err)
+	}
+	r.current.Store(&b)
+	if r.load.Check == CheckFull {
+		r.journal = startJournal(r)
+	}
+	c := &conductor{round: r, length: length, pointEvery: 2 * slowTick}
+	var endCalls context.CancelFunc
+	c.calls, endCalls = context.WithCancel(ctx)
+	c.sending, c.stopSending = context.WithCancel(c.calls)
+
+	if r.load.Backlog > 0 {
+		err = c.drainBacklog()
+	} else {
+		err = c.sustain()
+	}
+	var why string
+	if errors.Is(err, errStalled) {
+		why = c.doubtLoss()
+	}
+	endCalls()
+	r.stopped.Store(true)
+	r.ended.Store(true)
+	if closeErr := c.close(); closeErr != nil && err == nil {
+		r.abort(fmt.Errorf("close: %w", closeErr))
+	}
+	o := c.judge(err, why)
+	if ctx.Err() != nil || o.Verdict == model.Violated {
+		return o, nil
+	}
+	return o, r.fatal
+}
+
+// close lets the workers leave, then closes the broker. One whose calls ignore
+// their context gets a second before Close has to end them.
+func (c *conductor) close() error {
+	closeBroker := sync.OnceValue(func() error {
+		if c.target.Close != nil {
+			return c.target.Close(c.broker())
+		}
+		return c.broker().Close()
+	})
+	defer time.AfterFunc(time.Second, func() { _ = closeBroker() }).Stop()
+	c.workers.Wait()
+	return closeBroker()
+}
+
+// sustain warms up, measures and drains.
+func (c *conductor) sustain() error {
+	if err := c.join(c.load.Consumers, c.startConsumer); err != nil {
+		return err
+	}
+	c.startPublishers()
+	// A broker may take long over its first delivery, as when a group forms.
+	if err := c.await(never, func() bool { return c.acked() > 0 }); err != nil {
+		return err
+	}
+	from := c.now() + c.length/5
+	until := from + c.length*4/5
+	if err := c.await(from, nil); err != nil {
+		return err
+	}
+	c.startMeasuring()
+	if c.load.Kill {
+		if err := c.kill(from + (until-from)/3); err != nil {
+			return err
+		}
+	}
+	c.until.set(max(until, c.now()))
+	if err := c.await(until, nil); err != nil {
+		return err
+	}
+	c.last = c.mark(true)
+
+	// Publishers in an open loop that are a little behind may catch up.
+	sent := func() bool { return c.publishing.Load() == 0 }
+	if c.load.Rate > 0 {
+		if err := c.await(c.now()+min(c.length/10, time.Second), func() bool { return sent() || c.caughtUp() }); err != nil {
+			return err
+		}
+	}
+	c.stopped.Store(true)
+	c.stopSending()
+	return c.await(never, func() bool { return sent() && c.acked() >= c.confirmed() })
+}
+
+// caughtUp reports whether an open loop has sent all that was due.
+func (c *conductor) caughtUp() bool {
+	return float64(c.confirmed()) >= (c.until.load()-c.began).Seconds()*c.load.Rate
+}
+
+// drainBacklog publishes everything, and only then consumes.
+func (c *conductor) drainBacklog() error {
+	if err := c.join(1, func(_ *subscription, consumer model.Consumer) { _ = consumer.Close() }); err != nil {
+		return err
+	}
+	c.from.set(0)
+	c.stride.Store(strideFor(float64(c.load.Backlog)))
+	c.startPublishers()
+	if err := c.await(never, func() bool { return c.publishing.Load() == 0 }); err != nil {
+		return err
+	}
+	c.filledIn = c.now() - c.began
+	c.startMeasuring()
+	if err := c.join(c.load.Consumers, c.startConsumer); err != nil {
+		return err
+	}
+	err := c.await(never, func() bool { return c.acked() >= c.confirmed() })
+	c.last = c.mark(true)
+	return err
+}
+
+// kill crashes the broker at a time, and waits until messages flow again.
+func (c *conductor) kill(at time.Duration) error {
+	if err := c.await(at, nil); err != nil {
+		return err
+	}
+	c.killedAt = c.now()
+	c.crashing.Store(true)
+	c.workers.Go(func() {
+		defer c.crashing.Store(false)
+		b, err := c.target.Crash(c.calls, c.broker())
+		if err != nil {
+			c.abort(fmt.Errorf("kill and restart: %w", err))
+			return
+		}
+		c.current.Store(&b)
+		c.restarted.set(c.now())
+	})
+	return c.await(never, func() bool { return c.recovered.load() != never })
+}
+
+// join makes n consumers for each subscription, and passes them to use.
+func (c *conductor) join(n int, use func(*subscription, model.Consumer)) error {
+	for _, s := range c.subs {
+		for range n {
+			consumer, err := c.broker().Subscribe(c.calls, c.topic, s.name)
+			if err != nil {
+				c.abort(fmt.Errorf("subscribe: %w", err))
+				return errBroken
+			}
+			if e, ok := consumer.(model.Extender); ok {
+				c.lease = e.Lease()
+			}
+			use(s, consumer)
+		}
+	}
+	return nil
+}
+
+func (c *conductor) startConsumer(s *subscription, consumer model.Consumer) {
+	c.workers.Go(func() { s.consume(c.calls, consumer) })
+}
+
+func (c *conductor) startPublishers() {
+	c.began = c.now()
+	c.horizon = mark{at: c.began}
+	c.publishing.Store(int64(len(c.publishers)))
+	for i, p := range c.publishers {
+		quota := uint64(fieldMask)
+		if c.load.Backlog > 0 {
+			quota = uint64((c.load.Backlog + i) / len(c.publishers))
+		}
+		c.workers.Go(func() {
+			defer c.publishing.Add(-1)
+			if c.load.Rate > 0 {
+				p.pace(c.calls, c.sending)
+			} else {
+				p.flood(c.calls, c.sending, quota)
+			}
+		})
+	}
+}
+
+func (c *conductor) startMeasuring() {
+	c.first = c.mark(true)
+	c.point = c.first
+	c.from.set(c.first.at)
+}
+
+// mark reads the counters. Counting allocations stops the world for a moment.
+func (c *conductor) mark(allocations bool) mark {
+	var stats runtime.MemStats
+	if allocations {
+		runtime.ReadMemStats(&stats)
+	}
+	m := mark{shut: c.window.shutFor(), mallocs: stats.Mallocs, at: c.now(), acked: c.acked(), confirmed: c.confirmed()}
+	if c.journal != nil {
+		m.waited = time.Duration(c.journal.waited.Load())
+	}
+	return m
+}
+
+// await watches the round until the deadline, or until done, if not nil, says so.
+func (c *conductor) await(deadline time.Duration, done func() bool) error {
+	for began := c.now(); ; {
+		if err := c.watch(); err != nil {
+			return err
+		}
+		now := c.now()
+		if now >= deadline || done != nil && done() {
+			return nil
+		}
+		// Look often at first, so that a short phase ends promptly.
+		if err := pause(c.calls, min(deadline-now, max(tick, min((now-began)/50, slowTick)))); err != nil {
+			return err
+		}
+	}
+}
+
+// watch tunes the window and the sampling, draws the timeline, and notices a stall.
+func (c *conductor) watch() error {
+	if c.broken.Load() {
+		return errBroken
+	}
+	m := c.mark(false)
+	c.tune(m)
+	if c.first.at != 0 && c.last.at == 0 {
+		c.deepestBehind = max(c.deepestBehind, m.confirmed-m.acked)
+		c.plot(m)
+	}
+
+	progress := m.confirmed
+	for _, s := range c.subs {
+		progress += s.acked.Load()
+	}
+	if progress != c.progress || c.progressAt == 0 || c.crashing.Load() {
+		c.progress, c.progressAt = progress, m.at
+	}
+	if m.at-c.progressAt > c.patience() {
+		return errStalled
+	}
+	return nil
+}
+
+func (c *conductor) patience() time.Duration {
+	wait := c.load.Patience + c.lease + c.load.Work*time.Duration(c.load.Receive)
+	if c.load.Rate > 0 && !c.stopped.Load() {
+		wait += time.Duration(float64(c.load.Batch) / c.load.Rate * float64(time.Second))
+	}
+	return wait
+}
+
+func (c *conductor) tune(m mark) {
+	horizon := 100 * time.Millisecond
+	if c.load.Rate > 0 {
+		horizon = time.Second
+	}
+	acks, span := m.acked-c.horizon.acked, m.at-c.horizon.at
+	if span > horizon {
+		acks = int64(float64(acks) * float64(horizon) / float64(span))
+	}
+	_, most := c.windowBounds()
+	c.window.widen(min(acks, most))
+	// The stride stays as it is while measuring, so that every sample weighs the same.
+	if c.load.Rate == 0 && c.from.load() == never && span >= tick {
+		c.stride.Store(strideFor(float64(acks) / min(span, horizon).Seconds()))
+	}
+	if span >= horizon {
+		c.horizon = m
+	}
+}
+
+// plot adds a point to the timeline. When that is full, pairs of points become one.
+func (c *conductor) plot(m mark) {
+	if m.at-c.point.at < c.pointEvery {
+		return
+	}
+	c.timeline = append(c.timeline, Point{
+		Seconds:    (m.at - c.first.at).Seconds(),
+		MsgsPerSec: float64(m.acked-c.point.acked) / (m.at - c.point.at).Seconds(),
+		Backlog:    max(0, m.confirmed-m.acked),
+	})
+	c.point = m
+	if len(c.timeline) == pointsAtMost {
+		for i := range pointsAtMost / 2 {
+			a, b := c.timeline[2*i], c.timeline[2*i+1]
+			c.timeline[i] = Point{b.Seconds, (a.MsgsPerSec + b.MsgsPerSec) / 2, max(a.Backlog, b.Backlog)}
+		}
+		c.timeline, c.pointEvery = c.timeline[:pointsAtMost/2], 2*c.pointEvery
+	}
+}

@@ -1,0 +1,98 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+
+	"golang.org/x/perf/benchmath"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// alpha is the chance of calling equal builds different. Five rounds on each
+// side are the fewest that can get below it.
+const (
+	alpha     = 0.01
+	minRounds = 5
+)
+
+// A Change compares one benchmark in two builds.
+type Change struct {
+	Name string `json:"name"`
+	// Verdict is violated for a regression, or if the new build broke a
+	// guarantee. It is inconclusive if the two cannot be compared.
+	Verdict model.Verdict `json:"verdict"`
+	// Reason explains a verdict other than held.
+	Reason string `json:"reason,omitempty"`
+	// Old and New are the median rates, in messages a second.
+	Old float64 `json:"old_msgs_per_sec,omitempty"`
+	New float64 `json:"new_msgs_per_sec,omitempty"`
+	// P is the chance of rounds at least this far apart if the builds were equal.
+	P float64 `json:"p"`
+}
+
+// String gives the verdict, the name, and the figures or the reason.
+func (c Change) String() string {
+	s := fmt.Sprintf("%s: %s", c.Verdict, c.Name)
+	if c.Old > 0 {
+		s += fmt.Sprintf(": %s to %s a second (%+.1f%%, p=%.3f)", plain(c.Old), plain(c.New), 100*(c.New/c.Old-1), c.P)
+	}
+	if c.Reason != "" {
+		s += ": " + c.Reason
+	}
+	return printable(s)
+}
+
+// Compare judges each benchmark of after against the one of the same
+// [Result.Name] in before, pooling the rounds of results that share a name. A
+// regression is a median rate that is lower by more than threshold, as a share,
+// and by more than chance explains (Mann-Whitney U test, p < 0.01).
+func Compare(before, after []Result, threshold float64) []Change {
+	var changes []Change
+	for _, r := range after {
+		name := r.Name()
+		if !slices.ContainsFunc(changes, func(c Change) bool { return c.Name == name }) {
+			changes = append(changes, compare(name, before, after, threshold))
+		}
+	}
+	return changes
+}
+
+func compare(name string, before, after []Result, threshold float64) Change {
+	c := Change{Name: name, P: 1}
+	old, oldFailure := pool(name, before)
+	current, failure := pool(name, after)
+	switch {
+	case failure != nil:
+		c.Verdict, c.Reason = failure.Verdict, "the new build: "+failure.Notes()[0]
+	case oldFailure != nil:
+		c.Reason = "the baseline has no speed: " + oldFailure.Notes()[0]
+	case len(old) == 0:
+		c.Reason = "the baseline has no benchmark of this name"
+	case min(len(old), len(current)) < minRounds:
+		c.Reason = fmt.Sprintf("%d and %d rounds can show no difference: each side needs %d", len(old), len(current), minRounds)
+	default:
+		thresholds := &benchmath.Thresholds{CompareAlpha: alpha}
+		c.P = benchmath.AssumeNothing.Compare(benchmath.NewSample(old, thresholds), benchmath.NewSample(current, thresholds)).P
+		c.Old, c.New, c.Verdict = median(old), median(current), model.Held
+		if c.New < c.Old*(1-threshold) && c.P < alpha {
+			c.Verdict, c.Reason = model.Violated, fmt.Sprintf("a regression of more than %g%%", significant(100*threshold, 6))
+		}
+	}
+	return c
+}
+
+// pool returns the rounds of every result with the name, and the worst of them
+// that did not hold.
+func pool(name string, results []Result) (rates []float64, failure *Result) {
+	for i, r := range results {
+		switch {
+		case r.Name() != name:
+		case r.Verdict == model.Held:
+			rates = append(rates, r.Rounds...)
+		case failure == nil || r.Verdict == model.Violated:
+			failure = &results[i]
+		}
+	}
+	return rates, failure
+}
