@@ -22,6 +22,7 @@ type Actor struct {
 	arg   uint32
 	offer Faults
 	aside *model.Note
+	plain bool // no move can be made at it
 
 	// What a simulated actor waits for.
 	state   actorState
@@ -58,6 +59,28 @@ func (a *Actor) Step(op Op, offer Faults) (Fault, uint32) {
 	a.announce(op, offer)
 	a.run.machine.step(a)
 	a.aside = nil
+	return a.fault, a.arg
+}
+
+// Pass is a step at which no move can be made. It keeps goroutines that wake
+// together in order, where a pause would only repeat one at a step nearby.
+func (a *Actor) Pass(op Op) {
+	a.plain = true
+	a.Step(op, 0)
+	a.plain = false
+}
+
+// Ask is a step that may meet a fault but never switches actor, for a caller
+// that holds what every other actor would need.
+func (a *Actor) Ask(op Op, offer Faults) (Fault, uint32) {
+	r := a.run
+	if r.live || a.name == "" || r.ctx.Err() != nil {
+		return a.Step(op, offer)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	a.announce(op, offer)
+	r.decide(a, nil)
 	return a.fault, a.arg
 }
 

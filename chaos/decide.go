@@ -11,7 +11,7 @@ import (
 // is decided again. The caller has the run to itself, or holds its lock.
 func (r *Run) decide(a *Actor, rivals *scheduler) {
 	a.fault, a.arg = None, 0
-	if !r.calm.Load() {
+	if !r.calm.Load() && !a.plain {
 		r.trace.Offered |= a.offer
 		if len(r.pending) > 0 {
 			r.follow(a, rivals)

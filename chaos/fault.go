@@ -46,6 +46,21 @@ const (
 	NetDelay
 	RepliesLost
 
+	Crash
+	GracefulStop
+	Stall
+	ContextEnded
+	Outage
+	Overtaken
+	ConnectionBroken
+	TxConflict
+	CommitReplyLost
+	CallFailed
+	CallReplyLost
+	HTTPTooManyRequests
+	HTTPUnavailable
+	HTTPGatewayTimeout
+
 	faultCount
 )
 
@@ -83,6 +98,21 @@ var faultTable = [faultCount]struct{ name, phrase string }{
 	NetStall:    {"net-stall", "the network stalls"},
 	NetDelay:    {"net-delay", "the network is slow"},
 	RepliesLost: {"replies-lost", "the broker's replies are lost"},
+
+	Crash:               {"crash", "the service crashes"},
+	GracefulStop:        {"graceful-stop", "the service is asked to stop"},
+	Stall:               {"stall", "it stalls for longer than a lease"},
+	ContextEnded:        {"context-ended", "its context ends"},
+	Outage:              {"outage", "an outage begins"},
+	Overtaken:           {"overtaken", "it overtakes an earlier message"},
+	ConnectionBroken:    {"connection-broken", "the connection breaks"},
+	TxConflict:          {"tx-conflict", "the database reports a conflict"},
+	CommitReplyLost:     {"commit-reply-lost", "it commits, but the reply is lost"},
+	CallFailed:          {"call-failed", "the call fails"},
+	CallReplyLost:       {"call-reply-lost", "it acts, but the reply is lost"},
+	HTTPTooManyRequests: {"http-429", "the answer is 429"},
+	HTTPUnavailable:     {"http-503", "the answer is 503"},
+	HTTPGatewayTimeout:  {"http-504", "it acts, but the answer is 504"},
 }
 
 // String returns the fault's name in schedules and reports, such as "ack-lost".

@@ -21,6 +21,9 @@ const (
 	OpWrite // a disk write, or a change to the directory
 	OpSync
 	OpServer // a chance to disturb a real server
+	OpSQL    // a statement, or the start of a transaction
+	OpCommit
+	OpCall // an HTTP request, or another call to the outside
 
 	opCount
 )
@@ -31,6 +34,7 @@ var opNames = [opCount]string{
 	OpPublish: "publish", OpConfirm: "confirm", OpReceive: "receive", OpDeliver: "deliver",
 	OpHandle: "handle", OpAck: "ack", OpNack: "nack",
 	OpWrite: "write", OpSync: "sync", OpServer: "server",
+	OpSQL: "sql", OpCommit: "commit", OpCall: "call",
 }
 
 // String returns the op's name in schedules.

@@ -117,6 +117,12 @@ func (r *Run) Until(limit time.Duration, done func() bool) bool { return r.machi
 // Calm ends the faults.
 func (r *Run) Calm() { r.calm.Store(true) }
 
+// Calmly calls f with the faults off, as for a boot. Only the run's body may call it.
+func (r *Run) Calmly(f func()) {
+	defer r.calm.Store(r.calm.Swap(true))
+	f()
+}
+
 // Calmed reports whether the faults have ended.
 func (r *Run) Calmed() bool { return r.calm.Load() }
 
