@@ -1,0 +1,129 @@
+package sqlseam
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Config describes a database.
+type Config struct {
+	// Driver names a registered driver. "" means "sqlite".
+	Driver string
+	// URL locates a PostgreSQL server. Without one the driver is SQLite's.
+	URL     string
+	Schema  string
+	Migrate func(*sql.DB) error
+}
+
+// A Database is a throw-away database that serves one run at a time.
+type Database struct {
+	engine engine
+	// exclusive is SQLite's way: one connection, and one transaction at a time.
+	exclusive bool
+
+	mu         sync.Mutex
+	statements map[string]*Statement
+	stage      *Stage
+}
+
+// An engine is what differs between databases. Its methods run outside any
+// bubble, except that SQLite's calls on a wire are safe inside one.
+type engine interface {
+	// borrow returns an idle connection, and giveBack takes it again.
+	borrow() (*wire, error)
+	giveBack(w *wire, sticky bool)
+	// reset restores what the schema left. If shift is set, it moves every
+	// sequence to a far range of its own.
+	reset(shift bool) error
+	// adapt rewrites a statement for the engine, once.
+	adapt(*Statement) error
+	// prepare returns the SQL to run for s at the run's time now.
+	prepare(s *Statement, now time.Time) (string, error)
+	// conflict returns the driver's own error for a transaction to try again.
+	conflict(*wire) error
+	abort(*wire) error
+	tables() ([]string, error)
+	// counters returns the columns that the last shifted run filled from a
+	// counter which reset cannot move, as "table.column".
+	counters() ([]string, error)
+	close() error
+}
+
+// sequenceGap separates the ranges of shifted sequences.
+const sequenceGap = 1_000_000
+
+// Open creates the database and its schema.
+func Open(cfg Config) (*Database, error) {
+	cfg.Driver = cmp.Or(cfg.Driver, "sqlite")
+	d := &Database{exclusive: strings.Contains(cfg.Driver, "sqlite"), statements: map[string]*Statement{}}
+	var err error
+	switch {
+	case !slices.Contains(sql.Drivers(), cfg.Driver):
+		err = fmt.Errorf(`no SQL driver is registered as %q: import one in the test, such as _ "modernc.org/sqlite" for "sqlite" or _ "github.com/jackc/pgx/v5/stdlib" for "pgx"`, cfg.Driver)
+	case d.exclusive && cfg.URL != "":
+		err = errors.New("SQLite runs in memory and takes no URL; for PostgreSQL, name its driver")
+	case d.exclusive:
+		d.engine, err = openSQLite(cfg)
+	case cfg.URL == "":
+		err = fmt.Errorf("driver %q needs the URL of a PostgreSQL server", cfg.Driver)
+	default:
+		d.engine, err = openPostgres(cfg)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// Close removes the database.
+func (d *Database) Close() error {
+	if d.stage != nil {
+		d.stage.Close()
+	}
+	return d.engine.close()
+}
+
+// Tables lists the tables that the schema created.
+func (d *Database) Tables() ([]string, error) { return d.engine.tables() }
+
+func (d *Database) statement(text string) (*Statement, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s, ok := d.statements[text]
+	if !ok {
+		s = parse(text)
+		if err := d.engine.adapt(s); err != nil {
+			return nil, err
+		}
+		if len(d.statements) >= cacheSize {
+			clear(d.statements)
+		}
+		d.statements[text] = s
+	}
+	return s, nil
+}
+
+// build runs the schema on conn, and then the migration on db.
+func (c Config) build(db *sql.DB, conn *sql.Conn) error {
+	if strings.TrimSpace(c.Schema) != "" {
+		if _, err := conn.ExecContext(context.Background(), c.Schema); err != nil {
+			return fmt.Errorf("the schema fails: %w", err)
+		}
+	}
+	if c.Migrate != nil {
+		if err := c.Migrate(db); err != nil {
+			return fmt.Errorf("the migration fails: %w", err)
+		}
+	}
+	return nil
+}
+
+// Quote returns name as an SQL identifier.
+func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }

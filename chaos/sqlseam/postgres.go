@@ -1,0 +1,245 @@
+package sqlseam
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// postgres works in a database of its own making.
+type postgres struct {
+	server, db *sql.DB
+	name       string
+
+	mu      sync.Mutex // guards the rest
+	admin   *wire
+	wires   []*wire
+	idle    []*wire
+	seed    seed
+	resets  int
+	altered bool // a run has sent DDL
+	// The clock is a sequence, which every session reads whatever its snapshot.
+	clockIsDefault bool
+	clockAt        time.Time
+}
+
+const postgresClock = `
+CREATE SCHEMA ackward;
+CREATE SEQUENCE ackward.clock;
+CREATE FUNCTION ackward.now() RETURNS timestamptz STABLE LANGUAGE sql
+	AS $$ SELECT timestamptz 'epoch' + last_value * interval '1 microsecond' FROM ackward.clock $$`
+
+var postgresClockReads = regexp.MustCompile(`(?i)'(?:[^']|'')*'|(pg_catalog\.)?\b((now|(clock|statement|transaction)_timestamp)\(\)|current_timestamp\b(\(\d\))?)`)
+
+// followClock makes text read the run's clock.
+func followClock(text string) string {
+	return postgresClockReads.ReplaceAllStringFunc(text, func(read string) string {
+		if read[0] == '\'' {
+			return read
+		}
+		return "ackward.now()"
+	})
+}
+
+func openPostgres(cfg Config) (_ engine, err error) {
+	e := &postgres{name: "ackward_" + strings.ToLower(rand.Text())}
+	own, password, err := relocate(cfg.URL, e.name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil && password != "" && strings.Contains(err.Error(), ":"+password+"@") {
+			err = errors.New(strings.ReplaceAll(err.Error(), ":"+password+"@", ":xxxxx@"))
+		}
+	}()
+	if e.server, err = sql.Open(cfg.Driver, cfg.URL); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	if err = e.server.PingContext(ctx); err == nil {
+		_, err = e.server.Exec("CREATE DATABASE " + e.name + " TEMPLATE template0")
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("creating a throw-away database: %w", err), e.server.Close())
+	}
+	if err = e.build(cfg, own); err != nil {
+		return nil, errors.Join(err, e.close())
+	}
+	return e, nil
+}
+
+// relocate returns the address of another database on the same server.
+func relocate(address, database string) (moved, password string, err error) {
+	if !strings.Contains(address, "://") {
+		return address + " dbname=" + database, "", nil // the last value of a keyword counts
+	}
+	u, err := url.Parse(address)
+	if err != nil {
+		return "", "", errors.New("the database URL is malformed") // the cause would quote it
+	}
+	query := u.Query()
+	query.Del("dbname")
+	query.Del("database")
+	// libpq's URLs take no + for a space.
+	u.Path, u.RawQuery = "/"+database, strings.ReplaceAll(query.Encode(), "+", "%20")
+	password, _ = u.User.Password()
+	return u.String(), password, nil
+}
+
+func (e *postgres) build(cfg Config, address string) (err error) {
+	if _, err = e.server.Exec("ALTER DATABASE " + e.name + " SET synchronous_commit = off"); err != nil {
+		return err
+	}
+	// Only a superuser may. For others a deadlock takes a second to show.
+	_, _ = e.server.Exec("ALTER DATABASE " + e.name + " SET deadlock_timeout = '5ms'")
+	if e.db, err = sql.Open(cfg.Driver, address); err != nil {
+		return err
+	}
+	if e.admin, err = e.dial(); err != nil {
+		return err
+	}
+	// The schema can only be run once it is certain where it would go.
+	if at, err := e.admin.strings("SELECT current_database()"); err != nil || at[0] != e.name {
+		return errors.Join(errors.New("the URL does not lead to the throw-away database"), err)
+	}
+	if err = cfg.build(e.db, e.admin.conn); err != nil {
+		return err
+	}
+	if err = e.admin.run("RESET ALL", postgresClock); err != nil {
+		return err
+	}
+	defaults, err := e.admin.query(`SELECT format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT ', adrelid::regclass, attname), pg_get_expr(adbin, adrelid)
+		FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum WHERE attgenerated = ''`)
+	if err != nil {
+		return err
+	}
+	for _, row := range defaults.Values {
+		if old := fmt.Sprintf("%s", row[1]); followClock(old) != old {
+			e.clockIsDefault = true
+			if err := e.admin.run(fmt.Sprintf("%s%s", row[0], followClock(old))); err != nil {
+				return err
+			}
+		}
+	}
+	e.seed, err = saveSeed(e.admin)
+	return err
+}
+
+func (e *postgres) dial() (*wire, error) {
+	w, err := newWire(e.db)
+	if err != nil {
+		return nil, err
+	}
+	e.wires = append(e.wires, w)
+	return w, w.conn.QueryRowContext(context.Background(), "SELECT pg_backend_pid()").Scan(&w.pid)
+}
+
+func (e *postgres) borrow() (*wire, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if len(e.idle) == 0 {
+		return e.dial()
+	}
+	w := e.idle[len(e.idle)-1]
+	e.idle = e.idle[:len(e.idle)-1]
+	return w, nil
+}
+
+func (e *postgres) giveBack(w *wire, sticky bool) {
+	if sticky && w.run("RESET ALL; UNLISTEN *; DISCARD TEMP; SELECT pg_advisory_unlock_all()") != nil {
+		return // it is broken, and its locks went with it
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.idle = append(e.idle, w)
+}
+
+func (e *postgres) close() error {
+	var errs []error
+	for _, w := range e.wires {
+		_ = w.conn.Close() // a broken one has closed itself
+	}
+	if e.db != nil {
+		errs = append(errs, e.db.Close())
+	}
+	_, err := e.server.Exec("DROP DATABASE " + e.name + " WITH (FORCE)")
+	return errors.Join(append(errs, err, e.server.Close())...)
+}
+
+func (e *postgres) tables() ([]string, error)   { return e.seed.tables, nil }
+func (e *postgres) counters() ([]string, error) { return nil, nil }
+
+func (e *postgres) reset(shift bool) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.altered {
+		if err := e.seed.dropNewTables(e.admin); err != nil {
+			return err
+		}
+	}
+	if e.resets++; e.resets%200 == 0 {
+		if err := e.seed.vacuum(e.admin); err != nil {
+			return err
+		}
+	}
+	return e.seed.restore(e.admin, shift)
+}
+
+func (e *postgres) adapt(s *Statement) error {
+	text := followClock(s.SQL)
+	s.SQL, s.clock = text, text != s.SQL
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.altered = e.altered || s.kind == alters
+	e.clockIsDefault = e.clockIsDefault || s.kind == alters && s.clock
+	return nil
+}
+
+func (e *postgres) prepare(s *Statement, now time.Time) (string, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if (s.clock || e.clockIsDefault && s.kind == writes) && !now.Equal(e.clockAt) {
+		e.clockAt = now
+		if _, err := e.admin.exec("SELECT setval('ackward.clock', $1)", now.UnixMicro()); err != nil {
+			return "", err
+		}
+	}
+	return s.SQL, nil
+}
+
+const raiseConflict = `DO $$ BEGIN RAISE EXCEPTION 'could not serialize access due to concurrent update' USING ERRCODE = '40001'; END $$`
+
+func (e *postgres) conflict(w *wire) error { return w.run(raiseConflict) }
+
+func (e *postgres) abort(w *wire) error {
+	if w.run("ROLLBACK") == nil {
+		return nil
+	}
+	return w.run("ROLLBACK") // a cancel that came late may have hit the first
+}
+
+// blocked reports whether w waits for a lock that only another call can free.
+// The server breaks a deadlock by itself, so waiting on one does not count.
+func (e *postgres) blocked(w *wire) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	rows, err := e.admin.query(`WITH RECURSIVE blockers (pid) AS (
+		SELECT unnest(pg_blocking_pids($1)) UNION SELECT unnest(pg_blocking_pids(pid)) FROM blockers) SELECT pid::bigint FROM blockers`, w.pid)
+	return err == nil && len(rows.Values) > 0 && !slices.ContainsFunc(rows.Values, func(row []any) bool { return row[0] == w.pid })
+}
+
+// cancel interrupts the statement that w is running.
+func (e *postgres) cancel(w *wire) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	_, _ = e.admin.exec("SELECT pg_cancel_backend($1)", w.pid) // the caller tries until the statement ends
+}

@@ -1,0 +1,98 @@
+package sqlseam
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A seed is the content of a PostgreSQL database, kept in a schema beside it.
+// Copying rows back is a hundred times faster than copying a database.
+type seed struct {
+	tables []string
+	// rows restores the tables, and the other two the sequences.
+	rows, sequences, shifted string
+}
+
+const ownRelations = `FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+	WHERE n.nspname NOT IN ('ackward', 'information_schema') AND n.nspname NOT LIKE 'pg\_%'`
+
+func listTables(w *wire) ([]string, error) {
+	return w.strings("SELECT c.oid::regclass::text " + ownRelations + " AND c.relkind = 'r' ORDER BY 1")
+}
+
+func saveSeed(w *wire) (s seed, err error) {
+	if s.tables, err = listTables(w); err != nil {
+		return s, err
+	}
+	var deletes, inserts []string
+	for i, table := range s.tables {
+		deletes = append(deletes, fmt.Sprintf("t%d AS (DELETE FROM ONLY %s)", i, table))
+		columns, err := w.strings("SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''", table)
+		if err != nil {
+			return s, err
+		}
+		list := strings.Join(columns, ", ")
+		saved, err := w.exec(fmt.Sprintf("CREATE TABLE ackward.seed%d AS SELECT %s FROM ONLY %s", i, list, table))
+		if err != nil {
+			return s, err
+		}
+		if n, err := saved.RowsAffected(); n > 0 || err != nil {
+			inserts = append(inserts, fmt.Sprintf("t%d AS (INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT * FROM ackward.seed%[1]d)", i, table, list))
+		}
+	}
+	triggers, err := w.strings("SELECT DISTINCT tgrelid::regclass::text FROM pg_trigger WHERE NOT tgisinternal AND tgenabled = 'O'")
+	if err != nil {
+		return s, err
+	}
+	// Foreign keys are checked when a statement ends, so within one the order is free.
+	for _, parts := range [][]string{deletes, inserts} {
+		if len(parts) > 0 {
+			s.rows += "WITH " + strings.Join(parts, ", ") + " SELECT; "
+		}
+	}
+	for _, table := range triggers {
+		s.rows = fmt.Sprintf("ALTER TABLE %s DISABLE TRIGGER USER; %s SET CONSTRAINTS ALL IMMEDIATE; ALTER TABLE %[1]s ENABLE TRIGGER USER; ", table, s.rows)
+	}
+	return s, s.saveSequences(w)
+}
+
+func (s *seed) saveSequences(w *wire) error {
+	rows, err := w.query(`SELECT format('%I.%I', schemaname, sequencename), coalesce(last_value, start_value), last_value IS NOT NULL, max_value
+		FROM pg_sequences WHERE schemaname <> 'ackward' ORDER BY 1`)
+	for i, row := range rows.Values {
+		name := literal(fmt.Sprintf("%s", row[0]))
+		restore := fmt.Sprintf("SELECT setval(%s, %d, %t); ", name, row[1], row[2])
+		s.sequences += restore
+		if far := row[1].(int64) + int64(i+1)*sequenceGap; far < row[3].(int64)-sequenceGap {
+			restore = fmt.Sprintf("SELECT setval(%s, %d); ", name, far)
+		}
+		s.shifted += restore
+	}
+	return err
+}
+
+func (s seed) restore(w *wire, shift bool) error {
+	if shift {
+		return w.run(s.rows + s.shifted + "SELECT")
+	}
+	return w.run(s.rows + s.sequences + "SELECT")
+}
+
+// dropNewTables removes what a service that migrates as it starts has created.
+func (s seed) dropNewTables(w *wire) error {
+	tables, err := listTables(w)
+	tables = slices.DeleteFunc(tables, func(table string) bool { return slices.Contains(s.tables, table) })
+	if err != nil || len(tables) == 0 {
+		return err
+	}
+	return w.run("DROP TABLE " + strings.Join(tables, ", ") + " CASCADE")
+}
+
+// vacuum clears away the rows of past runs, which slow every scan.
+func (s seed) vacuum(w *wire) error {
+	if len(s.tables) == 0 {
+		return nil
+	}
+	return w.run("VACUUM " + strings.Join(s.tables, ", "))
+}

@@ -1,0 +1,240 @@
+package sqlseam
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/chaos/seam"
+)
+
+// A Session is one connection as the service sees it. One goroutine at a time uses it.
+type Session struct {
+	client *Client
+	stage  *Stage
+	broken atomic.Bool
+
+	// io is held while the real connection is in use or changes hands.
+	io     sync.Mutex
+	wire   atomic.Pointer[wire]
+	open   bool // the real connection is in a transaction
+	sticky bool
+
+	// The transaction, as the service sees it.
+	tx       seam.Turn // of its first step; nil outside one
+	deadline time.Time
+	failed   bool
+	wrote    []string // guarded by the stage's lock
+	actor    string   // who began it; others read this only once it owns the database
+}
+
+// A Reply sums up what a statement did.
+type Reply struct {
+	// Rows counts the rows changed or returned.
+	Rows   int64
+	Digest uint64
+	Err    error
+}
+
+// A work runs a statement's SQL on a real connection.
+type work func(w *wire, text string) Reply
+
+var errRolledBack = errors.New("commit unexpectedly resulted in rollback")
+
+// Session opens a session.
+func (c *Client) Session() *Session {
+	s := &Session{client: c, stage: c.stage}
+	c.stage.mu.Lock()
+	defer c.stage.mu.Unlock()
+	s.broken.Store(c.fenced || c.stage.closed)
+	c.stage.sessions = append(c.stage.sessions, s)
+	return s
+}
+
+// Close ends the session, as a lost connection does.
+func (s *Session) Close() error {
+	if s.broken.Swap(true) {
+		return nil
+	}
+	s.stage.outside(func() {
+		s.interrupt()
+		s.release()
+		s.stage.settle()
+	})
+	s.stage.signal()
+	return nil
+}
+
+// Broken reports whether the session has ended.
+func (s *Session) Broken() bool { return s.broken.Load() }
+
+// Statement reads text.
+func (s *Session) Statement(text string) (*Statement, error) { return s.stage.db.statement(text) }
+
+// Do takes the step for st and, unless a fault comes first, calls f outside
+// the bubble with the session's real connection. It is for clients that do not
+// use database/sql. An error that is not f's own has ended the session, unless
+// it is the server's or the context's.
+func (s *Session) Do(ctx context.Context, st *Statement, f func(*sql.Conn) Reply) error {
+	return s.do(ctx, st, false, func(w *wire, _ string) Reply { return f(w.conn) })
+}
+
+// release gives the real connection back. The session has been marked broken.
+func (s *Session) release() {
+	engine := s.stage.db.engine
+	s.io.Lock()
+	defer s.io.Unlock()
+	if w := s.wire.Swap(nil); w != nil && s.abort(w) == nil {
+		engine.giveBack(w, s.sticky)
+	}
+	s.stage.mu.Lock()
+	defer s.stage.mu.Unlock()
+	s.stage.sessions = slices.DeleteFunc(s.stage.sessions, func(other *Session) bool { return other == s })
+}
+
+// abort rolls back, if there is a transaction. The caller holds io.
+func (s *Session) abort(w *wire) error {
+	if !s.open {
+		return nil
+	}
+	s.open = false
+	if s.stage.db.exclusive {
+		s.stage.mu.Lock()
+		defer s.stage.mu.Unlock()
+		s.stage.owner = nil
+	}
+	return s.stage.db.engine.abort(w)
+}
+
+// rollback is no step: nobody can tell a late one from a pause before it, and
+// database/sql calls it from goroutines of its own.
+func (s *Session) rollback() (err error) {
+	if s.tx == nil {
+		return nil
+	}
+	if !s.Broken() {
+		s.tx.Tell("ROLLBACK")
+		s.stage.outside(func() {
+			s.io.Lock()
+			if w := s.wire.Load(); w != nil {
+				err = s.abort(w)
+			}
+			s.io.Unlock()
+			s.stage.settle()
+		})
+		s.stage.signal()
+	}
+	s.finish()
+	return err
+}
+
+// finish forgets the transaction, and returns what it wrote.
+func (s *Session) finish() (wrote []string) {
+	s.stage.mu.Lock()
+	defer s.stage.mu.Unlock()
+	wrote, s.wrote, s.tx, s.failed, s.deadline = s.wrote, nil, nil, false, time.Time{}
+	return wrote
+}
+
+func (s *Session) step(st *Statement, pinned bool) seam.Step {
+	inside, exclusive := s.tx != nil, s.stage.db.exclusive
+	step := seam.Step{
+		Op: chaos.OpSQL, Text: st.text, Offer: chaos.SetOf(chaos.ConnectionBroken),
+		Resource: "database", Down: chaos.ConnectionBroken,
+		Opens: st.kind == begins, Inside: inside, Sealed: inside && exclusive,
+		Pinned: inside && pinned, Deadline: s.deadline,
+	}
+	if st.kind == commits {
+		step.Op, step.Pinned = chaos.OpCommit, false
+	}
+	if st.kind == commits && len(s.wrote) > 0 || st.kind == writes && !inside {
+		step.Offer |= chaos.SetOf(chaos.CommitReplyLost, chaos.TxConflict)
+	}
+	// SQLite is busy only for a transaction's first write.
+	if st.kind == writes && (!exclusive || len(s.wrote) == 0) {
+		step.Offer |= chaos.SetOf(chaos.TxConflict)
+	}
+	return step
+}
+
+func (s *Session) do(ctx context.Context, st *Statement, pinned bool, f work) error {
+	switch {
+	case st.kind == rollsBack:
+		return s.rollback()
+	case s.client.gate == nil:
+		return s.peek(st, f)
+	case s.Broken():
+		return s.fail(st, seam.ErrReset)
+	}
+	turn, err := s.client.gate.Enter(ctx, s.step(st, pinned))
+	if err != nil {
+		return s.fail(st, err)
+	}
+	if st.kind == begins && s.tx == nil {
+		s.actor = turn.Actor()
+	}
+	var reply Reply
+	switch turn.Fault() {
+	case chaos.ConnectionBroken:
+		s.Close()
+		reply.Err = seam.ErrReset
+	case chaos.TxConflict:
+		reply = s.execute(turn, st, func(w *wire, _ string) Reply { return Reply{Err: s.stage.db.engine.conflict(w)} })
+	default:
+		reply = s.execute(turn, st, f)
+	}
+	res := s.account(turn, st, reply)
+	if turn.Fault() == chaos.CommitReplyLost {
+		s.Close()
+		res.Err = seam.ErrReset
+	}
+	turn.Leave(res)
+	return res.Err
+}
+
+// fail returns err for a statement that did not run. A commit ends its
+// transaction whatever happens.
+func (s *Session) fail(st *Statement, err error) error {
+	if st.kind == commits {
+		_ = s.rollback() // err says more
+	}
+	return err
+}
+
+// account brings the session's view of its transaction up to date.
+func (s *Session) account(turn seam.Turn, st *Statement, reply Reply) seam.Result {
+	res := seam.Result{Err: reply.Err, Digest: reply.Digest + uint64(reply.Rows)}
+	changed := st.kind == writes && reply.Rows > 0
+	switch {
+	case reply.Err != nil:
+		s.failed = s.tx != nil
+		_ = s.fail(st, nil)
+	case st.kind == begins:
+		s.tx = turn
+	case st.kind == commits:
+		res.Wrote = s.finish()
+	case changed && s.tx == nil:
+		res.Wrote = []string{st.whole}
+	}
+	res.Open = s.tx != nil
+	return res
+}
+
+// peek runs a statement of a [View].
+func (s *Session) peek(st *Statement, f work) error {
+	if st.kind == begins || st.kind == commits {
+		return nil
+	}
+	if changes.MatchString(st.whole) && st.kind != reads {
+		return errViewWrites
+	}
+	var reply Reply
+	now := s.stage.run.Now()
+	s.stage.outside(func() { reply, _ = s.attempt(st, now, f, true) })
+	return reply.Err
+}

@@ -1,0 +1,152 @@
+package sqlseam
+
+import (
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// sqlite runs everything on one connection to a database in memory. A run is
+// one transaction, so a reset is a rollback, and the service's transactions
+// are savepoints. That hides no anomaly: SQLite's transactions are serializable.
+type sqlite struct {
+	db   *sql.DB
+	wire *wire
+	busy error
+}
+
+const (
+	sqliteBegin  = "SAVEPOINT ackward_tx"
+	sqliteCommit = "RELEASE ackward_tx"
+	// sqliteNow stands for the run's time until a statement is run.
+	sqliteNow = "\x00now\x00"
+)
+
+var (
+	sqliteClock = strings.NewReplacer(
+		"current_timestamp", "datetime("+sqliteNow+")", "current_date", "date("+sqliteNow+")",
+		"'now'", sqliteNow, "()", "("+sqliteNow+")", "'subsec'", sqliteNow+", 'subsec'")
+	sqliteClockReads = regexp.MustCompile(`(?i)\bcurrent_(timestamp|date)\b|\b(unixepoch|datetime|date|julianday)\(('now'|'subsec'|\))|\bstrftime\('[^']*', ?'now'`)
+	// SQLite refuses these inside a transaction, and they mean nothing in memory.
+	sqliteTuning    = regexp.MustCompile(`(?i)^(PRAGMA (journal_mode|synchronous|wal_\w+|busy_timeout)|VACUUM)\b`)
+	sqliteRollsBack = regexp.MustCompile(`(?i)\b(OR|CONFLICT|RAISE ?\() ?ROLLBACK\b`)
+	sqliteScript    = regexp.MustCompile(`(?is)^\s*BEGIN\b[^;]*;(.*;)\s*(COMMIT|END)\b[^;]*;?\s*$`)
+	errOrRollback   = errors.New("SQLite's ROLLBACK conflict clause cannot be checked; use ABORT")
+)
+
+func openSQLite(cfg Config) (_ engine, err error) {
+	e := &sqlite{}
+	if e.db, err = sql.Open(cfg.Driver, "file:/ackward-"+rand.Text()+"?vfs=memdb&_busy_timeout=0"); err != nil {
+		return nil, err
+	}
+	if e.wire, err = newWire(e.db); err != nil {
+		return nil, errors.Join(err, e.db.Close())
+	}
+	e.wire.prepared = map[string]*sql.Stmt{}
+	if err = cfg.build(e.db, e.wire.conn); err == nil {
+		err = e.ready()
+	}
+	if err != nil {
+		return nil, errors.Join(err, e.close())
+	}
+	return e, nil
+}
+
+func (e *sqlite) ready() error {
+	schema, err := e.wire.strings("SELECT sql FROM sqlite_master WHERE sql NOT NULL")
+	if err != nil {
+		return err
+	}
+	if sqliteRollsBack.MatchString(strings.Join(schema, " ")) {
+		return errOrRollback
+	}
+	if err := e.wire.run("PRAGMA temp_store = MEMORY", "BEGIN IMMEDIATE"); err != nil {
+		return fmt.Errorf("the schema leaves a transaction open: %w", err)
+	}
+	// A second writer gets the driver's own SQLITE_BUSY.
+	if _, e.busy = e.db.Exec("BEGIN IMMEDIATE"); e.busy == nil {
+		return errors.New("the driver does not share a database in memory between connections")
+	}
+	return nil
+}
+
+func (e *sqlite) borrow() (*wire, error) { return e.wire, nil }
+func (e *sqlite) giveBack(*wire, bool)   {}
+func (e *sqlite) conflict(*wire) error   { return e.busy }
+func (e *sqlite) abort(w *wire) error    { return w.run("ROLLBACK TO ackward_tx", sqliteCommit) }
+
+func (e *sqlite) close() error {
+	e.wire.forget()
+	return errors.Join(e.wire.conn.Close(), e.db.Close())
+}
+
+func (e *sqlite) tables() ([]string, error) {
+	return e.wire.strings("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%' ORDER BY name")
+}
+
+func (e *sqlite) reset(shift bool) error {
+	if err := e.wire.run("ROLLBACK", "BEGIN"); err != nil || !shift {
+		return err
+	}
+	keys, err := e.wire.query(`SELECT m.name, min(c.name), m.sql LIKE '%AUTOINCREMENT%'
+		FROM sqlite_master m, pragma_table_info(m.name) c
+		WHERE m.type = 'table' AND c.pk > 0 AND m.sql NOT LIKE '%WITHOUT ROWID%' AND m.sql NOT LIKE 'CREATE VIRTUAL%'
+		GROUP BY m.name HAVING count(*) = 1 AND upper(min(c.type)) = 'INTEGER'`)
+	if err != nil {
+		return err
+	}
+	script := "CREATE TEMP TABLE ackward_counters (name);"
+	for i, key := range keys.Values {
+		table, column := fmt.Sprint(key[0]), fmt.Sprint(key[1])
+		if key[2] == int64(1) {
+			script += fmt.Sprintf("DELETE FROM sqlite_sequence WHERE name = %s; INSERT INTO sqlite_sequence VALUES (%[1]s, %d);", literal(table), (i+1)*sequenceGap)
+			continue
+		}
+		// A plain rowid follows the largest row and cannot be moved. Before an
+		// insert it reads -1 if SQLite is to choose it.
+		script += fmt.Sprintf("CREATE TEMP TRIGGER ackward_counter_%d BEFORE INSERT ON %s WHEN new.%s = -1 BEGIN INSERT INTO ackward_counters VALUES (%s); END;",
+			i, Quote(table), Quote(column), literal(table+"."+column))
+	}
+	return e.wire.run(script)
+}
+
+func (e *sqlite) counters() ([]string, error) {
+	return e.wire.strings("SELECT DISTINCT name FROM ackward_counters")
+}
+
+func (e *sqlite) adapt(s *Statement) error {
+	switch {
+	case s.kind == begins:
+		s.SQL = sqliteBegin
+	case s.kind == commits:
+		s.SQL = sqliteCommit
+	case sqliteTuning.MatchString(s.whole):
+		s.SQL = "SELECT 0"
+	case sqliteRollsBack.MatchString(s.whole):
+		return errOrRollback
+	case s.kind != alters:
+		s.SQL = sqliteScript.ReplaceAllString(s.SQL, "$1")
+		s.SQL = sqliteClockReads.ReplaceAllStringFunc(s.SQL, func(read string) string {
+			s.clock = true
+			// A format of strftime's keeps its case.
+			if format, ok := strings.CutSuffix(read, "'now'"); ok {
+				return format + sqliteNow
+			}
+			return sqliteClock.Replace(strings.ToLower(read))
+		})
+	}
+	return nil
+}
+
+func (e *sqlite) prepare(s *Statement, now time.Time) (string, error) {
+	if !s.clock {
+		return s.SQL, nil
+	}
+	return strings.ReplaceAll(s.SQL, sqliteNow, now.UTC().Format("'2006-01-02 15:04:05.000'")), nil
+}
+
+func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -1,0 +1,88 @@
+package sqlseam
+
+import (
+	"regexp"
+	"strings"
+)
+
+type kind uint8
+
+const (
+	reads  kind = iota
+	writes      // or may write, if it touches any row
+	alters      // the schema
+	begins
+	commits
+	rollsBack
+)
+
+// A Statement is SQL text and what can be told from it without running it.
+type Statement struct {
+	// SQL is what to send. It reads the run's clock in place of the server's.
+	SQL string
+
+	whole string // on one line
+	text  string // for stories
+	kind  kind
+	clock bool // it reads the clock
+	// sticky says that it may leave something behind in its connection.
+	sticky bool
+}
+
+var (
+	comments   = regexp.MustCompile(`(?s)--[^\n]*|/\*.*?\*/`)
+	literals   = regexp.MustCompile(`'(?:[^']|'')*'`)
+	rowLocks   = regexp.MustCompile(`(?i)\bFOR (NO KEY )?UPDATE\b`)
+	changes    = regexp.MustCompile(`(?i)\b(INSERT|UPDATE|DELETE|MERGE)\b`)
+	toSave     = regexp.MustCompile(`(?i)^ROLLBACK (\w+ )?TO\b`)
+	procedure  = regexp.MustCompile(`(?i)^SELECT (\* FROM )?[\w.]+\([^()]*\);?$`)
+	connection = regexp.MustCompile(`(?i)^SET (SESSION )?\w+ ?(=|TO\b)|advisory_lock|^LISTEN\b|\bTEMP(ORARY)? TABLE\b|set_config`)
+	savepoint  = regexp.MustCompile(`(?i)(SAVEPOINT) \S+`)
+)
+
+func parse(sql string) *Statement {
+	whole := strings.Join(strings.Fields(comments.ReplaceAllString(literals.ReplaceAllStringFunc(sql, hideGenerated), " ")), " ")
+	s := &Statement{SQL: sql, whole: whole, sticky: connection.MatchString(whole)}
+	s.text = shorten(savepoint.ReplaceAllString(whole, "$1"))
+	bare := literals.ReplaceAllString(whole, "''")
+	verb, _, _ := strings.Cut(strings.ToUpper(strings.Trim(bare, "(; ")), " ")
+	if strings.Contains(strings.TrimRight(bare, "; "), ";") && verb != "CREATE" {
+		verb = "INSERT" // several statements
+	}
+	switch verb {
+	case "BEGIN", "START":
+		s.kind = begins
+	case "COMMIT", "END":
+		s.kind = commits
+	case "ROLLBACK", "ABORT":
+		if !toSave.MatchString(bare) {
+			s.kind = rollsBack
+		}
+	case "CREATE", "ALTER", "DROP":
+		s.kind = alters
+	case "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "TRUNCATE", "COPY", "CALL", "DO":
+		s.kind = writes
+	case "SELECT", "WITH":
+		if changes.MatchString(rowLocks.ReplaceAllString(bare, "")) || procedure.MatchString(bare) && !strings.Contains(bare, "pg_") {
+			s.kind = writes
+		}
+	}
+	return s
+}
+
+// hideGenerated keeps a literal that may be a generated value out of a step's
+// text, and one that looks like a comment from being taken for one.
+func hideGenerated(literal string) string {
+	if len(literal) > 18 || strings.Contains(literal, "--") || strings.Contains(literal, "/*") {
+		return "'…'"
+	}
+	return literal
+}
+
+func shorten(text string) string {
+	const width = 72
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return text
+}
