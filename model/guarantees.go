@@ -36,9 +36,12 @@ const (
 	// Leases: a message that is not settled within its lease comes again even
 	// though its consumer stays open. Without it, it comes again on Close.
 	Leases
+	// ReportsDamage: with a stored bit flipped, the broker refuses to open
+	// rather than lose or change a message.
+	ReportsDamage
 
 	// AllGuarantees holds every one of the above.
-	AllGuarantees = Leases<<1 - 1
+	AllGuarantees = ReportsDamage<<1 - 1
 )
 
 var guaranteeNames = [...]string{
@@ -51,6 +54,7 @@ var guaranteeNames = [...]string{
 	"dedup by id",
 	"dead-lettering",
 	"redelivery after a lease",
+	"damage is reported",
 }
 
 // Has reports whether g includes all of want.

@@ -193,3 +193,16 @@ func (o Outcome) clone() Outcome {
 	o.Result.Violations = slices.Clone(o.Result.Violations)
 	return o
 }
+
+// Once runs one plan that was chosen elsewhere, and shrinks it if it fails.
+func Once[I any](ctx context.Context, system System[I], input I, plan chaos.Plan) (res Result[I]) {
+	w := &worker[I]{system: system, runner: system.NewRunner()}
+	defer w.runner.Close()
+	j := job[I]{input: &input, plan: plan}
+	w.run(&j, func(model.Kind) bool { return true })
+	res.add(&j.tally)
+	if res.Err = j.fatal; j.failure != nil {
+		res.Failure = reduce(ctx, w, Config{Without: plan.Without}, j.failure)
+	}
+	return res
+}

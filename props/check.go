@@ -1,0 +1,160 @@
+package props
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/internal/story"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A check is one subject on the road that all take: simulate, run live, judge, tell.
+type check[I any] struct {
+	// target names the subject in its schedules.
+	target string
+	// simulated is nil for a subject that can only run live.
+	simulated search.System[I]
+	// live runs liveRuns times after the simulation. It may be nil.
+	live     search.System[I]
+	liveRuns int
+	// fallback, if set, runs live in place of the rest once a run has stalled.
+	fallback     search.System[I]
+	fallbackRuns int
+	// situations names the bits of [search.Outcome.Situations].
+	situations []string
+	// retell may improve on the story of a failure.
+	retell func(*story.Story, *search.Failure[I])
+	// finish may add to the report. The failure is nil if there is none.
+	finish func(*Report, search.Stats, *search.Failure[I])
+}
+
+// search spends the budget of cfg, or stops at the first violation.
+func (c check[I]) search(ctx context.Context, cfg search.Config) Report {
+	start := time.Now()
+	var res search.Result[I]
+	var notes []string
+	liveRuns := 0
+	goLive := func(system search.System[I], runs int) {
+		live := cfg
+		if live.Live, live.Workers = true, 1; c.simulated != nil || runs > 0 {
+			live.Schedules, live.For, live.Progress = runs, 0, nil
+		}
+		more := search.Run(ctx, system, live)
+		res.Merge(more.Stats)
+		res.Failure, res.Err = more.Failure, more.Err
+		liveRuns += more.Schedules
+	}
+
+	if c.simulated == nil {
+		goLive(c.live, 0)
+	} else if res = search.Run(ctx, c.simulated, cfg); res.Failure == nil && res.Err == nil && c.live != nil && !cfg.Tuning.SimulatedOnly {
+		// A larger budget buys more live runs too.
+		goLive(c.live, c.liveRuns*max(1, res.Schedules/defaultSchedules))
+	}
+	if errors.Is(res.Err, chaos.ErrStalled) && c.fallback != nil {
+		notes = append(notes, fmt.Sprintf("%v; so it ran live instead, which covers less and cannot be replayed", res.Err))
+		goLive(c.fallback, c.fallbackRuns)
+	}
+
+	r := c.report(res, true)
+	r.Seed, r.Seconds, r.LiveRuns, r.Notes = cfg.Seed, time.Since(start).Seconds(), liveRuns, append(notes, r.Notes...)
+	if res.Failure != nil && !res.Failure.Replays {
+		r.Notes = append(r.Notes, unrepeatable(liveRuns > 0))
+	}
+	return r
+}
+
+func unrepeatable(live bool) string {
+	if live {
+		return "this was a live run, which cannot be replayed; its history is the evidence"
+	}
+	return "the code is not deterministic enough to replay this every time; its history is the evidence"
+}
+
+// replay runs one schedule. The error says why it tested nothing.
+func (c check[I]) replay(s chaos.Schedule) (Report, error) {
+	if c.simulated == nil {
+		return Report{}, errors.New("a live run cannot follow a schedule")
+	}
+	start := time.Now()
+	res, out := search.Replay(c.simulated, s)
+	r := c.report(res, false)
+	r.Seconds = time.Since(start).Seconds()
+	if res.Failure == nil && out.Trace != nil {
+		r.History = out.History
+		r.story = story.Tell(out.History, model.Violation{})
+		r.story.Headline, r.story.Remedy = "nothing went wrong in this schedule", ""
+		if r.Verdict == model.Held {
+			r.Story = r.story.String()
+		}
+	}
+	return r, res.Err
+}
+
+func (c check[I]) report(res search.Result[I], needFault bool) Report {
+	r := Report{
+		Schedules: res.Schedules, Steps: res.Steps, Faults: map[chaos.Fault]int{},
+		Singles: Sweep(res.Singles), Pairs: Sweep(res.Pairs),
+	}
+	r.Violations = []model.Violation{}
+	for f := range (res.Offered & chaos.AllFaults).Each() {
+		r.Faults[f] = res.Fired[f]
+	}
+	for bit, name := range c.situations {
+		if res.Situations[bit] == 0 {
+			r.Unseen = append(r.Unseen, name)
+		}
+	}
+	if res.Leaked {
+		r.Notes = append(r.Notes, "goroutines outlived their run and were left behind; the verdict stands")
+	}
+	switch {
+	case res.Failure != nil:
+		c.tell(&r, res.Failure)
+	case errors.Is(res.Err, context.Canceled):
+		r.Reason = "the search was interrupted"
+	case res.Err != nil:
+		r.Reason = res.Err.Error()
+	case res.Doubt != "":
+		r.Reason = res.Doubt
+	case needFault && res.FaultsFired() == 0:
+		r.Reason = "no fault fired in any schedule"
+	default:
+		r.Verdict = model.Held
+	}
+	if c.finish != nil {
+		c.finish(&r, res.Stats, res.Failure)
+	}
+	return r
+}
+
+func (c check[I]) tell(r *Report, f *search.Failure[I]) {
+	r.Result, r.History, r.files = f.Result, f.History, f.Files
+	r.story = story.Tell(f.History, f.Result.Violations[0])
+	if c.retell != nil {
+		c.retell(&r.story, f)
+	}
+	r.Story = r.story.String()
+	if !f.Replays {
+		return
+	}
+	schedule, err := f.Schedule(cmp.Or(c.target, "broker"))
+	if err != nil {
+		r.Notes = append(r.Notes, err.Error())
+		return
+	}
+	r.Schedule = schedule.String()
+}
+
+// withRunner is a system whose runs go elsewhere, such as to a live engine.
+type withRunner[I any] struct {
+	search.System[I]
+	newRunner func() search.Runner[I]
+}
+
+func (s withRunner[I]) NewRunner() search.Runner[I] { return s.newRunner() }

@@ -1,0 +1,65 @@
+package props
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"github.com/ackward-dev/ackward/internal/report"
+	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/model"
+	"github.com/ackward-dev/ackward/model/history"
+)
+
+const scheduleSuffix = ".schedule"
+
+// Save writes the evidence of a violation into dir, and returns the path that
+// its files share but for their endings: .schedule if it can be replayed, the
+// history as .jsonl, the picture as .html, and a real server's .server.log.
+func (r Report) Save(dir string) (base string, err error) {
+	if r.Verdict != model.Violated {
+		return "", errors.New("there is no violation to save")
+	}
+	var events bytes.Buffer
+	if err := history.Write(&events, r.History); err != nil {
+		return "", err
+	}
+	// The name follows from the content, so that one failure is saved once.
+	sum := sha256.Sum256([]byte(cmp.Or(r.Schedule, events.String())))
+	base = cmp.Or(r.savedAs, filepath.Join(dir, fmt.Sprintf("%s-%x", r.Violations[0].Kind, sum[:4])))
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return "", err
+	}
+	files := map[string][]byte{"jsonl": events.Bytes()}
+	maps.Copy(files, r.files)
+	for ending, content := range files {
+		err = errors.Join(err, os.WriteFile(base+"."+ending, content, 0o666))
+	}
+	if r.Schedule != "" && r.savedAs == "" {
+		err = errors.Join(err, os.WriteFile(base+scheduleSuffix, []byte(r.Schedule), 0o666))
+	}
+	var linearization string
+	if r.files[search.LinearizationFile] != nil {
+		linearization = filepath.Base(base) + "." + search.LinearizationFile
+	}
+	return base, errors.Join(err, r.writePage(base+".html", linearization))
+}
+
+// WriteHTML writes the report's picture, one page that works offline, to path.
+func (r Report) WriteHTML(path string) error { return r.writePage(path, "") }
+
+func (r Report) writePage(path, linearization string) error {
+	var page bytes.Buffer
+	err := report.Write(&page, report.Page{
+		Title: "ackward: " + r.Verdict.String(), History: r.History, Result: r.Result, Story: r.story, Linearization: linearization,
+	})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, page.Bytes(), 0o666)
+}
