@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"fmt"
 	"strconv"
 
 	"github.com/ackward-dev/ackward/impl/internal/schema"
@@ -16,64 +17,94 @@ const (
 )
 
 // Schema returns the script that [Outbox.Migrate] runs, for a migration tool.
-func (d Dialect) Schema() string { return d.sql().schema().String() }
+func (d Dialect) Schema() string { return d.sql().schema.String() }
 
 // dialectSQL is all that differs between the databases.
 type dialectSQL struct {
-	serial, bytes string
-	// inList tests a number for membership of $1, which is written by list.
-	inList      string
-	open, close byte
-	// lockLanes takes a lock on each lane in $1 until the transaction ends. It
+	schema schema.Schema
+	// fresh and due are what stands after FROM for freshRows and dueRows.
+	fresh, due func(limit string) string
+	// remove deletes the rows whose numbers are in the list $1.
+	remove string
+	// lockLanes locks each lane in the list $1 until the transaction ends. It
 	// is empty where writers never overlap.
 	lockLanes string
+	brackets  string
 }
+
+// freshRows are those that have not failed and wait for none that has. There is
+// no cursor to skip a late commit: whatever is in the table is unsent.
+const freshRows = `SELECT * FROM ackward_outbox o WHERE attempts = 0 AND NOT EXISTS
+	(SELECT 1 FROM ackward_outbox f WHERE f.attempts > 0 AND f.lane = o.lane) ORDER BY seq LIMIT `
+
+// dueRows have failed, and their retry has come by $1. A time after $2 was
+// written by a wrong clock, and counts as past.
+const dueRows = `SELECT * FROM ackward_outbox WHERE attempts > 0 AND (retry_at <= $1 OR retry_at > $2)
+	ORDER BY retry_at LIMIT `
 
 func (d Dialect) sql() dialectSQL {
 	switch d {
 	case SQLite:
-		// Without AUTOINCREMENT a number is used again once its row is gone, and
-		// a relay that wakes from a pause deletes a message that it never sent.
 		return dialectSQL{
-			serial: "INTEGER PRIMARY KEY AUTOINCREMENT", bytes: "BLOB",
-			inList: "IN (SELECT value FROM json_each($1))", open: '[', close: ']',
+			// Without AUTOINCREMENT a number is used again once its row is gone, and
+			// a relay that wakes from a pause deletes a message that it never sent.
+			schema:   tables("INTEGER PRIMARY KEY AUTOINCREMENT", "BLOB"),
+			fresh:    func(limit string) string { return "(" + freshRows + limit + ")" },
+			due:      func(limit string) string { return "(" + dueRows + limit + ")" },
+			remove:   `DELETE FROM ackward_outbox WHERE seq IN (SELECT value FROM json_each($1))`,
+			brackets: "[]",
 		}
 	case Postgres:
 		return dialectSQL{
-			serial: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", bytes: "BYTEA",
-			inList: "= ANY ($1::text::bigint[])", open: '{', close: '}',
-			lockLanes: "SELECT pg_advisory_xact_lock(lane) FROM unnest($1::text::bigint[]) AS lane",
+			schema: tables("BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "BYTEA",
+				indexed("fresh(BIGINT) RETURNS SETOF ackward_outbox", freshRows+"$1"),
+				indexed("due(BIGINT, BIGINT, BIGINT) RETURNS SETOF ackward_outbox", dueRows+"$3"),
+				indexed("remove(BIGINT[]) RETURNS VOID", `DELETE FROM ackward_outbox WHERE seq = ANY ($1)`)),
+			fresh:     func(limit string) string { return "ackward_outbox_fresh(" + limit + ")" },
+			due:       func(limit string) string { return "ackward_outbox_due($1, $2, " + limit + ")" },
+			remove:    `SELECT ackward_outbox_remove($1::text::bigint[])`,
+			lockLanes: `SELECT pg_advisory_xact_lock(lane) FROM unnest($1::text::bigint[]) AS lane`,
+			brackets:  "{}",
 		}
 	}
 	panic("outbox: the dialect must be outbox.SQLite or outbox.Postgres")
 }
 
+// indexed wraps a statement in a function that keeps PostgreSQL to the indexes.
+// The table is nearly always empty, so its statistics and a connection's cached
+// plans favour a full scan, which is repeated for each batch once a backlog comes.
+func indexed(signature, statement string) string {
+	return fmt.Sprintf(`CREATE OR REPLACE FUNCTION ackward_outbox_%s LANGUAGE sql
+	SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+	AS $$ %s $$`, signature, statement)
+}
+
 // list writes numbers as one text argument, which every driver can pass, and
 // which keeps the statement the same whatever their count.
 func (d dialectSQL) list(numbers []int64) string {
-	text := []byte{d.open}
+	text := []byte{d.brackets[0]}
 	for i, n := range numbers {
 		if i > 0 {
 			text = append(text, ',')
 		}
 		text = strconv.AppendInt(text, n, 10)
 	}
-	return string(append(text, d.close))
+	return string(append(text, d.brackets[1]))
 }
 
-// schema describes the tables. Times are Unix nanoseconds.
+// tables describes the tables. Times are Unix nanoseconds.
 //
 // A lane is a hash of topic and key, and NULL without a key. A row with
 // attempts has failed, and the rest of its lane waits for it. The one row of
 // ackward_outbox_turn says since when a relay has been at work, or 0.
-func (d dialectSQL) schema() schema.Schema {
-	return schema.Schema{Name: "outbox", Version: 1, Statements: []string{
+func tables(serial, bytes string, functions ...string) schema.Schema {
+	return schema.Schema{Name: "outbox", Version: 1, Statements: append([]string{
 		`CREATE TABLE IF NOT EXISTS ackward_outbox (
-	seq        ` + d.serial + `,
+	seq        ` + serial + `,
 	id         TEXT NOT NULL,
 	topic      TEXT NOT NULL,
 	key        TEXT NOT NULL,
-	payload    ` + d.bytes + `,
+	payload    ` + bytes + `,
 	lane       BIGINT,
 	attempts   INTEGER NOT NULL DEFAULT 0,
 	retry_at   BIGINT,
@@ -83,5 +114,5 @@ func (d dialectSQL) schema() schema.Schema {
 		`CREATE INDEX IF NOT EXISTS ackward_outbox_retries ON ackward_outbox (retry_at) WHERE attempts > 0`,
 		`CREATE TABLE IF NOT EXISTS ackward_outbox_turn (one INTEGER PRIMARY KEY, since BIGINT NOT NULL)`,
 		`INSERT INTO ackward_outbox_turn (one, since) VALUES (1, 0) ON CONFLICT DO NOTHING`,
-	}}
+	}, functions...)}
 }

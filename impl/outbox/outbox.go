@@ -57,7 +57,7 @@ func New(db *sql.DB, dialect Dialect, options Options) *Outbox {
 
 // Migrate creates the tables unless they exist, and fails if they have a
 // version that this package does not know. Call it at every start.
-func (o *Outbox) Migrate(ctx context.Context) error { return o.sql.schema().Migrate(ctx, o.db) }
+func (o *Outbox) Migrate(ctx context.Context) error { return o.sql.schema.Migrate(ctx, o.db) }
 
 // Add stores msgs in tx, to be published once it commits. After an error, roll
 // tx back. Id, topic and key must be UTF-8 without NUL.

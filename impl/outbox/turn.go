@@ -42,26 +42,18 @@ const (
 	batchBytes = 8 << 20
 )
 
-// There is no cursor to skip a late commit: whatever is in the table is unsent.
-//
-// A time too far ahead was written by a wrong clock, and counts as past.
 const (
-	fresh = ` FROM ackward_outbox o WHERE attempts = 0 AND NOT EXISTS
-	(SELECT 1 FROM ackward_outbox f WHERE f.attempts > 0 AND f.lane = o.lane)`
-	due = ` FROM ackward_outbox WHERE attempts > 0 AND (retry_at <= $1 OR retry_at > $2)`
-
-	selectRows = `SELECT seq, attempts, id, topic, key, payload`
-	peek       = `SELECT (SELECT seq` + fresh + ` ORDER BY seq LIMIT 1) IS NOT NULL, EXISTS (SELECT 1` + due + `)`
-	readFresh  = selectRows + fresh + ` ORDER BY seq LIMIT $1`
-	readDue    = selectRows + due + ` ORDER BY retry_at, seq LIMIT $3`
-	claim      = `UPDATE ackward_outbox_turn SET since = $1 WHERE since NOT BETWEEN $2 AND $3`
-	release    = `UPDATE ackward_outbox_turn SET since = 0 WHERE since = $1`
-	postpone   = `UPDATE ackward_outbox SET attempts = attempts + 1, retry_at = $1, last_error = $2 WHERE seq = $3`
+	selectRows = `SELECT seq, attempts, id, topic, key, payload FROM `
+	// The claim is free if it is older than the lease, or as far in the future.
+	claim    = `UPDATE ackward_outbox_turn SET since = $1 WHERE since NOT BETWEEN $2 AND $3`
+	release  = `UPDATE ackward_outbox_turn SET since = 0 WHERE since = $1`
+	postpone = `UPDATE ackward_outbox SET attempts = attempts + 1, retry_at = $1, last_error = $2 WHERE seq = $3`
 )
 
 func (t *turn) take(ctx context.Context) (err error) {
 	lease := t.options.Lease
 	now, farAhead := time.Now().UnixNano(), time.Now().Add(2*lastRetry).UnixNano()
+	peek := `SELECT EXISTS (SELECT 1 FROM ` + t.sql.fresh("1") + `), EXISTS (SELECT 1 FROM ` + t.sql.due("1") + `)`
 	var anyFresh, anyDue bool
 	if err := t.db.QueryRowContext(ctx, peek, now, farAhead).Scan(&anyFresh, &anyDue); err != nil {
 		return fmt.Errorf("look for messages: %w", err)
@@ -82,10 +74,10 @@ func (t *turn) take(ctx context.Context) (err error) {
 		return fmt.Errorf("claim the turn: %w", err)
 	}
 	if anyDue {
-		err = t.relay(ctx, readDue, now, farAhead, t.limit)
+		err = t.relay(ctx, selectRows+t.sql.due("$3"), now, farAhead, t.limit)
 	}
 	if anyFresh && err == nil {
-		err = t.relay(ctx, readFresh, t.limit)
+		err = t.relay(ctx, selectRows+t.sql.fresh("$1"), t.limit)
 	}
 	return err
 }
@@ -98,7 +90,7 @@ func (t *turn) relay(ctx context.Context, query string, args ...any) error {
 	}
 	confirmed, failed := t.send(ctx, rows)
 	if len(confirmed) > 0 {
-		if err := t.settle(ctx, "delete published messages", `DELETE FROM ackward_outbox WHERE seq `+t.sql.inList, t.sql.list(confirmed)); err != nil {
+		if err := t.settle(ctx, "delete published messages", t.sql.remove, t.sql.list(confirmed)); err != nil {
 			return err
 		}
 		t.sent += len(confirmed)

@@ -18,15 +18,16 @@ type Schema struct {
 	Statements []string
 }
 
-func (s Schema) all() []string {
-	all := []string{`CREATE TABLE IF NOT EXISTS ackward_versions (name TEXT PRIMARY KEY, version INTEGER NOT NULL)`}
-	all = append(all, s.Statements...)
-	return append(all, fmt.Sprintf(
-		`INSERT INTO ackward_versions (name, version) VALUES ('%s', %d) ON CONFLICT DO NOTHING`, s.Name, s.Version))
+const versions = `CREATE TABLE IF NOT EXISTS ackward_versions (name TEXT PRIMARY KEY, version INTEGER NOT NULL)`
+
+func (s Schema) stamp() string {
+	return fmt.Sprintf(`INSERT INTO ackward_versions (name, version) VALUES ('%s', %d) ON CONFLICT DO NOTHING`, s.Name, s.Version)
 }
 
 // String returns the schema as a script.
-func (s Schema) String() string { return strings.Join(s.all(), ";\n") + ";\n" }
+func (s Schema) String() string {
+	return versions + ";\n" + strings.Join(s.Statements, ";\n") + ";\n" + s.stamp() + ";\n"
+}
 
 // Migrate creates the tables unless they exist, and refuses another version.
 func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
@@ -36,8 +37,7 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 	}
 	// Reading first spares every later start the locks that CREATE takes, and
 	// the right to create. PostgreSQL fails the loser of two concurrent CREATEs
-	// in spite of IF NOT EXISTS, and the winner may have made other tables
-	// than ours, so try again.
+	// in spite of IF NOT EXISTS, so try again.
 	err := read()
 	for try := 0; err != nil && try < 3; try++ {
 		if err = s.create(ctx, db); err == nil {
@@ -54,12 +54,23 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 }
 
 func (s Schema) create(ctx context.Context, db *sql.DB) error {
+	if _, err := db.ExecContext(ctx, versions); err != nil {
+		return err
+	}
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	for _, statement := range s.all() {
+	// Whoever writes the version makes the tables, and the others wait here.
+	result, err := tx.ExecContext(ctx, s.stamp())
+	if err != nil {
+		return err
+	}
+	if n, err := result.RowsAffected(); n == 0 || err != nil {
+		return err
+	}
+	for _, statement := range s.Statements {
 		if _, err := tx.ExecContext(ctx, statement); err != nil {
 			return err
 		}
