@@ -130,19 +130,25 @@ func (c *conductor) sustain() error {
 	if err := c.await(until, nil); err != nil {
 		return err
 	}
+	// A rate needs at least one ack, however slow the broker or short the round.
+	if err := c.await(never, func() bool { return c.acked() > c.first.acked || c.idle() }); err != nil {
+		return err
+	}
 	c.last = c.mark(true)
 
 	// Publishers in an open loop that are a little behind may catch up.
-	sent := func() bool { return c.publishing.Load() == 0 }
 	if c.load.Rate > 0 {
-		if err := c.await(c.now()+min(c.length/10, time.Second), func() bool { return sent() || c.caughtUp() }); err != nil {
+		if err := c.await(c.now()+min(c.length/10, time.Second), func() bool { return c.publishing.Load() == 0 || c.caughtUp() }); err != nil {
 			return err
 		}
 	}
 	c.stopped.Store(true)
 	c.stopSending()
-	return c.await(never, func() bool { return sent() && c.acked() >= c.confirmed() })
+	return c.await(never, c.idle)
 }
+
+// idle reports whether the publishers have ended and all that they sent is acked.
+func (c *conductor) idle() bool { return c.publishing.Load() == 0 && c.acked() >= c.confirmed() }
 
 // caughtUp reports whether an open loop has sent all that was due.
 func (c *conductor) caughtUp() bool {
@@ -165,7 +171,7 @@ func (c *conductor) drainBacklog() error {
 	if err := c.join(c.load.Consumers, c.startConsumer); err != nil {
 		return err
 	}
-	err := c.await(never, func() bool { return c.acked() >= c.confirmed() })
+	err := c.await(never, c.idle)
 	c.last = c.mark(true)
 	return err
 }

@@ -12,19 +12,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/perf/benchfmt"
 
+	"github.com/ackward-dev/ackward/internal/figure"
 	"github.com/ackward-dev/ackward/model"
 )
-
-// significant rounds v to a number of digits.
-func significant(v float64, digits int) float64 {
-	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', digits, 64), 64) // it reads what it wrote
-	return v
-}
-
-// plain writes a rate to three digits, as "12,300,000".
-func plain(v float64) string { return humanize.Commaf(significant(v, 3)) }
-
-func short(d time.Duration) string { return time.Duration(significant(float64(d), 3)).String() }
 
 func count(n int, noun string) string {
 	if n != 1 {
@@ -60,7 +50,7 @@ func (l Load) String() string {
 	add(l.Skew > 0, "skew %g", l.Skew)
 	add(l.Work > 0, "%v of work", l.Work)
 	add(l.InFlight > 0, "%d in flight", l.InFlight)
-	add(l.LoseAcks > 0, "%g%% of acks lost", significant(100*l.LoseAcks, 6))
+	add(l.LoseAcks > 0, "%g%% of acks lost", figure.Round(100*l.LoseAcks, 6))
 	add(l.Backlog > 0, "a backlog of %s", humanize.Comma(int64(l.Backlog)))
 	add(l.Kill, "one kill")
 	return strings.Join(parts, ", ")
@@ -69,7 +59,7 @@ func (l Load) String() string {
 // Label names a result among those of one run: the broker, and its rate if set.
 func (r Result) Label() string {
 	if r.Load.Rate > 0 {
-		return printable(r.Broker) + " at " + plain(r.Load.Rate)
+		return printable(r.Broker) + " at " + figure.Rate(r.Load.Rate)
 	}
 	return printable(r.Broker)
 }
@@ -115,15 +105,15 @@ func (r Result) Notes() []string {
 	add(r.Reason != "", "%s, after %s", r.Reason, count(int(r.Messages), "message"))
 	add(r.Errors > 0, "%s failed and had to be tried again", count(int(r.Errors), "call"))
 	s := r.Speed
-	if s == nil {
+	if r.Verdict != model.Held || s == nil {
 		return append(notes, "no speed is given for a run that did not hold")
 	}
 	add(s.Limit == LimitChecker, "the checker was the limit, not the broker: count-only checking shows the broker's own rate")
 	add(s.Limit == LimitGenerator, "the load generator was the limit, not the broker")
 	add(r.Load.Rate > 0 && s.Limit != LimitNone, "the rate was not sustained: %s were due and never sent", count(int(s.Unsent), "message"))
-	add(s.SendLag.P50 > s.EndToEnd.P50/2, "over half of the median latency is the load generator's: it woke %s late", short(s.SendLag.P50))
-	add(s.FillPerSec > 0, "the backlog filled at %s a second; the rate above is its drain", plain(s.FillPerSec))
-	add(s.Recovery > 0, "after the kill it was back in %s, and acked a new message after %s", short(s.Restart), short(s.Recovery))
+	add(s.SendLag.P50 > s.EndToEnd.P50/2, "over half of the median latency is the load generator's: it woke %s late", figure.Time(s.SendLag.P50))
+	add(s.FillPerSec > 0, "the backlog filled at %s a second; the rate above is its drain", figure.Rate(s.FillPerSec))
+	add(s.Recovery > 0, "after the kill it was back in %s, and acked a new message after %s", figure.Time(s.Restart), figure.Time(s.Recovery))
 	return notes
 }
 
@@ -146,12 +136,12 @@ func WriteTable(w io.Writer, results []Result) error {
 		if len(s.Rounds) > 1 {
 			spread = fmt.Sprintf("±%.0f%%", 100*s.Spread())
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%.2f\n", r.Label(), r.Verdict, plain(s.MsgsPerSec), spread,
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%.2f\n", r.Label(), r.Verdict, figure.Rate(s.MsgsPerSec), spread,
 			s.Limit, humanize.Comma(r.Redeliveries), humanize.Comma(s.MaxBacklog), s.AllocsPerMsg)
 		for i, l := range []Latency{s.Confirm, s.EndToEnd} {
 			if l.Samples > 0 {
 				fmt.Fprintf(&latencies, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", r.Label(), [...]string{"confirm", "end to end"}[i],
-					short(l.P50), short(l.P90), short(l.P99), short(l.P999), short(l.Max), humanize.Comma(l.Samples))
+					figure.Time(l.P50), figure.Time(l.P90), figure.Time(l.P99), figure.Time(l.P999), figure.Time(l.Max), humanize.Comma(l.Samples))
 			}
 		}
 	}
@@ -170,7 +160,7 @@ func WriteTable(w io.Writer, results []Result) error {
 		}
 		for _, note := range r.Notes() {
 			if r.Load.Rate > 0 {
-				note = "at " + plain(r.Load.Rate) + ": " + note
+				note = "at " + figure.Rate(r.Load.Rate) + ": " + note
 			}
 			fmt.Fprintf(&out, "  %s\n", note)
 		}
@@ -198,7 +188,7 @@ func WriteBenchstat(w io.Writer, results []Result) error {
 			if err := out.Write(&benchfmt.Result{
 				Name:   fmt.Appendf(nil, "%s-%d", r.Name(), m.Cores),
 				Iters:  max(1, int(r.Messages)/len(r.Rounds)),
-				Values: []benchfmt.Value{{Value: significant(1e9/rate, 5), Unit: "ns/op"}, {Value: significant(rate, 5), Unit: "msgs/s"}},
+				Values: []benchfmt.Value{{Value: figure.Round(1e9/rate, 5), Unit: "ns/op"}, {Value: figure.Round(rate, 5), Unit: "msgs/s"}},
 			}); err != nil {
 				return err
 			}

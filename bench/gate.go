@@ -3,18 +3,41 @@ package bench
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/perf/benchmath"
 
+	"github.com/ackward-dev/ackward/internal/figure"
 	"github.com/ackward-dev/ackward/model"
 )
 
-// alpha is the chance of calling equal builds different. Five rounds on each
-// side are the fewest that can get below it.
-const (
-	alpha     = 0.01
-	minRounds = 5
-)
+// alpha is the chance of calling equal builds different.
+const alpha = 0.01
+
+// MinRounds is the fewest rounds on each side in which [Compare] can find a
+// difference.
+const MinRounds = 5
+
+// A Comparison is the answer of the gate.
+type Comparison struct {
+	// Verdict is the worst among the changes.
+	Verdict model.Verdict `json:"verdict"`
+	// Reason says why there are no changes.
+	Reason  string   `json:"reason,omitempty"`
+	Changes []Change `json:"changes,omitempty"`
+}
+
+// String gives a line to each change.
+func (c Comparison) String() string {
+	if len(c.Changes) == 0 {
+		return fmt.Sprintf("%s: %s", c.Verdict, c.Reason)
+	}
+	lines := make([]string, len(c.Changes))
+	for i, change := range c.Changes {
+		lines[i] = change.String()
+	}
+	return strings.Join(lines, "\n")
+}
 
 // A Change compares one benchmark in two builds.
 type Change struct {
@@ -35,7 +58,7 @@ type Change struct {
 func (c Change) String() string {
 	s := fmt.Sprintf("%s: %s", c.Verdict, c.Name)
 	if c.Old > 0 {
-		s += fmt.Sprintf(": %s to %s a second (%+.1f%%, p=%.3f)", plain(c.Old), plain(c.New), 100*(c.New/c.Old-1), c.P)
+		s += fmt.Sprintf(": %s to %s a second (%+.1f%%, p=%.3f)", figure.Rate(c.Old), figure.Rate(c.New), 100*(c.New/c.Old-1), c.P)
 	}
 	if c.Reason != "" {
 		s += ": " + c.Reason
@@ -47,16 +70,30 @@ func (c Change) String() string {
 // [Result.Name] in before, pooling the rounds of results that share a name. A
 // regression is a median rate that is lower by more than threshold, as a share,
 // and by more than chance explains (Mann-Whitney U test, p < 0.01).
-func Compare(before, after []Result, threshold float64) []Change {
-	var changes []Change
+func Compare(before, after []Result, threshold float64) Comparison {
+	if len(after) == 0 {
+		reason := "the new build has no results"
+		if i := slices.IndexFunc(before, func(r Result) bool { return r.Verdict != model.Held }); i >= 0 {
+			reason = noBaseline + before[i].Notes()[0]
+		}
+		return Comparison{Reason: reason}
+	}
+	all := Comparison{Verdict: model.Held}
 	for _, r := range after {
 		name := r.Name()
-		if !slices.ContainsFunc(changes, func(c Change) bool { return c.Name == name }) {
-			changes = append(changes, compare(name, before, after, threshold))
+		if slices.ContainsFunc(all.Changes, func(c Change) bool { return c.Name == name }) {
+			continue
+		}
+		c := compare(name, before, after, threshold)
+		all.Changes = append(all.Changes, c)
+		if all.Verdict == model.Held || c.Verdict == model.Violated {
+			all.Verdict = c.Verdict
 		}
 	}
-	return changes
+	return all
 }
+
+const noBaseline = "the baseline has no speed: "
 
 func compare(name string, before, after []Result, threshold float64) Change {
 	c := Change{Name: name, P: 1}
@@ -66,17 +103,17 @@ func compare(name string, before, after []Result, threshold float64) Change {
 	case failure != nil:
 		c.Verdict, c.Reason = failure.Verdict, "the new build: "+failure.Notes()[0]
 	case oldFailure != nil:
-		c.Reason = "the baseline has no speed: " + oldFailure.Notes()[0]
+		c.Reason = noBaseline + oldFailure.Notes()[0]
 	case len(old) == 0:
 		c.Reason = "the baseline has no benchmark of this name"
-	case min(len(old), len(current)) < minRounds:
-		c.Reason = fmt.Sprintf("%d and %d rounds can show no difference: each side needs %d", len(old), len(current), minRounds)
+	case min(len(old), len(current)) < MinRounds:
+		c.Reason = fmt.Sprintf("%d and %d rounds can show no difference: each side needs %d", len(old), len(current), MinRounds)
 	default:
 		thresholds := &benchmath.Thresholds{CompareAlpha: alpha}
 		c.P = benchmath.AssumeNothing.Compare(benchmath.NewSample(old, thresholds), benchmath.NewSample(current, thresholds)).P
 		c.Old, c.New, c.Verdict = median(old), median(current), model.Held
 		if c.New < c.Old*(1-threshold) && c.P < alpha {
-			c.Verdict, c.Reason = model.Violated, fmt.Sprintf("a regression of more than %g%%", significant(100*threshold, 6))
+			c.Verdict, c.Reason = model.Violated, fmt.Sprintf("a regression of more than %g%%", figure.Round(100*threshold, 6))
 		}
 	}
 	return c

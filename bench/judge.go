@@ -10,6 +10,8 @@ import (
 	"github.com/ackward-dev/ackward/model"
 )
 
+const interrupted = "interrupted"
+
 // An outcome is the verdict on one round and, if that is held, its figures.
 type outcome struct {
 	model.Result
@@ -100,7 +102,7 @@ func (c *conductor) judge(err error, doubt string) outcome {
 	case doubt != "":
 		reason = doubt
 	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
-		reason = "interrupted"
+		reason = interrupted
 	case err != nil:
 		reason = err.Error()
 	case unsure > 0 && !c.load.Kill:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ackward-dev/ackward/internal/figure"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -165,7 +166,7 @@ func (l Load) Validate() error {
 		return errors.New("a backlog is drained at full speed: it goes with no rate, in-flight bound or kill")
 	case l.Rate > 0 && l.Rate*l.For.Seconds() < float64(minCalls*l.Batch*l.Rounds):
 		return fmt.Errorf("a rate of %s gives fewer than %d publishes a round: raise it, or run longer or in fewer rounds",
-			plain(l.Rate), minCalls)
+			figure.Rate(l.Rate), minCalls)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ackward-dev/ackward/internal/figure"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -72,7 +73,7 @@ func Sweep(ctx context.Context, load Load, targets ...Target) ([]Result, error) 
 				break
 			}
 			step := load
-			step.Rate, step.Rounds = significant(share*peak.MsgsPerSec, 2), 1
+			step.Rate, step.Rounds = figure.Round(share*peak.MsgsPerSec, 2), 1
 			step.For = max(load.For/time.Duration(len(sweepShares)),
 				time.Duration((minCalls+1)*float64(load.Batch)/step.Rate*float64(time.Second)))
 			held, err := Run(ctx, step, targets[i])
@@ -103,6 +104,10 @@ func (r *run) round(ctx context.Context, traffic *traffic) error {
 	if n := len(r.outcomes); n > 0 && r.outcomes[n-1].Verdict != model.Held {
 		return nil
 	}
+	if ctx.Err() != nil {
+		r.outcomes = append(r.outcomes, outcome{Result: model.Result{Reason: interrupted}})
+		return nil
+	}
 	began := time.Now()
 	share := r.load.For / time.Duration(r.load.Rounds)
 	length := max(share-r.overhead, share/2)
@@ -111,7 +116,7 @@ func (r *run) round(ctx context.Context, traffic *traffic) error {
 
 	o, err := newRound(r.load, r.target, traffic, r.histograms).conduct(ctx, length)
 	if err != nil && ctx.Err() != nil {
-		o.Reason, err = "interrupted", nil
+		o.Reason, err = interrupted, nil
 	}
 	r.outcomes, r.overhead = append(r.outcomes, o), time.Since(began)-length
 	return err
@@ -147,7 +152,7 @@ func (r *run) speed() *Speed {
 			s.Limit = o.limit
 		}
 		for _, p := range o.timeline {
-			s.Timeline = append(s.Timeline, Point{significant(p.Seconds+elapsed.Seconds(), 6), significant(p.MsgsPerSec, 4), p.Backlog})
+			s.Timeline = append(s.Timeline, Point{figure.Round(p.Seconds+elapsed.Seconds(), 6), figure.Round(p.MsgsPerSec, 4), p.Backlog})
 		}
 		elapsed += o.span
 	}
