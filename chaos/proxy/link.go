@@ -8,6 +8,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
 )
 
 // maxDelay bounds the wait of each chunk while the proxy delays.
@@ -20,15 +22,14 @@ type link struct {
 	holed bool // a reply was discarded; guarded by Proxy.mu
 }
 
-func (p *Proxy) serve(client *net.TCPConn) {
+// serve relays until both directions have ended, and closes both connections.
+func (p *Proxy) serve(client, server net.Conn) {
 	l := &link{}
 	l.ctx, l.drop = context.WithCancel(p.ctx)
-	defer l.drop()
-	defer client.Close()
 
 	p.mu.Lock()
 	p.links[l] = struct{}{}
-	if p.mode == cut {
+	if p.fault == chaos.NetCut {
 		l.drop()
 	}
 	p.mu.Unlock()
@@ -37,13 +38,6 @@ func (p *Proxy) serve(client *net.TCPConn) {
 		delete(p.links, l)
 		p.mu.Unlock()
 	}()
-
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(l.ctx, "tcp", p.target)
-	if err != nil {
-		return
-	}
-	server := conn.(*net.TCPConn)
-	defer server.Close()
 
 	var closer sync.WaitGroup
 	closer.Go(func() {
@@ -60,7 +54,7 @@ func (p *Proxy) serve(client *net.TCPConn) {
 }
 
 // relay copies one direction of l until it ends.
-func (p *Proxy) relay(l *link, to, from *net.TCPConn, replies bool) {
+func (p *Proxy) relay(l *link, to, from net.Conn, replies bool) {
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buf)
@@ -71,7 +65,7 @@ func (p *Proxy) relay(l *link, to, from *net.TCPConn, replies bool) {
 				return
 			}
 		}
-		if errors.Is(err, io.EOF) && to.CloseWrite() == nil {
+		if half, ok := to.(interface{ CloseWrite() error }); ok && errors.Is(err, io.EOF) && half.CloseWrite() == nil {
 			return
 		}
 		if err != nil {
@@ -81,22 +75,22 @@ func (p *Proxy) relay(l *link, to, from *net.TCPConn, replies bool) {
 	}
 }
 
-// admit holds a chunk for as long as the mode says, and reports whether to
+// admit holds a chunk for as long as the fault says, and reports whether to
 // pass it on.
 func (p *Proxy) admit(l *link, reply bool) bool {
 	for l.ctx.Err() == nil {
 		p.mu.Lock()
-		m, changed := p.mode, p.changed
-		l.holed = l.holed || reply && m == deaf
+		f, changed := p.fault, p.changed
+		l.holed = l.holed || reply && f == chaos.RepliesLost
 		lost := reply && l.holed
 		p.mu.Unlock()
 
 		switch {
 		case lost:
 			return false
-		case m == delayed:
+		case f == chaos.NetDelay:
 			return sleep(l.ctx, rand.N(maxDelay))
-		case m != stalled:
+		case f != chaos.NetStall:
 			return true
 		}
 		select {

@@ -47,17 +47,6 @@ func (s *Server) firstBoot(ctx context.Context) (err error) {
 	return s.Restart(ctx)
 }
 
-// Kill ends the server with SIGKILL. What it wrote stays in the page cache, so
-// this shows nothing about power loss.
-func (s *Server) Kill() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return errClosed
-	}
-	return s.main.kill()
-}
-
 // Restart starts a killed server again, on the same data and address, and
 // returns once it answers. If the server is running, it only waits for that.
 func (s *Server) Restart(ctx context.Context) error {

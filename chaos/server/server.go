@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,12 +47,13 @@ type Config struct {
 	Dir string
 }
 
-// A Server is a running server. It is safe for concurrent use.
+// A Server is a running server, and a [chaos.Server]. It is safe for concurrent use.
 type Server struct {
 	kind     Kind
 	recipe   recipe
 	dir      string
 	addr     string
+	proxied  string
 	proxy    *proxy.Proxy
 	watchdog *watchdog
 	plan     plan
@@ -68,7 +70,7 @@ func Start(ctx context.Context, c Config) (*Server, error) {
 	if !ok {
 		return nil, fmt.Errorf("unknown server %q: choose from %q", c.Kind, slices.Sorted(maps.Keys(recipes)))
 	}
-	s := &Server{kind: c.Kind, recipe: r}
+	s := &Server{kind: c.Kind, recipe: r, proxy: proxy.New()}
 	if err := s.start(ctx, c); err != nil {
 		return nil, errors.Join(fmt.Errorf("start %s: %w", c.Kind, err), s.Close())
 	}
@@ -99,15 +101,13 @@ func (s *Server) start(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp(c.Dir, "ackward-"+string(s.kind)+"-")
+	parent, err := filepath.Abs(cmp.Or(c.Dir, os.TempDir()))
 	if err != nil {
 		return err
 	}
-	s.dir = dir
-	if dir, err = filepath.Abs(dir); err != nil {
+	if s.dir, err = os.MkdirTemp(parent, "ackward-"+string(s.kind)+"-"); err != nil {
 		return err
 	}
-	s.dir = dir
 	if s.watchdog, err = watch(s.dir); err != nil {
 		return err
 	}
@@ -120,10 +120,10 @@ func (s *Server) start(ctx context.Context, c Config) error {
 	if s.recipe.advertises {
 		target = loopback(at.ports[1])
 	}
-	if s.proxy, err = proxy.Start(target); err != nil {
+	if s.proxied, err = s.proxy.Listen(target); err != nil {
 		return err
 	}
-	at.proxy = s.proxy.Addr()
+	at.proxy = s.proxied
 	if s.plan, err = s.recipe.plan(at); errors.Is(err, ErrNotInstalled) {
 		return fmt.Errorf("%w: run scripts/install-servers.sh %s", err, s.kind)
 	} else if err != nil {
@@ -133,7 +133,7 @@ func (s *Server) start(ctx context.Context, c Config) error {
 }
 
 // URL is where clients connect: through the proxy, so that faults reach them.
-func (s *Server) URL() string { return fmt.Sprintf(s.recipe.url, s.proxy.Addr()) }
+func (s *Server) URL() string { return fmt.Sprintf(s.recipe.url, s.proxied) }
 
 // DirectURL is like [Server.URL] without the proxy and its cost.
 func (s *Server) DirectURL() string { return fmt.Sprintf(s.recipe.url, s.addr) }
@@ -163,9 +163,7 @@ func (s *Server) Close() error {
 		return nil
 	}
 	s.closed = true
-	if s.proxy != nil {
-		s.proxy.Close()
-	}
+	s.proxy.Close()
 	err := errors.Join(s.main.stop(), s.sidekick.stop())
 	if s.watchdog != nil {
 		return errors.Join(err, s.watchdog.release())

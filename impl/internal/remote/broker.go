@@ -1,0 +1,213 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// errInterrupted is not [model.ErrClosed], since the call may have acted.
+var errInterrupted = errors.New("closed while the call was under way")
+
+// A Broker makes a [model.Broker] and a [model.DeadLetterer] of a [Driver].
+type Broker struct {
+	driver     Driver
+	config     Config
+	guarantees model.Guarantees
+	maxPayload int
+	herald     *herald // nil unless driver is an Announcer
+
+	life     context.Context // ends when Close or Drop begins
+	end      context.CancelFunc
+	linger   context.Context // ends once the consumers have said goodbye
+	sever    context.CancelFunc
+	work     sync.WaitGroup
+	shutdown func() error
+
+	mu        sync.Mutex
+	subs      map[string]*subscription
+	consumers map[*consumer]struct{}
+}
+
+// New returns a Broker that owns d. The Config must be complete.
+func New(d Driver, c Config, g model.Guarantees, maxPayload int) *Broker {
+	b := &Broker{
+		driver: d, config: c, guarantees: g, maxPayload: maxPayload,
+		subs: map[string]*subscription{}, consumers: map[*consumer]struct{}{},
+	}
+	if c.MaxAttempts == math.MaxInt {
+		b.guarantees &^= model.DeadLetters
+	}
+	b.life, b.end = context.WithCancel(context.Background())
+	b.linger, b.sever = context.WithCancel(context.Background())
+	b.shutdown = sync.OnceValue(func() error {
+		b.dismiss()
+		b.sever()
+		err := d.Close()
+		b.work.Wait()
+		return err
+	})
+	if a, ok := d.(Announcer); ok {
+		b.herald = newHerald(b, a)
+	}
+	return b
+}
+
+// Guarantees returns what this broker promises, given its options and what the
+// server told of its own settings.
+func (b *Broker) Guarantees() model.Guarantees { return b.guarantees }
+
+// Close implements [model.Broker].
+func (b *Broker) Close() error { return b.shutdown() }
+
+// Drop closes the broker and deletes everything under its prefix from the
+// server: messages, subscriptions and dead letters. If it fails, call it
+// again or call Close. After Close it is refused.
+func (b *Broker) Drop(ctx context.Context) error {
+	b.dismiss()
+	if err := b.callWithin(ctx, b.linger, b.driver.Drop); err != nil {
+		return fmt.Errorf("drop prefix %q: %w", b.config.Prefix, err)
+	}
+	return b.Close()
+}
+
+// dismiss refuses further calls and closes the consumers.
+func (b *Broker) dismiss() {
+	b.mu.Lock()
+	b.end()
+	consumers := slices.Collect(maps.Keys(b.consumers))
+	b.mu.Unlock()
+	var closing sync.WaitGroup
+	for _, c := range consumers {
+		closing.Go(c.close)
+	}
+	closing.Wait()
+}
+
+// start runs f in a goroutine that Close waits for, unless scope has ended.
+func (b *Broker) start(scope context.Context, f func()) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if scope.Err() != nil {
+		return false
+	}
+	b.work.Go(f)
+	return true
+}
+
+func (b *Broker) call(ctx context.Context, f func(context.Context) error) error {
+	return b.callWithin(ctx, b.life, f)
+}
+
+// callWithin runs f, and returns as soon as ctx or scope ends or the time is
+// up, since most clients go on waiting for a silent server. After an error f
+// may still be running, so what it writes must not be read.
+func (b *Broker) callWithin(ctx, scope context.Context, f func(context.Context) error) error {
+	if err := ctx.Err(); err != nil && scope.Err() == nil {
+		return Refuse("%w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, b.config.Timeout)
+	defer cancel()
+	done := make(chan error, 1)
+	if !b.start(scope, func() { done <- f(ctx) }) {
+		return model.ErrClosed
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("no answer from the server: %w", ctx.Err())
+	case <-scope.Done():
+		return errInterrupted
+	}
+}
+
+// Subscribe implements [model.Broker]. The Consumer is a [model.Extender].
+func (b *Broker) Subscribe(ctx context.Context, topic, subscription string) (model.Consumer, error) {
+	c, err := b.subscribe(ctx, topic, subscription)
+	if err != nil {
+		return nil, fmt.Errorf("subscription %.64q: subscribe to %.64q: %w", subscription, topic, err)
+	}
+	return c, nil
+}
+
+func (b *Broker) subscribe(ctx context.Context, topic, name string) (*consumer, error) {
+	if err := errors.Join(checkName("topic", topic), checkName("subscription name", name)); err != nil {
+		return nil, err
+	}
+	b.mu.Lock()
+	s := b.subs[name]
+	b.mu.Unlock()
+	if s == nil {
+		made := &subscription{name: name, topic: topic, channel: Name(topic), bell: NewBell()}
+		if err := b.call(ctx, func(ctx context.Context) (err error) {
+			made.store, err = b.driver.Subscribe(ctx, topic, name, made.bell.Ring)
+			return err
+		}); err != nil {
+			return nil, err
+		}
+		s = made
+	}
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.life.Err() != nil {
+		return nil, model.ErrClosed
+	}
+	if first := b.subs[name]; first != nil {
+		s = first
+	}
+	if err := SameTopic(s.topic, topic); err != nil {
+		return nil, err
+	}
+	b.subs[name] = s
+	return b.join(s), nil
+}
+
+// DeadLetters implements [model.DeadLetterer].
+func (b *Broker) DeadLetters(ctx context.Context, subscription string, limit int) ([]model.Message, error) {
+	var letters []model.Message
+	if err := b.call(ctx, func(ctx context.Context) (err error) {
+		if limit > 0 {
+			letters, err = b.driver.DeadLetters(ctx, subscription, limit)
+		}
+		return err
+	}); err != nil {
+		return nil, fmt.Errorf("subscription %.64q: read dead letters: %w", subscription, err)
+	}
+	return letters, nil
+}
+
+// Revive implements [model.DeadLetterer].
+func (b *Broker) Revive(ctx context.Context, subscription string, ids ...string) error {
+	wanted := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		wanted[id] = true
+	}
+	err := b.call(ctx, func(ctx context.Context) error { return b.driver.Revive(ctx, subscription, wanted) })
+	b.mu.Lock()
+	if s := b.subs[subscription]; s != nil {
+		s.bell.Ring()
+	}
+	b.mu.Unlock()
+	if err != nil {
+		return fmt.Errorf("subscription %.64q: revive: %w", subscription, err)
+	}
+	return nil
+}
+
+func checkName(what, name string) error {
+	switch {
+	case name == "":
+		return Refuse("the %s is empty", what)
+	case len(name) > MaxName:
+		return Refuse("the %s has %d bytes, and the limit is %d", what, len(name), MaxName)
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package remote
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// An Address is a parsed URL that may list several hosts, separated by commas.
+type Address struct {
+	url.URL // with the first host
+	Hosts   []string
+}
+
+var urlParts = regexp.MustCompile(`^(\w+://(?:[^/?#]*@)?)([^/?#@]*)([/?].*)?$`)
+
+// ParseURL parses raw, which must have one of schemes. Its errors never quote
+// raw, as those of package url do, because raw may hold a password.
+func ParseURL(raw string, schemes ...string) (Address, error) {
+	invalid := fmt.Errorf("the URL must look like %s://user:password@host:port, with special characters percent-encoded", schemes[0])
+	parts := urlParts.FindStringSubmatch(raw)
+	// An @ after the host ends a password whose start would pass for the host.
+	if parts == nil || strings.Contains(parts[3], "@") {
+		return Address{}, invalid
+	}
+	a := Address{Hosts: strings.Split(parts[2], ",")}
+	for _, host := range slices.Backward(a.Hosts) {
+		u, err := url.Parse(parts[1] + host + parts[3])
+		if err != nil || !slices.Contains(schemes, u.Scheme) {
+			return Address{}, invalid
+		}
+		a.URL = *u
+	}
+	return a, nil
+}
+
+// URLs returns one whole URL for each host.
+func (a Address) URLs() []string {
+	urls := make([]string, len(a.Hosts))
+	for i, host := range a.Hosts {
+		u := a.URL
+		u.Host = host
+		urls[i] = u.String()
+	}
+	return urls
+}
+
+// Wrap names the server in the error of an attempt to open it.
+func (a Address) Wrap(kind string, err error) error {
+	return fmt.Errorf("open %s at %s: %w", kind, strings.Join(a.Hosts, ","), err)
+}

@@ -1,0 +1,159 @@
+package jetstream
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	njs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/impl/internal/window"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// Guarantees are those of the default options. Surviving power loss also takes
+// "sync_interval: always" on the server, which a client cannot see.
+const Guarantees = window.Guarantees | model.SurvivesKill
+
+// headerRoom is what the largest id, key and topic need beside the payload.
+const headerRoom = 16 << 10
+
+// Options configure a [Broker]. The zero value is safe.
+type Options struct {
+	// Prefix keeps this broker's data apart from everything else on the
+	// server. Brokers with the same prefix share it. Empty means "default".
+	Prefix string
+	// Lease is how long a consumer may hold a message. 0 means 30 seconds.
+	Lease time.Duration
+	// MaxAttempts is how many nacks and expired leases make a message a dead
+	// letter. 0 means 5, and a negative one means never.
+	MaxAttempts int
+	// Backoff is the wait after a first nack. It doubles up to a minute. 0
+	// means 100 milliseconds.
+	Backoff time.Duration
+	// Timeout bounds each call to the server. 0 means 30 seconds.
+	Timeout time.Duration
+	// TLS, if set, is used for every connection in place of what the URL says.
+	TLS *tls.Config
+	// Dial, if set, makes the connections.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Prefetch is the most messages of a subscription that this process holds
+	// in memory, and so the most keys in flight. 0 means 4,096.
+	Prefetch int
+	// Replicas is how many servers of a cluster hold a new prefix. 0 means 3
+	// in a cluster, and otherwise 1.
+	Replicas int
+	// Memory keeps a new prefix in the server's memory. That is faster, and a
+	// restart deletes everything.
+	Memory bool
+	// Connect holds further options of the client, such as credentials.
+	Connect []nats.Option
+}
+
+// A Broker is a [model.Broker] and a [model.DeadLetterer] whose consumers are
+// [model.Extender]s. It reconnects by itself. It has two more methods:
+//
+//	Guarantees() model.Guarantees // given these options and this server
+//	Drop(context.Context) error   // deletes all that is under the prefix, and closes
+type Broker struct{ *core }
+
+type core = remote.Broker
+
+// Open connects to a URL such as nats://user:password@host1:4222,host2:4222,
+// or tls:// for TLS.
+func Open(ctx context.Context, url string, o Options) (*Broker, error) {
+	addr, err := remote.ParseURL(url, "nats", "tls")
+	if err != nil {
+		return nil, err
+	}
+	b, err := open(ctx, addr, o)
+	if err != nil {
+		return nil, addr.Wrap("NATS", err)
+	}
+	return b, nil
+}
+
+func open(ctx context.Context, addr remote.Address, o Options) (*Broker, error) {
+	config, err := remote.Config{
+		Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial,
+	}.Complete()
+	if err != nil {
+		return nil, err
+	}
+	d := &driver{config: config, replicas: o.Replicas, root: "ackward." + config.Prefix + "."}
+	if d.prefetch, err = window.Limit(o.Prefetch); err != nil {
+		return nil, err
+	}
+	if o.Memory {
+		d.storage = njs.MemoryStorage
+	}
+	life, sever := context.WithCancel(context.Background())
+	d.life, d.sever = life, sever
+	ctx, cancel := context.WithTimeout(ctx, remote.ConnectTimeout)
+	defer cancel()
+	opened := context.AfterFunc(ctx, sever)
+	g, err := d.connect(ctx, addr, o)
+	if !opened() && err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	return &Broker{remote.New(d, config, g, int(d.conn.MaxPayload())-headerRoom)}, nil
+}
+
+// A dialer is a [nats.CustomDialer].
+type dialer remote.DialFunc
+
+func (d dialer) Dial(network, addr string) (net.Conn, error) {
+	return d(context.Background(), network, addr)
+}
+
+func (d *driver) connect(ctx context.Context, addr remote.Address, o Options) (g model.Guarantees, err error) {
+	options := []nats.Option{
+		nats.Name("ackward"),
+		nats.SetCustomDialer(dialer(remote.Scoped(d.life, d.config.Dial))),
+		nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(100 * time.Millisecond), nats.ReconnectJitter(100*time.Millisecond, time.Second),
+		// What is sent while disconnected must fail, and not arrive minutes later.
+		nats.ReconnectBufSize(-1),
+		nats.PingInterval(d.config.Takeover()),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // the calls report them
+	}
+	if o.TLS != nil {
+		options = append(options, nats.Secure(o.TLS))
+	}
+	// The client splits its URLs at commas, which a password may hold.
+	urls := addr.URLs()
+	for i := range urls {
+		urls[i] = strings.ReplaceAll(urls[i], ",", "%2C")
+	}
+	if d.conn, err = nats.Connect(strings.Join(urls, ","), append(options, o.Connect...)...); err != nil {
+		return 0, err
+	}
+	var major, minor int
+	version := d.conn.ConnectedServerVersion()
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && major*1000+minor < 2014 {
+		return 0, fmt.Errorf("the server is version %s, and resetting a consumer needs 2.14 or later", version)
+	}
+	if d.replicas == 0 && d.conn.ConnectedClusterName() != "" {
+		d.replicas = 3
+	}
+	if d.js, err = njs.New(d.conn, njs.WithPublishAsyncTimeout(d.config.Timeout), njs.WithPublishAsyncMaxPending(1<<20)); err != nil {
+		return 0, err
+	}
+	stream, err := d.createStreams(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if stream.CachedInfo().Config.Storage == njs.MemoryStorage {
+		return Guarantees &^ model.SurvivesKill, nil
+	}
+	return Guarantees, nil
+}

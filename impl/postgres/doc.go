@@ -1,0 +1,9 @@
+// Package postgres is a broker on PostgreSQL tables, for version 13 and later.
+// Call [Open].
+//
+// Each prefix is a schema named ackward_<prefix>, which Open creates if it is
+// missing. A message is one row for each subscription, deleted by its ack.
+// Only the oldest row of a key has a due time, so a claim never scans the rows
+// that wait behind it, and no transaction stays open while a handler runs.
+// Consumers in any number of processes compete for messages.
+package postgres

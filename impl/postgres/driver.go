@@ -1,0 +1,172 @@
+package postgres
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/model"
+)
+
+type driver struct {
+	pool    *pgxpool.Pool
+	schema  string
+	lease   time.Duration
+	life    context.Context
+	end     context.CancelFunc
+	janitor sync.WaitGroup
+}
+
+// sql puts the schema into a statement. A [remote.Name] needs no escaping.
+func (d *driver) sql(statement string) string {
+	return strings.ReplaceAll(statement, "{schema}", `"`+d.schema+`"`)
+}
+
+// hash is part of the stored format. Two keys that collide merely share an order.
+func hash(s string) int64 {
+	sum := sha256.Sum256([]byte(s))
+	return int64(binary.BigEndian.Uint64(sum[:]))
+}
+
+func (d *driver) topicHash(topic string) int64 { return hash(d.schema + "." + topic) }
+
+// outcome marks the errors after which a statement certainly had no effect:
+// it was never sent, or the server rolled it back and lived on.
+func outcome(err error) error {
+	failed, answered := errors.AsType[*pgconn.PgError](err)
+	_, unreachable := errors.AsType[*pgconn.ConnectError](err)
+	if unreachable || answered && failed.SeverityUnlocalized == "ERROR" {
+		return remote.Refuse("%w", err)
+	}
+	return err
+}
+
+func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message) error {
+	n := len(msgs)
+	lanes, ids, keys, payloads := make([]int64, 0, n), make([][]byte, 0, n), make([][]byte, 0, n), make([][]byte, 0, n)
+	met := make(map[string]bool, n)
+	for _, m := range msgs {
+		if met[m.ID] {
+			continue
+		}
+		met[m.ID] = true
+		lane := m.Key
+		if lane == "" {
+			lane = "\x00id:" + m.ID
+		}
+		if m.Payload == nil {
+			m.Payload = []byte{} // not NULL
+		}
+		lanes, ids, keys, payloads = append(lanes, hash(lane)), append(ids, []byte(m.ID)), append(keys, []byte(m.Key)), append(payloads, m.Payload)
+	}
+	_, err := d.pool.Exec(ctx, d.sql("SELECT {schema}.publish($1, $2, $3, $4, $5, $6)"),
+		[]byte(topic), d.topicHash(topic), lanes, ids, keys, payloads)
+	return outcome(err)
+}
+
+func (d *driver) Subscribe(ctx context.Context, topic, name string, _ func()) (remote.Store, error) {
+	s, err := d.find(ctx, name)
+	if errors.Is(err, remote.ErrNoSubscription) {
+		if _, err := d.pool.Exec(ctx, d.sql("INSERT INTO {schema}.subscriptions (name, topic) VALUES ($1, $2) ON CONFLICT DO NOTHING"),
+			[]byte(name), []byte(topic)); err != nil {
+			return nil, outcome(err)
+		}
+		s, err = d.find(ctx, name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, remote.SameTopic(s.topic, topic)
+}
+
+func (d *driver) find(ctx context.Context, name string) (*store, error) {
+	s := &store{driver: d}
+	var topic []byte
+	err := d.pool.QueryRow(ctx, d.sql("SELECT sub, topic FROM {schema}.subscriptions WHERE name = $1"), []byte(name)).Scan(&s.id, &topic)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, remote.ErrNoSubscription
+	}
+	s.topic = string(topic)
+	return s, err
+}
+
+func (d *driver) DeadLetters(ctx context.Context, name string, limit int) ([]model.Message, error) {
+	s, err := d.find(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	rows, _ := d.pool.Query(ctx, d.sql("SELECT id, key, payload FROM {schema}.dead WHERE sub = $1 ORDER BY seq LIMIT $2"), s.id, limit)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (model.Message, error) {
+		var id, key, payload []byte
+		err := row.Scan(&id, &key, &payload)
+		return model.Message{ID: string(id), Topic: s.topic, Key: string(key), Payload: payload}, err
+	})
+}
+
+func (d *driver) Revive(ctx context.Context, name string, ids map[string]bool) error {
+	s, err := d.find(ctx, name)
+	if err != nil {
+		return err
+	}
+	var wanted [][]byte
+	for id := range ids {
+		wanted = append(wanted, []byte(id))
+	}
+	_, err = d.pool.Exec(ctx, d.sql("SELECT {schema}.revive($1, $2, $3)"), s.id, d.topicHash(s.topic), wanted)
+	return outcome(err)
+}
+
+// Announce has a transaction of its own. One that notifies holds a lock on the
+// whole server until it has synced, so publishes could not share their syncs.
+func (d *driver) Announce(ctx context.Context, topic string) error {
+	_, err := d.pool.Exec(ctx, "SELECT pg_notify($1, $2)", d.schema, topic)
+	return err
+}
+
+func (d *driver) Listen(ctx context.Context, heard func(topic string)) error {
+	conn, err := pgx.ConnectConfig(ctx, d.pool.Config().ConnConfig)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(d.life)
+	if _, err := conn.Exec(ctx, d.sql("LISTEN {schema}")); err != nil {
+		return err
+	}
+	for {
+		news, err := conn.WaitForNotification(ctx)
+		if err != nil {
+			return err
+		}
+		heard(news.Payload)
+	}
+}
+
+// forgetIDs deletes the ids that have left the dedup window. The table holds
+// little more than one window, so a scan costs less than an index would.
+func (d *driver) forgetIDs(window time.Duration) {
+	for d.life.Err() == nil {
+		// After a failure the ids stay until the next round.
+		_, _ = d.pool.Exec(d.life, d.sql("DELETE FROM {schema}.seen WHERE at < now() - $1::interval"), window)
+		remote.Sleep(d.life, max(window/4, time.Second))
+	}
+}
+
+func (d *driver) Drop(ctx context.Context) error {
+	_, err := d.pool.Exec(ctx, d.sql("DROP SCHEMA IF EXISTS {schema} CASCADE"))
+	return err
+}
+
+func (d *driver) Close() error {
+	remote.CloseWithin(d.pool.Close, d.end)
+	d.janitor.Wait()
+	return nil
+}

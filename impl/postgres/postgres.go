@@ -1,0 +1,170 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	_ "embed" // for the schema
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// Guarantees are those of a server with its default settings.
+const Guarantees = remote.Guarantees
+
+const (
+	maxPayload = 64 << 20
+	format     = 1
+	planner    = "SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off " +
+		"SET enable_mergejoin = off SET jit = off SET plan_cache_mode = force_generic_plan"
+)
+
+//go:embed schema.sql
+var schemaSQL string
+
+// Options configure a [Broker]. The zero value is safe.
+type Options struct {
+	// Prefix keeps this broker's data apart from everything else on the
+	// server. Brokers with the same prefix share it. Empty means "default".
+	Prefix string
+	// Lease is how long a consumer may hold a message. 0 means 30 seconds.
+	Lease time.Duration
+	// MaxAttempts is how many nacks and expired leases make a message a dead
+	// letter. 0 means 5, and a negative one means never.
+	MaxAttempts int
+	// Backoff is the wait after a first nack. It doubles up to a minute. 0
+	// means 100 milliseconds.
+	Backoff time.Duration
+	// Timeout bounds each call to the server. 0 means 30 seconds.
+	Timeout time.Duration
+	// TLS, if set, is used for every connection in place of what the URL says.
+	TLS *tls.Config
+	// Dial, if set, makes the connections.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// DedupWindow is how long an id is remembered at least. 0 means 2 minutes.
+	DedupWindow time.Duration
+	// Unlogged keeps a new prefix's messages out of the write-ahead log. That
+	// is faster, and a crash of the server deletes them all.
+	Unlogged bool
+}
+
+// A Broker is a [model.Broker] and a [model.DeadLetterer] whose consumers are
+// [model.Extender]s. It reconnects by itself. It has two more methods:
+//
+//	Guarantees() model.Guarantees // given these options and this server
+//	Drop(context.Context) error   // deletes all that is under the prefix, and closes
+type Broker struct{ *core }
+
+type core = remote.Broker
+
+// Open connects to a URL such as postgres://user:password@host:5432/database.
+// It takes pgx's parameters, among them sslmode and pool_max_conns.
+func Open(ctx context.Context, url string, o Options) (*Broker, error) {
+	addr, err := remote.ParseURL(url, "postgres", "postgresql")
+	if err != nil {
+		return nil, err
+	}
+	b, err := open(ctx, url, addr.Query().Has("pool_max_conns"), o)
+	if err != nil {
+		return nil, addr.Wrap("PostgreSQL", err)
+	}
+	return b, nil
+}
+
+func open(ctx context.Context, url string, sized bool, o Options) (*Broker, error) {
+	config, err := remote.Config{
+		Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial,
+	}.Complete()
+	if err != nil {
+		return nil, err
+	}
+	if o.DedupWindow < 0 {
+		return nil, errors.New("the option DedupWindow must not be negative")
+	}
+	pool, err := pgxpool.ParseConfig(url)
+	if parse, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		parse.ConnString = "the URL" // a parameter can hold a password too
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !sized {
+		pool.MaxConns = max(pool.MaxConns, 10) // commits share a sync only if they overlap
+	}
+	conn := pool.ConnConfig
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, remote.ConnectTimeout)
+	if o.TLS != nil {
+		conn.TLSConfig = remote.ForHost(o.TLS, conn.Host)
+		for _, fallback := range conn.Fallbacks {
+			fallback.TLSConfig = remote.ForHost(o.TLS, fallback.Host)
+		}
+	}
+
+	d := &driver{schema: "ackward_" + config.Prefix, lease: config.Lease}
+	d.life, d.end = context.WithCancel(context.Background())
+	conn.DialFunc = remote.Scoped(d.life, config.Dial)
+	if d.pool, err = pgxpool.NewWithConfig(d.life, pool); err != nil {
+		d.end()
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, config.Timeout)
+	defer cancel()
+	g, err := d.prepare(ctx, o.Unlogged)
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	d.janitor.Go(func() { d.forgetIDs(cmp.Or(o.DedupWindow, 2*time.Minute)) })
+	return &Broker{remote.New(d, config, g, maxPayload)}, nil
+}
+
+// prepare creates the schema if need be, and returns the guarantees that it
+// and the server's settings support.
+func (d *driver) prepare(ctx context.Context, unlogged bool) (g model.Guarantees, err error) {
+	err = pgx.BeginTxFunc(ctx, d.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", hash(d.schema)); err != nil {
+			return err
+		}
+		var exists bool
+		if err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)", d.schema).Scan(&exists); err != nil {
+			return err
+		}
+		if !exists {
+			persistence := ""
+			if unlogged {
+				persistence = "UNLOGGED"
+			}
+			if _, err := tx.Exec(ctx, d.sql(strings.NewReplacer("{unlogged}", persistence, "{planner}", planner).Replace(schemaSQL))); err != nil {
+				return err
+			}
+		}
+		var version int
+		var written, synced bool
+		if err := tx.QueryRow(ctx, d.sql(`
+			SELECT version, relpersistence = 'p' AND current_setting('synchronous_commit') <> 'off', current_setting('fsync')::boolean
+			FROM {schema}.format, pg_class WHERE pg_class.oid = '{schema}.messages'::regclass`),
+		).Scan(&version, &written, &synced); err != nil {
+			return fmt.Errorf("read schema %s: %w", d.schema, err)
+		}
+		switch g = Guarantees; {
+		case version != format:
+			return fmt.Errorf("schema %s has format %d, and this version reads only %d", d.schema, version, format)
+		case !written:
+			g &^= model.SurvivesKill | model.SurvivesPowerLoss
+		case !synced:
+			g &^= model.SurvivesPowerLoss
+		}
+		return nil
+	})
+	return g, err
+}

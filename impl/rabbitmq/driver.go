@@ -1,0 +1,261 @@
+package rabbitmq
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"unicode/utf8"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/impl/internal/window"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// Beside its exchange, a prefix has these queues:
+//
+//	ackward.P.index   a message for each subscription: its name and topic
+//	ackward.P.sub.S   the messages of subscription S
+//	ackward.P.dead.S  its dead letters
+//
+// A message's id is its message-id, or a header if it is too long for that.
+const (
+	idHeader  = "ackward-id"
+	keyHeader = "ackward-key"
+	format    = "ackward/1" // the type of an entry of the index
+)
+
+var errNacked = errors.New("the server did not confirm: it turned the message down, or the connection was lost")
+
+type driver struct {
+	line                 *line
+	sender               *lazy[*amqp.Channel]
+	config               remote.Config
+	exchange             string
+	prefetch             int
+	unordered, transient bool
+	known                sync.Map // the topic of each subscription met so far
+}
+
+func (d *driver) index() string            { return d.exchange + ".index" }
+func (d *driver) queue(name string) string { return d.exchange + ".sub." + remote.Name(name) }
+func (d *driver) dead(name string) string  { return d.exchange + ".dead." + remote.Name(name) }
+
+// quorum returns the arguments of a queue that loses and reorders nothing.
+func quorum(singleActive bool) amqp.Table {
+	return amqp.Table{
+		"x-queue-type":             "quorum",
+		"x-single-active-consumer": singleActive,
+		// Without a limit, what a closed channel held goes to the back.
+		"x-delivery-limit": int32(math.MaxInt32),
+		// If a policy limits the length, the default drops the oldest message.
+		"x-overflow": "reject-publish",
+	}
+}
+
+func declare(ch *amqp.Channel, queue string, args amqp.Table) error {
+	_, err := ch.QueueDeclare(queue, true, false, false, false, args)
+	return err
+}
+
+// newSender returns the channel that all publishes share.
+func newSender(d *driver) *lazy[*amqp.Channel] {
+	return newLazy(func(ctx context.Context) (*amqp.Channel, error) {
+		ch, err := openChannel(ctx, d.line.publishing)
+		if err != nil {
+			return nil, err
+		}
+		if err := ch.ExchangeDeclare(d.exchange, amqp.ExchangeDirect, true, false, false, false, nil); err != nil {
+			return nil, err
+		}
+		return ch, ch.Confirm(false)
+	})
+}
+
+func encode(m model.Message, mode uint8) amqp.Publishing {
+	p := amqp.Publishing{MessageId: m.ID, Body: m.Payload, DeliveryMode: mode, Headers: amqp.Table{keyHeader: m.Key}}
+	if len(m.ID) > math.MaxUint8 || !utf8.ValidString(m.ID) {
+		p.MessageId, p.Headers[idHeader] = "", m.ID
+	}
+	return p
+}
+
+// decode names a message by its body if another client published it with no id.
+func decode(d *amqp.Delivery) model.Message {
+	m := model.Message{ID: d.MessageId, Payload: d.Body}
+	m.Key, _ = d.Headers[keyHeader].(string)
+	if m.ID == "" {
+		m.ID, _ = d.Headers[idHeader].(string)
+	}
+	if m.ID == "" {
+		m.ID = fmt.Sprintf("%x", sha256.Sum256(d.Body))
+	}
+	return m
+}
+
+func (d *driver) mode() uint8 {
+	if d.transient {
+		return amqp.Transient
+	}
+	return amqp.Persistent
+}
+
+// send publishes msgs and waits for their confirms. They keep to one channel,
+// so if that fails the server has a start of them, with no gap.
+func send(ctx context.Context, ch *amqp.Channel, exchange, key string, mandatory bool, n int, msg func(int) amqp.Publishing) error {
+	confirms := make([]*amqp.DeferredConfirmation, n)
+	for i := range confirms {
+		var err error
+		if confirms[i], err = ch.PublishWithDeferredConfirm(exchange, key, mandatory, false, msg(i)); err != nil {
+			return err
+		}
+	}
+	for _, c := range confirms {
+		if ok, err := c.WaitContext(ctx); err != nil {
+			return err
+		} else if !ok {
+			return errNacked
+		}
+	}
+	return nil
+}
+
+func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message) error {
+	ch, err := d.sender.get(ctx)
+	if err != nil {
+		return remote.Refuse("%w", err)
+	}
+	return send(ctx, ch, d.exchange, remote.Name(topic), false, len(msgs), func(i int) amqp.Publishing { return encode(msgs[i], d.mode()) })
+}
+
+// sendTo stores msgs in one queue. It has a channel of its own, to learn of a
+// missing queue: the server confirms a message that it cannot route.
+func (d *driver) sendTo(ctx context.Context, queue string, msgs ...amqp.Publishing) error {
+	ch, err := openChannel(ctx, d.line.publishing)
+	if err != nil {
+		return err
+	}
+	defer ch.Close()
+	returned := ch.NotifyReturn(make(chan amqp.Return, len(msgs)))
+	if err := ch.Confirm(false); err != nil {
+		return err
+	}
+	if err := send(ctx, ch, "", queue, true, len(msgs), func(i int) amqp.Publishing { return msgs[i] }); err != nil {
+		return err
+	}
+	if len(returned) > 0 {
+		return fmt.Errorf("queue %s does not exist", queue)
+	}
+	return nil
+}
+
+// topics returns the topic of each subscription. If there is none called
+// name, and topic is not empty, it records that one.
+func (d *driver) topics(ctx context.Context, name, topic string) (map[string]string, error) {
+	topics := map[string]string{}
+	err := d.browse(ctx, d.index(), func(entry *amqp.Delivery) (bool, error) {
+		if entry.Type != format {
+			return false, fmt.Errorf("queue %s has format %q, and this version reads only %s", d.index(), entry.Type, format)
+		}
+		m := decode(entry)
+		if _, ok := topics[m.ID]; !ok {
+			topics[m.ID] = string(m.Payload)
+		}
+		return true, nil
+	}, func() error {
+		if _, ok := topics[name]; ok || topic == "" {
+			return nil
+		}
+		topics[name] = topic
+		entry := encode(model.Message{ID: name, Payload: []byte(topic)}, amqp.Persistent)
+		entry.Type = format
+		return d.sendTo(ctx, d.index(), entry)
+	})
+	return topics, err
+}
+
+func (d *driver) topicOf(ctx context.Context, name string) (string, error) {
+	if topic, ok := d.known.Load(name); ok {
+		return topic.(string), nil
+	}
+	topics, err := d.topics(ctx, name, "")
+	if err != nil {
+		return "", err
+	}
+	if topic, ok := topics[name]; ok {
+		d.known.Store(name, topic)
+		return topic, nil
+	}
+	return "", remote.ErrNoSubscription
+}
+
+func (d *driver) DeadLetters(ctx context.Context, name string, limit int) ([]model.Message, error) {
+	topic, err := d.topicOf(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	letters := window.Letters{Limit: limit}
+	err = d.browse(ctx, d.dead(name), func(letter *amqp.Delivery) (bool, error) {
+		m := decode(letter)
+		m.Topic = topic
+		return letters.Add(m), nil
+	}, nil)
+	return letters.List, err
+}
+
+func (d *driver) Revive(ctx context.Context, name string, ids map[string]bool) error {
+	if _, err := d.topicOf(ctx, name); err != nil {
+		return err
+	}
+	var letters []*amqp.Delivery
+	var copies []amqp.Publishing
+	sent := map[string]bool{}
+	return d.browse(ctx, d.dead(name), func(letter *amqp.Delivery) (bool, error) {
+		if m := decode(letter); ids[m.ID] {
+			if letters = append(letters, letter); !sent[m.ID] {
+				copies, sent[m.ID] = append(copies, encode(m, d.mode())), true
+			}
+		}
+		return true, nil
+	}, func() error {
+		err := d.sendTo(ctx, d.queue(name), copies...)
+		for _, letter := range letters {
+			if err == nil {
+				err = letter.Ack(false)
+			}
+		}
+		return err
+	})
+}
+
+func (d *driver) Drop(ctx context.Context) error {
+	topics, err := d.topics(ctx, "", "")
+	if err != nil {
+		return err
+	}
+	ch, err := openChannel(ctx, d.line.consuming)
+	if err != nil {
+		return err
+	}
+	defer ch.Close()
+	var queues []string
+	for name := range topics {
+		queues = append(queues, d.queue(name), d.dead(name))
+	}
+	// The index goes last, so that a second call can finish the work.
+	for _, queue := range append(queues, d.index()) {
+		if _, err := ch.QueueDelete(queue, false, false, false); err != nil {
+			return err
+		}
+	}
+	return ch.ExchangeDelete(d.exchange, false, false)
+}
+
+func (d *driver) Close() error {
+	d.line.close()
+	return nil
+}

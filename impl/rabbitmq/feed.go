@@ -1,0 +1,154 @@
+package rabbitmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/impl/internal/window"
+	"github.com/ackward-dev/ackward/model"
+)
+
+const ackEvery = 2 * time.Millisecond
+
+// A feed connects one subscription's window to its queue.
+type feed struct {
+	*driver
+	name, topic string
+}
+
+func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func()) (remote.Store, error) {
+	topics, err := d.topics(ctx, name, topic)
+	if err != nil {
+		return nil, err
+	}
+	if err := remote.SameTopic(topics[name], topic); err != nil {
+		return nil, err
+	}
+	d.known.Store(name, topic)
+	ch, err := openChannel(ctx, d.line.consuming)
+	if err != nil {
+		return nil, err
+	}
+	defer ch.Close()
+	f := &feed{d, name, topic}
+	if err := f.create(ch); err != nil {
+		return nil, err
+	}
+	return window.New(window.Config{
+		Lease: d.config.Lease, Limit: d.prefetch, Unordered: d.unordered, Ring: ring, Feed: f.run, Bury: f.bury,
+	}), nil
+}
+
+func (f *feed) create(ch *amqp.Channel) error {
+	args := quorum(!f.unordered)
+	if f.transient {
+		args = amqp.Table{"x-queue-type": "classic", "x-single-active-consumer": !f.unordered}
+	}
+	if err := declare(ch, f.dead(f.name), quorum(true)); err != nil {
+		return err
+	}
+	if err := declare(ch, f.queue(f.name), args); err != nil {
+		return err
+	}
+	return ch.QueueBind(f.queue(f.name), remote.Name(f.topic), f.exchange, false, nil)
+}
+
+func (f *feed) bury(ctx context.Context, msgs []model.Message) error {
+	letters := make([]amqp.Publishing, len(msgs))
+	for i, m := range msgs {
+		letters[i] = encode(m, amqp.Persistent)
+	}
+	return f.sendTo(ctx, f.dead(f.name), letters...)
+}
+
+// run is one session, which lasts as long as its channel.
+func (f *feed) run(ctx context.Context, w *window.Window) error {
+	ch, err := openChannel(ctx, f.line.consuming)
+	if err != nil {
+		return err
+	}
+	// Closed and never cancelled: a cancel would let the next process begin
+	// before the messages held here are back in the queue.
+	defer ch.Close()
+	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
+	if err := ch.Qos(f.prefetch, 0, false); err != nil {
+		return err
+	}
+	deliveries, err := ch.Consume(f.queue(f.name), "", false, false, false, false, nil)
+	if err != nil {
+		return err
+	}
+	w.SetOutage(nil)
+
+	lane := w.NewLane()
+	var acks []window.Ack
+	sendAcks := func() error {
+		var floor uint64
+		acks, floor = lane.Collect(acks[:0])
+		return ackAll(ch, acks, floor)
+	}
+	tasks, taskCtx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return w.Report(taskCtx, ackEvery, sendAcks) })
+	tasks.Go(func() error {
+		if fill(taskCtx, lane, deliveries); taskCtx.Err() != nil {
+			return nil
+		}
+		select {
+		case cause := <-closed:
+			return cmp.Or(cause, amqp.ErrClosed)
+		default:
+			return errors.New("the server cancelled the consumer")
+		}
+	})
+	if err := tasks.Wait(); err != nil {
+		return err
+	}
+	return sendAcks()
+}
+
+// fill adds deliveries to lane until they or ctx end.
+func fill(ctx context.Context, lane *window.Lane, deliveries <-chan amqp.Delivery) {
+	var entries []window.Entry
+	for {
+		var d amqp.Delivery
+		var ok bool
+		select {
+		case d, ok = <-deliveries:
+		case <-ctx.Done():
+		}
+		if !ok {
+			return
+		}
+		entries = append(entries[:0], window.Entry{Message: decode(&d), Ack: window.Ack{Seq: d.DeliveryTag}})
+		lane.Add(entries)
+	}
+}
+
+// ackAll acks the tags below floor with one frame, and the rest one by one.
+func ackAll(ch *amqp.Channel, acks []window.Ack, floor uint64) error {
+	var last uint64
+	for _, ack := range acks {
+		if ack.Seq < floor {
+			last = max(last, ack.Seq)
+		}
+	}
+	if last > 0 {
+		if err := ch.Ack(last, true); err != nil {
+			return err
+		}
+	}
+	for _, ack := range acks {
+		if ack.Seq >= floor {
+			if err := ch.Ack(ack.Seq, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package rabbitmq
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/ackward-dev/ackward/impl/internal/remote"
+)
+
+// A lazy holds a connection or channel, and makes a new one when that has closed.
+type lazy[T interface{ IsClosed() bool }] struct {
+	open  func(context.Context) (T, error)
+	turn  chan struct{} // a lock whose wait can be cancelled
+	value T
+	made  bool
+}
+
+func newLazy[T interface{ IsClosed() bool }](open func(context.Context) (T, error)) *lazy[T] {
+	return &lazy[T]{open: open, turn: make(chan struct{}, 1)}
+}
+
+func (l *lazy[T]) get(ctx context.Context) (value T, err error) {
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return value, ctx.Err()
+	}
+	if !l.made || l.value.IsClosed() {
+		l.value, err = l.open(ctx)
+		l.made = err == nil
+	}
+	return l.value, err
+}
+
+// A line is the two connections to the server. When it is short of memory or
+// disk, RabbitMQ stops reading from those that publish, and acks must get through.
+type line struct {
+	publishing, consuming *lazy[*amqp.Connection]
+	sever                 context.CancelFunc
+}
+
+func newLine(urls []string, c remote.Config, secure *tls.Config) *line {
+	life, sever := context.WithCancel(context.Background())
+	dial := remote.Scoped(life, c.Dial)
+	connect := func(ctx context.Context) (conn *amqp.Connection, err error) {
+		for _, url := range urls {
+			conn, err = amqp.DialConfig(url, amqp.Config{
+				TLSClientConfig: secure.Clone(),
+				Heartbeat:       c.Takeover(),
+				Properties:      amqp.Table{"connection_name": "ackward " + c.Prefix},
+				Dial: func(network, addr string) (net.Conn, error) {
+					conn, err := dial(ctx, network, addr)
+					if err != nil {
+						return nil, err
+					}
+					// The client lifts it after the handshake.
+					return conn, conn.SetDeadline(time.Now().Add(remote.ConnectTimeout))
+				},
+			})
+			if err == nil {
+				break
+			}
+		}
+		return conn, err
+	}
+	return &line{newLazy(connect), newLazy(connect), sever}
+}
+
+func openChannel(ctx context.Context, on *lazy[*amqp.Connection]) (*amqp.Channel, error) {
+	conn, err := on.get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return conn.Channel()
+}
+
+func (l *line) close() {
+	remote.CloseWithin(func() {
+		for _, side := range []*lazy[*amqp.Connection]{l.publishing, l.consuming} {
+			side.turn <- struct{}{}
+			if side.made {
+				side.value.Close()
+			}
+			<-side.turn
+		}
+	}, l.sever)
+}

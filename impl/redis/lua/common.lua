@@ -1,0 +1,28 @@
+-- The start of every script. KEYS[1] is the root of the prefix, under which are:
+--
+--   format                the version of this layout
+--   subscriptions         hash: subscription -> its topic
+--   topic:T               set: the subscriptions of topic T
+--   seen:T:N              set: ids published to T in the Nth dedup window
+--   sub:S                 stream: the unsettled messages of subscription S
+--   sub:S:tails           hash: message key -> its newest entry read so far
+--   sub:S:next            hash: entry -> the entry of its key that waits for it
+--   sub:S:due             sorted set: each key's oldest entry, by when it is free
+--   sub:S:turns           hash: entry -> "token attempts failures", and "cursor"
+--                         -> the last entry read; the token is 0 between turns
+--   sub:S:dead            stream: dead letters
+local root = KEYS[1]
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function after(ms)
+  return string.format('%.0f', now + ms)
+end
+
+-- Calls a command with a list of arguments, unless the list is empty.
+local function each(command, key, list)
+  if #list == 0 then
+    return {}
+  end
+  return redis.call(command, key, unpack(list))
+end
