@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // A Checker judges a history one event at a time, in time and memory that grow
@@ -106,7 +107,7 @@ func (c *Checker) Add(events ...Event) {
 		case OpDrained:
 			c.drained = c.now
 		case OpFinding:
-			f := finding{at: c.now, kind: Invariant, id: e.ID, sub: e.Sub}
+			f := finding{at: c.now, kind: Invariant, id: strings.Clone(e.ID), sub: strings.Clone(e.Sub)}
 			if e.Note != nil {
 				f.kind, f.detail = cmp.Or(e.Note.Kind, f.kind), e.Note.Text
 			}

@@ -29,9 +29,9 @@ type SubscriptionSummary struct {
 type Summary struct {
 	Events   int `json:"events"`
 	Messages int `json:"messages"`
-	// Violations counts also those that a Result does not list. With
+	// TotalViolations counts also those that a Result does not list. With
 	// [Checker.Retire] it is a lower bound.
-	Violations int `json:"total_violations"`
+	TotalViolations int `json:"total_violations"`
 	// Unproven counts the losses and overtakings that were not reported because
 	// [Checker.Before] did not vouch for the order of their events.
 	Unproven int `json:"unproven,omitempty"`
@@ -46,7 +46,7 @@ type Summary struct {
 func (c *Checker) Summarize() (Result, Summary) {
 	result := c.Result()
 	s := Summary{
-		Events: int(c.now), Messages: c.retired.count, Violations: c.violations, Unproven: c.unproven,
+		Events: int(c.now), Messages: c.retired.count, TotalViolations: c.violations, Unproven: c.unproven,
 		Subscriptions: make([]SubscriptionSummary, len(c.subs)),
 	}
 	for i, sub := range c.subs {

@@ -63,7 +63,7 @@ Exit status: 0 held, 1 violated, 2 bad usage or input, 3 inconclusive.`,
 	}
 	// verify and replay
 
-	// check
+	root.AddCommand(newCheckCommand())
 
 	// bench
 

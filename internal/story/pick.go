@@ -45,13 +45,16 @@ func NewPicker(violations []model.Violation, total int) *Picker {
 	return p
 }
 
-// Done reports whether the rest of the history can be skipped.
-func (p *Picker) Done() bool {
+// done reports whether the rest of the history can be skipped.
+func (p *Picker) done() bool {
 	return p.total > wholeUpTo && p.next >= opening && len(p.proofs) == 0
 }
 
 // Add offers the history's next event.
-func (p *Picker) Add(e model.Event) {
+func (p *Picker) Add(e model.Event) { p.offer(&e, func() model.Event { return e }) }
+
+// offer calls take for the event to store, if it may be kept.
+func (p *Picker) offer(e *model.Event, take func() model.Event) {
 	at := p.next
 	p.next++
 	for len(p.proofs) > 0 && p.proofs[0]+around < at {
@@ -63,7 +66,7 @@ func (p *Picker) Add(e model.Event) {
 		p.budget[e.ID]--
 		p.kept, p.faults, p.faultsOwed = append(p.kept, p.faults...), p.faults[:0], faultsNear
 		keep = true
-	case keep || e.Op != model.OpCrash && noteOf(e).Fault == "":
+	case keep || e.Op != model.OpCrash && (e.Note == nil || e.Note.Fault == ""):
 	case p.faultsOwed > 0:
 		p.faultsOwed--
 		keep = true
@@ -71,10 +74,10 @@ func (p *Picker) Add(e model.Event) {
 		if len(p.faults) == faultsNear {
 			p.faults = slices.Delete(p.faults, 0, 1)
 		}
-		p.faults = append(p.faults, picked{at, e})
+		p.faults = append(p.faults, picked{at, take()})
 	}
 	if keep {
-		p.kept = append(p.kept, picked{at, e})
+		p.kept = append(p.kept, picked{at, take()})
 	}
 }
 

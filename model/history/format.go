@@ -1,6 +1,11 @@
 package history
 
-import "github.com/ackward-dev/ackward/model"
+import (
+	"math/bits"
+	"strings"
+
+	"github.com/ackward-dev/ackward/model"
+)
 
 // A field is a member of a line.
 type field uint8
@@ -33,6 +38,24 @@ func noteFields(n *model.Note) [4]*string {
 type fieldSet uint16
 
 func (s fieldSet) has(f field) bool { return s&(1<<f) != 0 }
+
+func (s fieldSet) first() field { return field(bits.TrailingZeros16(uint16(s))) }
+
+// wants says what a field's value must be.
+func (f field) wants() string {
+	switch f {
+	case fieldOrdered, fieldEffects:
+		return "true or false"
+	case fieldGuarantees:
+		var names []string
+		for _, g := range guarantees {
+			names = append(names, g.name)
+		}
+		return "a list drawn from " + strings.Join(names, ", ")
+	default:
+		return "a string or a number"
+	}
+}
 
 const idAndSub = 1<<fieldID | 1<<fieldSub
 
