@@ -1,0 +1,245 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A Broker carries messages between goroutines, in memory or over a log on
+// disk. It is safe for concurrent use and starts no goroutine.
+type Broker struct {
+	opts Options
+	env  env
+	log  *log // nil in memory
+
+	// Locks are taken in the order Broker.mu, subscription.mu, log.mu.
+	mu     sync.Mutex
+	closed bool
+	topics map[string]*topic // those with a subscription
+	recent *topic            // spares the next publish a look-up
+	subs   map[string]*subscription
+	lastID uint64 // of a subscription
+	seen   window
+	asking []*topic // the topics of the publish that holds the lock
+}
+
+var (
+	_ model.Broker       = (*Broker)(nil)
+	_ model.DeadLetterer = (*Broker)(nil)
+)
+
+// New returns a broker that keeps everything in memory.
+func New(opts Options) *Broker { return newBroker(opts.withDefaults(false)) }
+
+func newBroker(opts Options) *Broker {
+	return &Broker{
+		opts:   opts,
+		env:    newEnv(&opts),
+		topics: map[string]*topic{},
+		subs:   map[string]*subscription{},
+		seen:   window{limit: uint32(opts.DedupWindow)},
+	}
+}
+
+// Guarantees returns what b promises with the options that it was given.
+func (b *Broker) Guarantees() model.Guarantees {
+	g := model.AllGuarantees
+	if b.log == nil {
+		g &^= model.SurvivesKill | model.SurvivesPowerLoss
+	}
+	if b.opts.DedupWindow == 0 {
+		g &^= model.Dedup
+	}
+	if b.opts.MaxAttempts < 0 {
+		g &^= model.DeadLetters
+	}
+	return g
+}
+
+// admits returns the reason to refuse a call, if there is one.
+func (b *Broker) admits(ctx context.Context, closed bool) error {
+	if closed {
+		return model.ErrClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return refused(err)
+	}
+	if b.log != nil {
+		if err := b.log.failure(); err != nil {
+			return refused(err)
+		}
+	}
+	return nil
+}
+
+// commit returns once all that has been done so far is durable.
+func (b *Broker) commit(ctx context.Context) error {
+	if b.log == nil {
+		return nil
+	}
+	return b.commitTo(ctx, b.log.position())
+}
+
+func (b *Broker) commitTo(ctx context.Context, pos int64) error {
+	err := b.log.commit(ctx, pos)
+	if b.log.wantsCompaction.Load() {
+		b.compact()
+	}
+	return err
+}
+
+// Subscribe implements [model.Broker]. The consumer is a [model.Extender].
+func (b *Broker) Subscribe(ctx context.Context, topic, subscription string) (model.Consumer, error) {
+	c, err := b.join(ctx, topic, subscription)
+	if err == nil {
+		err = b.commit(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("subscription %q: subscribe: %w", subscription, err)
+	}
+	return c, nil
+}
+
+func (b *Broker) join(ctx context.Context, topic, name string) (*consumer, error) {
+	if err := cmp.Or(checkName("topic", topic), checkName("subscription name", name)); err != nil {
+		return nil, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.admits(ctx, b.closed); err != nil {
+		return nil, err
+	}
+	s := b.subs[name]
+	switch {
+	case s == nil:
+		var pos int64
+		if b.log != nil {
+			var err error
+			if pos, err = b.log.add(appendSubscribe(nil, b.lastID+1, topic, name)); err != nil {
+				return nil, err
+			}
+		}
+		b.lastID++
+		s = b.newSubscription(b.lastID, topic, name, pos)
+		s.topic.attach(s)
+	case s.topic.name != topic:
+		return nil, fmt.Errorf("%w: it belongs to topic %q, not %q", model.ErrRefused, s.topic.name, topic)
+	}
+	return s.newConsumer(), nil
+}
+
+// Unsubscribe deletes a subscription with its backlog and its dead letters,
+// and closes its consumers. An unknown name is ignored, so a retry is safe.
+func (b *Broker) Unsubscribe(ctx context.Context, subscription string) error {
+	err := b.drop(ctx, subscription)
+	if err == nil {
+		err = b.commit(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("subscription %q: unsubscribe: %w", subscription, err)
+	}
+	return nil
+}
+
+func (b *Broker) drop(ctx context.Context, name string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := b.subs[name]
+	if err := b.admits(ctx, b.closed); err != nil || s == nil {
+		return err
+	}
+	s.close()
+	if b.log != nil {
+		b.log.note(appendUnsubscribe(nil, s.id), s.topic.stored.minus(s.cleared))
+	}
+	delete(b.subs, name)
+	t := s.topic
+	rest := slices.DeleteFunc(slices.Clone(t.subscriptions()), func(x *subscription) bool { return x == s })
+	t.subs.Store(&rest)
+	if len(rest) == 0 {
+		delete(b.topics, t.name)
+		b.recent = nil
+	}
+	t.blocked.wakeAll()
+	return nil
+}
+
+// find returns the named subscription, locked.
+func (b *Broker) find(ctx context.Context, name string) (*subscription, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.admits(ctx, b.closed); err != nil {
+		return nil, err
+	}
+	s := b.subs[name]
+	if s == nil {
+		return nil, ErrNoSubscription
+	}
+	s.mu.Lock()
+	return s, nil
+}
+
+// subscriptions lists them in the order of their creation. It needs b.mu.
+func (b *Broker) subscriptions() []*subscription {
+	subs := slices.AppendSeq(make([]*subscription, 0, len(b.subs)), maps.Values(b.subs))
+	slices.SortFunc(subs, func(x, y *subscription) int { return cmp.Compare(x.id, y.id) })
+	return subs
+}
+
+// Stats describe one subscription at one moment.
+type Stats struct {
+	Topic, Subscription string
+	// Backlog counts the messages that are neither acked nor dead.
+	Backlog int
+	// Held counts those of them that a consumer holds.
+	Held int
+	// Dead counts the dead letters.
+	Dead int
+	// Bytes is the size of the ids, keys and payloads of the backlog.
+	Bytes int64
+}
+
+// Stats describes every subscription, in the order of their creation.
+func (b *Broker) Stats() []Stats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var stats []Stats
+	for _, s := range b.subscriptions() {
+		s.mu.Lock()
+		backlog := s.topic.stored.minus(s.cleared).minus(s.dead.amount)
+		stats = append(stats, Stats{s.topic.name, s.name, int(backlog.n), s.held.len, int(s.dead.n), backlog.bytes})
+		s.mu.Unlock()
+	}
+	return stats
+}
+
+// Close implements [model.Broker]. On disk, what the consumers hold comes
+// again after the next Open, and is not charged. A second Close does nothing.
+func (b *Broker) Close() error {
+	b.mu.Lock()
+	if b.closed {
+		b.mu.Unlock()
+		return nil
+	}
+	b.closed = true
+	for _, s := range b.subscriptions() {
+		s.close()
+		s.topic.blocked.wakeAll()
+	}
+	b.mu.Unlock()
+
+	var err error
+	if b.log != nil {
+		err = b.closeLog()
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.topics, b.subs, b.recent, b.seen = nil, nil, nil, window{}
+	return err
+}

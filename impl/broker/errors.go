@@ -1,0 +1,61 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// Refusals. Each wraps [model.ErrRefused]: the call had no effect.
+var (
+	// ErrFull refuses a publish for which a subscription's backlog has no room.
+	ErrFull = fmt.Errorf("%w: the backlog is full", model.ErrRefused)
+	// ErrDiskFull refuses a call for which the log could not be made longer.
+	ErrDiskFull = fmt.Errorf("%w: no room on the disk", model.ErrRefused)
+	// ErrTooLarge refuses a message or a batch that can never fit.
+	ErrTooLarge = fmt.Errorf("%w: too large", model.ErrRefused)
+	// ErrNoSubscription refuses a call that names an unknown subscription.
+	ErrNoSubscription = fmt.Errorf("%w: no such subscription", model.ErrRefused)
+)
+
+// Failures of the storage.
+var (
+	// ErrStopped is wrapped by every error after a write or a sync has failed.
+	// Close the broker and open it again: nothing that it confirmed is lost.
+	ErrStopped = errors.New("the log has stopped")
+	// ErrDamaged is wrapped by an error that names a file and the offset at
+	// which it no longer holds what was written.
+	ErrDamaged = errors.New("damaged")
+	// ErrVersion is wrapped by the error for a directory in an unknown format.
+	ErrVersion = errors.New("unknown format version")
+	// ErrLocked is wrapped by the error for a directory that is already open.
+	ErrLocked = errors.New("in use by another broker")
+)
+
+func refused(cause error) error { return fmt.Errorf("%w: %w", model.ErrRefused, cause) }
+
+func damaged(name string, offset int64, what string) error {
+	return fmt.Errorf("%s is %w at offset %d: %s", name, ErrDamaged, offset, what)
+}
+
+func checkName(what, name string) error {
+	switch {
+	case name == "":
+		return fmt.Errorf("%w: the %s is empty", model.ErrRefused, what)
+	case len(name) > MaxName:
+		return tooLarge(what, len(name), MaxName)
+	}
+	return nil
+}
+
+func tooLarge(what string, size, limit int) error {
+	return fmt.Errorf("%w: the %s has %d bytes, and the limit is %d", ErrTooLarge, what, size, limit)
+}
+
+// assert guards the broker's own invariants. No input can trip it.
+func assert(ok bool, invariant string) {
+	if !ok {
+		panic("broker: broken invariant: " + invariant)
+	}
+}

@@ -1,0 +1,261 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// The log gathers records into a frame, and commits in groups: the first caller
+// that needs a sync does it for all, and those who come meanwhile share the next.
+type log struct {
+	disk        model.Disk
+	env         *env
+	segmentSize int64
+	opened      int64        // the position at which this process took over
+	release     func() error // gives up the directory; may be nil
+
+	synced          atomic.Int64
+	stopped         atomic.Pointer[error]
+	wantsCompaction atomic.Bool
+
+	mu           sync.Mutex
+	active       *segment
+	start        int64  // the position of frame
+	frame, spare []byte // being filled; for next time
+	hidden, seen []reveal
+	syncing      bool
+	sealSoon     bool
+	followers    waitList // of the caller that is syncing
+	company      int      // how many shared the last sync
+	space
+	upkeep
+
+	segmentsMu sync.RWMutex // taken after mu; a writer holds both
+	segments   []*segment   // by base
+}
+
+// A reveal makes messages deliverable once they are durable.
+type reveal struct {
+	topic   *topic
+	visible int64
+}
+
+func (l *log) failure() error {
+	if err := l.stopped.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// stop ends all writing. After a failed sync the system may have dropped the
+// writes and forgotten it, so that a second sync would succeed and prove nothing.
+func (l *log) stop(cause error) error {
+	err := fmt.Errorf("%w: %w", ErrStopped, cause)
+	l.stopped.CompareAndSwap(nil, &err)
+	return l.failure()
+}
+
+func (l *log) pending() int64 { return int64(len(l.frame) - frameHeader) }
+
+// end is the position after the last record. It needs l.mu.
+func (l *log) end() int64 {
+	if l.pending() == 0 {
+		return l.start
+	}
+	return l.start + int64(len(l.frame))
+}
+
+func (l *log) position() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.end()
+}
+
+// addMessage needs l.mu, and reserved space.
+func (l *log) addMessage(m *model.Message) ref {
+	at := len(l.frame)
+	l.frame = appendMessage(l.frame, m)
+	return ref{l.start + int64(at), uint32(sizeOf(m)), checksum(l.frame[at:])}
+}
+
+// add appends a record, or refuses it for lack of space.
+func (l *log) add(record []byte) (end int64, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.makeRoom(int64(len(record))); err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrDiskFull, err)
+	}
+	l.frame = append(l.frame, record...)
+	return l.end(), nil
+}
+
+// note appends records of what has already happened, which let go of freed.
+func (l *log) note(records []byte, freed amount) (end int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.frame = append(l.frame, records...)
+	l.freed = l.freed.plus(freed)
+	return l.end()
+}
+
+// commit returns once the log is durable up to pos.
+func (l *log) commit(ctx context.Context, pos int64) error {
+	if l.synced.Load() >= pos {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.synced.Load() < pos {
+		err := l.failure()
+		switch {
+		case err != nil:
+		case l.syncing:
+			err = l.followers.wait(ctx, l.env, &l.mu, pos)
+		default:
+			err = l.lead()
+		}
+		if err != nil && l.synced.Load() < pos {
+			if !l.syncing {
+				l.followers.wakeAll() // one of them was counting on this caller
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// lead commits one group. It needs l.mu, and releases it meanwhile.
+func (l *log) lead() error {
+	l.syncing = true
+	l.gather()
+	err := l.flush()
+	l.syncing = false
+	l.company = len(l.followers.waiting)
+	l.followers.wake(l.synced.Load(), 1)
+	if err == nil && l.company == 0 {
+		l.writeOutLocked()
+	}
+	return err
+}
+
+// gather lets the callers that the last sync woke join this one.
+func (l *log) gather() {
+	if l.env.hook == nil && l.company < 2 {
+		return
+	}
+	l.mu.Unlock()
+	if l.env.hook != nil {
+		l.env.hook()
+	} else {
+		runtime.Gosched()
+	}
+	l.mu.Lock()
+}
+
+func (l *log) flush() error {
+	if err := l.failure(); err != nil {
+		return err
+	}
+	seg, off := l.active, l.start-l.active.base
+	var frame []byte
+	var next *segment
+	if l.pending() > 0 {
+		if err := l.makeRoom(0); err != nil {
+			return err // the records stay, and the next commit tries again
+		}
+		l.start += frameSize(l.pending())
+		next = l.roll()
+		frame, l.frame, l.spare = l.frame, startFrame(l.spare), nil
+	}
+	reveals, end := l.hidden, l.start
+	l.hidden = l.seen[:0]
+	l.mu.Unlock()
+
+	err := l.persist(seg, frame, off, next != nil)
+	if err == nil {
+		for _, r := range reveals {
+			r.topic.visible.Store(r.visible)
+		}
+		l.synced.Store(end)
+		for _, r := range reveals {
+			r.topic.nudge()
+		}
+	}
+	clear(reveals)
+
+	l.mu.Lock()
+	if l.seen = reveals; frame != nil && cap(frame) <= maxSpare {
+		l.spare = frame
+	}
+	if err != nil {
+		return l.stop(err)
+	}
+	l.considerCompaction()
+	return nil
+}
+
+// maxSpare is the largest frame whose memory is kept for the next.
+const maxSpare = 16 << 20
+
+func (l *log) persist(seg *segment, frame []byte, off int64, seal bool) error {
+	if seal {
+		// A seal promises that the next file exists.
+		if err := l.disk.SyncDir(); err != nil {
+			return err
+		}
+	}
+	if frame != nil {
+		if _, err := seg.file.WriteAt(finishFrame(frame, seg.base, off, l.synced.Load(), seal), off); err != nil {
+			return err
+		}
+	}
+	l.env.yield()
+	if err := seg.file.Sync(); err != nil {
+		return err
+	}
+	l.env.yield()
+	return nil
+}
+
+// roll starts a new segment at l.start if it is time to. If the file cannot be
+// made, the old one just grows.
+func (l *log) roll() *segment {
+	if l.start-l.active.base < l.segmentSize && !l.sealSoon {
+		return nil
+	}
+	next := &segment{segmentID: segmentID{base: l.start}}
+	var err error
+	if next.file, err = l.disk.Create(next.name()); err != nil {
+		return nil
+	}
+	l.segmentsMu.Lock()
+	defer l.segmentsMu.Unlock()
+	l.active, l.segments, l.sealSoon = next, append(l.segments, next), false
+	return next
+}
+
+// writeOut hands the records to the system without a sync, so that they outlive
+// a kill. It leaves them to a commit that is under way or about to be.
+func (l *log) writeOut() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.writeOutLocked()
+}
+
+func (l *log) writeOutLocked() {
+	if l.syncing || l.pending() == 0 || len(l.hidden) > 0 || l.failure() != nil || l.makeRoom(0) != nil {
+		return
+	}
+	off := l.start - l.active.base
+	frame := finishFrame(l.frame, l.active.base, off, l.synced.Load(), false)
+	if _, err := l.active.file.WriteAt(frame, off); err != nil {
+		_ = l.stop(err) // the next call reports it
+	}
+	l.start += int64(len(frame))
+	l.frame = startFrame(frame)
+}

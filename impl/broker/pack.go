@@ -1,0 +1,131 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+)
+
+// needs reports whether some subscription needs the message r.
+func (v *liveness) needs(r *record) (*topic, bool) {
+	f, ok := v.floors[string(r.topic)]
+	if ok && r.pos < f.pos {
+		_, ok = slices.BinarySearchFunc(v.behind, needed{pos: r.pos}, byPosition)
+	}
+	return f.topic, ok
+}
+
+// weights returns how much of each segment is needed, or more, but 0 for nothing.
+func (v *liveness) weights(segments []*segment, end int64) []int64 {
+	weights, i := make([]int64, len(segments)), 0
+	for _, m := range v.behind {
+		if m.pos >= end {
+			break
+		}
+		for i+1 < len(segments) && m.pos >= segments[i+1].base {
+			i++
+		}
+		weights[i] += m.weight
+	}
+	for i, s := range segments {
+		for t, sum := range s.tallies {
+			if f := v.floors[t.name]; f.topic == t && sum.last >= f.pos {
+				weights[i] += sum.weight
+			}
+		}
+	}
+	return weights
+}
+
+// sparse reports whether copying what is needed would halve s. A pack is
+// compared with its own first weight, or a tiny one would be copied for ever.
+func (s *segment) sparse(weight int64) bool {
+	full := s.size
+	if s.pack != 0 {
+		full = 0
+		for _, sum := range s.tallies {
+			full += sum.weight
+		}
+	}
+	return 2*weight <= full
+}
+
+// repack returns the files that should stand for segments, of which the last
+// is the active one and stays.
+func (l *log) repack(segments []*segment, live *liveness, number int64) []*segment {
+	last := len(segments) - 1
+	var kept, group []*segment
+	var groupWeight int64
+	var content []byte
+	flush := func() {
+		if len(group) > 1 || len(group) == 1 && group[0].sparse(groupWeight) {
+			// Without room for a pack, the files that it would replace stay.
+			if pack, err := l.pack(group, live, number, &content); err == nil {
+				group = append(group[:0], pack)
+			} else if errors.Is(err, ErrDamaged) {
+				_ = l.stop(err) // the next call reports it
+			}
+		}
+		kept, group, groupWeight = append(kept, group...), group[:0], 0
+	}
+	for i, weight := range live.weights(segments[:last], segments[last].base) {
+		switch s := segments[i]; {
+		case weight == 0:
+		case s.sparse(weight) || s.size < l.segmentSize/4:
+			if group, groupWeight = append(group, s), groupWeight+weight; groupWeight >= l.segmentSize/2 {
+				flush()
+			}
+		default:
+			flush()
+			kept = append(kept, s)
+		}
+	}
+	flush()
+	return append(kept, segments[last])
+}
+
+// pack copies the messages that are needed from group into one frame of a new
+// file. It reads into *content.
+func (l *log) pack(group []*segment, live *liveness, number int64, content *[]byte) (*segment, error) {
+	l.env.yield()
+	pack := &segment{segmentID: segmentID{group[0].base, number}}
+	frame := startFrame(nil)
+	for _, s := range group {
+		var err error
+		if *content, err = readAll(s.file, *content); err != nil {
+			return nil, err
+		}
+		err = s.walkSealed(*content, func(r *record, _ int64) error {
+			if r.kind != recordMessage {
+				return nil
+			}
+			if t, ok := live.needs(r); ok {
+				frame = appendNumber(append(frame, byte(recordMoved)), r.pos)
+				pack.index = append(pack.index, packed{r.pos, int64(len(frame))})
+				pack.count(t, amount{1, int64(r.size())}, r.pos)
+				frame = append(frame, r.raw...)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	frame = finishFrame(frame, pack.base, 0, 0, true)
+	pack.size = int64(len(frame))
+
+	err := l.failure()
+	if err == nil {
+		pack.file, err = l.disk.Create(pack.name())
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, err = pack.file.WriteAt(frame, 0); err == nil {
+		err = l.must(pack.file.Sync())
+	}
+	if err != nil {
+		l.retire([]*segment{pack}, nil)
+		return nil, err
+	}
+	return pack, nil
+}

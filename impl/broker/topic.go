@@ -1,0 +1,179 @@
+package broker
+
+import (
+	"hash/maphash"
+	"sync/atomic"
+)
+
+// A topic is the queue of messages that some subscription has yet to look at.
+// All its subscriptions share it, each with a cursor of its own, so a backlog
+// costs the same however many they are.
+//
+// Publishers write under Broker.mu and then raise visible. Subscriptions read
+// below visible under their own locks, so the two sides run in parallel.
+type topic struct {
+	*topicName
+	subs  atomic.Pointer[[]*subscription] // replaced, never changed
+	spare atomic.Pointer[chunk]           // one that every cursor has left
+
+	// Guarded by Broker.mu.
+	tail    *chunk
+	stored  amount   // ever
+	allowed amount   // how far stored may rise before the backlogs are measured again
+	asked   amount   // by the publish that holds the lock
+	blocked waitList // publishers that wait for room
+
+	visible atomic.Int64 // the number of messages that may be delivered
+	hungry  atomic.Bool  // some subscription is
+}
+
+// An amount of messages.
+type amount struct{ n, bytes int64 }
+
+func (a amount) plus(b amount) amount  { return amount{a.n + b.n, a.bytes + b.bytes} }
+func (a amount) minus(b amount) amount { return amount{a.n - b.n, a.bytes - b.bytes} }
+func (a amount) least(b amount) amount { return amount{min(a.n, b.n), min(a.bytes, b.bytes)} }
+func (a amount) within(b amount) bool  { return a.n <= b.n && a.bytes <= b.bytes }
+
+// A body is a message that is kept in memory.
+type body struct {
+	id, key string
+	payload []byte
+}
+
+func (b *body) size() int { return len(b.id) + len(b.key) + len(b.payload) }
+
+// A ref stands for a message. In memory, pos is its number in the topic. On
+// disk, pos is the log position of its record, whose checksum is sum.
+type ref struct {
+	pos  int64
+	size uint32 // of id, key and payload, so never 0
+	sum  uint32
+}
+
+// An entry is a message that is kept on disk.
+type entry struct {
+	ref
+	key uint64
+}
+
+// hashKey returns 0 for no key. Keys are compared by hash alone: should two
+// ever collide, they wait for each other and both keep their order.
+func hashKey(key string) uint64 {
+	if key == "" {
+		return 0
+	}
+	return maphash.String(seed, key) | 1<<63
+}
+
+func hashKeyBytes(key []byte) uint64 {
+	if len(key) == 0 {
+		return 0
+	}
+	return maphash.Bytes(seed, key) | 1<<63
+}
+
+const (
+	minChunk = 8
+	maxChunk = 1024
+	// chunkBytes ends a chunk of large messages early, because a chunk keeps
+	// its payloads alive until every cursor has left it.
+	chunkBytes = 1 << 20
+)
+
+// A chunk is a run of a topic's messages, as bodies or as entries. The topic
+// points to the last one only, so the others go with the last cursor.
+type chunk struct {
+	first   amount       // topic.stored when it began
+	end     atomic.Int64 // the number of the first message that it cannot hold
+	next    *chunk
+	cursors atomic.Int32 // that have yet to leave it
+	bodies  []body
+	entries []entry
+}
+
+func newTopic(name string) *topic {
+	t := &topic{topicName: newTopicName(name)}
+	t.subs.Store(new([]*subscription))
+	return t
+}
+
+func (t *topic) subscriptions() []*subscription { return *t.subs.Load() }
+
+// attach makes s owed every message from now on.
+func (t *topic) attach(s *subscription) {
+	if t.tail == nil {
+		t.tail = new(chunk)
+	}
+	t.tail.cursors.Add(1)
+	s.chunk, s.cursor = t.tail, t.stored.n
+	s.cleared = s.cleared.plus(t.stored)
+	subs := append(t.subscriptions(), s)
+	t.subs.Store(&subs)
+	t.allowed = amount{}
+}
+
+func (t *topic) addBody(b body) {
+	c := t.tail
+	if t.stored.n == c.end.Load() || t.stored.bytes-c.first.bytes >= chunkBytes {
+		c = t.extend(false)
+	}
+	c.bodies[t.stored.n-c.first.n] = b
+	t.stored = t.stored.plus(amount{1, int64(b.size())})
+}
+
+func (t *topic) addEntry(e entry) {
+	c := t.tail
+	if t.stored.n == c.end.Load() {
+		c = t.extend(true)
+	}
+	c.entries[t.stored.n-c.first.n] = e
+	t.stored = t.stored.plus(amount{1, int64(e.size)})
+}
+
+func (t *topic) extend(onDisk bool) *chunk {
+	old := t.tail
+	size := min(max(2*int(t.stored.n-old.first.n), minChunk), maxChunk)
+	c := t.spare.Swap(nil)
+	if c == nil || c.capacity() < size {
+		if c = new(chunk); onDisk {
+			c.entries = make([]entry, size)
+		} else {
+			c.bodies = make([]body, size)
+		}
+	}
+	c.first = t.stored
+	c.end.Store(t.stored.n + int64(c.capacity()))
+	c.cursors.Store(int32(len(t.subscriptions())))
+	old.next, t.tail = c, c
+	old.end.Store(t.stored.n)
+	return c
+}
+
+func (c *chunk) capacity() int { return len(c.bodies) + len(c.entries) }
+
+// leave moves a cursor from c to the next chunk.
+func (t *topic) leave(c *chunk) *chunk {
+	next := c.next
+	if c.cursors.Add(-1) == 0 {
+		clear(c.bodies)
+		c.next = nil
+		t.spare.Store(c)
+	}
+	return next
+}
+
+// nudge wakes the consumers that wait for new messages. It follows every rise
+// of visible, with no lock held.
+func (t *topic) nudge() {
+	if !t.hungry.Load() {
+		return
+	}
+	t.hungry.Store(false)
+	for _, s := range t.subscriptions() {
+		if s.hungry.Swap(false) {
+			s.mu.Lock()
+			s.unlock()
+		}
+	}
+}
