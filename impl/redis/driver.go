@@ -35,6 +35,7 @@ var (
 
 type driver struct {
 	client       goredis.UniversalClient
+	sever        context.CancelFunc
 	root         string
 	lease, dedup time.Duration
 }
@@ -140,7 +141,10 @@ func (d *driver) Drop(ctx context.Context) error {
 	return node.Unlink(ctx, found...).Err()
 }
 
-func (d *driver) Close() error { return d.client.Close() }
+func (d *driver) Close() error {
+	remote.CloseWithin(func() { d.client.Close() }, d.sever)
+	return nil
+}
 
 func text(v any) string {
 	s, _ := v.(string)

@@ -80,18 +80,21 @@ func open(ctx context.Context, addr remote.Address, o Options) (*Broker, error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, remote.ConnectTimeout)
 	defer cancel()
+	life, sever := context.WithCancel(context.Background())
+	config.Dial = remote.Scoped(life, config.Dial)
 	client, err := connect(ctx, addr, config, o.TLS)
 	if err != nil {
+		sever()
 		return nil, err
 	}
 	// The braces put all keys in one slot of a cluster, as scripts need.
 	d := &driver{
-		client: client, root: "ackward:{" + config.Prefix + "}:",
+		client: client, sever: sever, root: "ackward:{" + config.Prefix + "}:",
 		lease: config.Lease, dedup: cmp.Or(o.DedupWindow, 2*time.Minute),
 	}
 	g, err := d.inspect(ctx)
 	if err != nil {
-		client.Close()
+		d.Close()
 		return nil, err
 	}
 	return &Broker{remote.New(d, config, g, maxPayload)}, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"syscall"
 	"time"
 )
 
@@ -55,7 +56,11 @@ func Scoped(scope context.Context, dial DialFunc) DialFunc {
 		if err != nil {
 			return nil, err
 		}
-		return scopedConn{conn, context.AfterFunc(scope, func() { conn.Close() })}, nil
+		scoped := &scopedConn{conn, context.AfterFunc(scope, func() { conn.Close() })}
+		if socket, ok := conn.(syscall.Conn); ok {
+			return &scopedSocket{scoped, socket}, nil
+		}
+		return scoped, nil
 	}
 }
 
@@ -64,7 +69,13 @@ type scopedConn struct {
 	release func() bool
 }
 
-func (c scopedConn) Close() error {
+// A scopedSocket lets a pool see that an idle connection has been closed.
+type scopedSocket struct {
+	*scopedConn
+	syscall.Conn
+}
+
+func (c *scopedConn) Close() error {
 	c.release()
 	return c.Conn.Close()
 }
