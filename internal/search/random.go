@@ -17,23 +17,24 @@ func mix(a, b uint64) uint64 {
 	return h ^ h>>29
 }
 
-// DrawRandom picks the rates and the faults of one random schedule. Most
-// schedules get only a few kinds of fault, since a bug that needs the same
-// fault three times is hidden when twenty kinds compete.
+// DrawRandom picks the rates and the faults of one random schedule. A storm of
+// faults holds the most combinations of them; a few kinds of fault serve a bug
+// that needs one of them three times; and a few long pauses serve a race that
+// any further fault would hide.
 func DrawRandom(seed uint64) chaos.Random {
 	var rng rand.PCG
 	rng.Seed(seed, 1)
 	faults := chaos.AllFaults
 	bits := rng.Uint64()
-	for range bits & 3 {
+	for range [...]int{0, 0, 1, 2}[bits&3] {
 		faults &= chaos.Faults(rng.Uint64())
 	}
 	return chaos.Random{
 		Seed:      seed,
 		Faults:    faults,
-		FaultRate: [...]float64{0.05, 0.1, 0.2, 0.4}[bits>>2&3],
-		PauseRate: [...]float64{0.02, 0.05, 0.15, 0.4}[bits>>4&3],
-		MaxFaults: 1 + int(bits>>6&7),
+		FaultRate: [...]float64{0.1, 0.2, 0.3, 0.6}[bits>>2&3],
+		PauseRate: [...]float64{0.03, 0.1, 0.25, 0.5}[bits>>4&3],
+		MaxFaults: [...]int{1, 3, 8, 16, 32, 32, 64, 64}[bits>>6&7],
 	}
 }
 

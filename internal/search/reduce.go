@@ -1,25 +1,27 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/story"
 	"github.com/ackward-dev/ackward/model"
 )
 
 const (
 	// reduceBudget bounds the runs that shrinking may take.
-	reduceBudget = 6000
-	// refindBudget bounds one search for the same violation on a smaller input.
+	reduceBudget = 8000
+	// refindBudget bounds one search for the same violation on another input.
 	refindBudget = 400
-	// replayTries is how often a failure is given the chance to repeat, and
-	// how often it must then do so in a row.
+	// replayTries is how often a failure must repeat to count as replayable.
 	replayTries = 5
 )
 
 // A reducer shrinks a failure while its kind of violation stays the same, so
-// that it cannot slide from one bug to another.
+// that it cannot slide from one bug to another. What it minimises is what the
+// user reads: the length of the story.
 type reducer[I any] struct {
 	ctx    context.Context
 	worker *worker[I]
@@ -31,8 +33,15 @@ type reducer[I any] struct {
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {
 	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, kind: found.Result.Violations[0].Kind, best: found, left: reduceBudget}
-	for r.dropMoves(); r.shrinkInput() || r.shiftMoves(); {
-		r.dropMoves()
+	r.descend()
+	if !found.swept {
+		// Chance tends to find a roundabout way, from which no one change leads to the direct one.
+		shrunk := r.best
+		r.refind(append(w.system.Sweeps(), shrunk.Input), chaos.AllFaults, 3*refindBudget)
+		if r.best != shrunk {
+			r.descend()
+			r.best = slices.MinFunc([]*Failure[I]{shrunk, r.best}, compare)
+		}
 	}
 	r.plainVariants()
 
@@ -49,6 +58,26 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 	}
 	told.Replays = repeats == replayTries
 	return told
+}
+
+func (r *reducer[I]) descend() {
+	for r.dropMoves(); r.shrinkInput() || r.changeMoves(); {
+		r.dropMoves()
+	}
+}
+
+// compare puts the failure that is easier to read first.
+func compare[I any](a, b *Failure[I]) int {
+	return cmp.Or(a.length()-b.length(), len(a.Moves)-len(b.Moves), len(a.History)-len(b.History))
+}
+
+// length counts a story's lines and its moves, since a pause that the story
+// does not show must be understood all the same.
+func (f *Failure[I]) length() int {
+	if f.told == 0 {
+		f.told = 2*len(story.Tell(f.History, f.Result.Violations[0]).Steps) + len(f.Moves)
+	}
+	return f.told
 }
 
 func (r *reducer[I]) replay(input I, moves []chaos.Move, narrate bool) *Failure[I] {
@@ -101,62 +130,76 @@ func (r *reducer[I]) shrinkInput() bool {
 			return true
 		}
 	}
-	without := chaos.AllFaults
+	var needed chaos.Faults
 	for _, m := range r.best.Moves {
-		without &^= chaos.SetOf(m.Fault)
+		needed |= chaos.SetOf(m.Fault)
 	}
+	// Each further move multiplies the schedules that are worth a try.
+	budget := min(refindBudget/2, 4<<(3*min(len(r.best.Moves), 2)))
 	for _, input := range smaller {
-		if r.spent() {
-			break
-		}
-		// Each further move multiplies the schedules that are worth a try.
-		cfg := Config{Seed: r.cfg.Seed, Schedules: min(refindBudget, 1<<(4*min(len(r.best.Moves), 3))*3), Without: without, only: true}
-		res := explore(r.ctx, []I{input}, []*worker[I]{r.worker}, cfg, func(k model.Kind) bool { return k == r.kind })
-		if r.left -= res.Schedules; r.accept(res.Failure) {
+		if !r.spent() && r.accept(r.explore([]I{input}, needed, budget, anyFailure)) {
 			return true
 		}
 	}
 	return false
 }
 
-// shiftMoves tries each move at other steps, and keeps a shorter run.
-func (r *reducer[I]) shiftMoves() bool {
-	best := r.best
-	for i, m := range best.Moves {
-		if r.spent() {
-			break
+// refind looks for the violation on other inputs, and takes the best that it sees.
+func (r *reducer[I]) refind(inputs []I, faults chaos.Faults, budget int) {
+	r.left = max(r.left, budget+reduceBudget/4)
+	r.explore(inputs, faults, budget, func(f *Failure[I]) bool {
+		if compare(f, r.best) < 0 {
+			r.best = f
 		}
+		return false
+	})
+}
+
+func (r *reducer[I]) explore(inputs []I, faults chaos.Faults, budget int, wanted func(*Failure[I]) bool) *Failure[I] {
+	cfg := Config{Schedules: budget, Without: r.cfg.Without | chaos.AllFaults&^faults, only: true}
+	res := explore(r.ctx, inputs, []*worker[I]{r.worker}, cfg, func(f *Failure[I]) bool {
+		return f.Result.Violations[0].Kind == r.kind && wanted(f)
+	})
+	r.left -= res.Schedules
+	return res.Failure
+}
+
+// changeMoves tries other moves in place of each, and keeps a shorter story.
+func (r *reducer[I]) changeMoves() bool {
+	best := r.best
+	for i := 0; i < len(best.Moves) && r.best == best && !r.spent(); i++ {
 		r.left--
 		survey := r.worker.runner.Run(best.Input, chaos.Plan{Moves: best.Moves[:i], Without: r.cfg.Without, Survey: true})
 		if survey.Fatal != nil {
 			break
 		}
 		for _, point := range slices.Clone(survey.Points) {
-			shifted := point.Move(m.Fault)
-			if shifted.Arg = m.Arg; !point.Offer.Has(m.Fault) || shifted == m {
-				continue
+			// Another kind of fault is tried only while there are few moves to try it for.
+			if len(best.Moves) > 4 {
+				point.Offer &= chaos.SetOf(best.Moves[i].Fault)
 			}
-			f := r.try(best.Input, slices.Concat(best.Moves[:i], []chaos.Move{shifted}, best.Moves[i+1:]))
-			if f != nil && f.simplerThan(r.best) {
-				r.best = f
+			for fault := range point.Offer.Each() {
+				other := point.Move(fault)
+				if fault == best.Moves[i].Fault {
+					other.Arg = best.Moves[i].Arg
+				}
+				f := r.try(best.Input, slices.Concat(best.Moves[:i], []chaos.Move{other}, best.Moves[i+1:]))
+				if f != nil && compare(f, r.best) < 0 {
+					r.best = f
+				}
 			}
 		}
 	}
 	return r.best != best
 }
 
-func (f *Failure[I]) simplerThan(other *Failure[I]) bool {
-	if len(f.Moves) != len(other.Moves) {
-		return len(f.Moves) < len(other.Moves)
-	}
-	return len(f.History) < len(other.History)
-}
-
 func (r *reducer[I]) plainVariants() {
 	for i := 0; i < len(r.best.Moves); i++ {
 		if moves := slices.Clone(r.best.Moves); moves[i].Arg != 0 {
 			moves[i].Arg = 0
-			r.accept(r.try(r.best.Input, moves))
+			if f := r.replay(r.best.Input, moves, false); f != nil && compare(f, r.best) <= 0 {
+				r.best = f
+			}
 		}
 	}
 }

@@ -38,7 +38,13 @@ type Failure[I any] struct {
 	// Outcome owns its trace, whose Moves repeat the run if Replays is true.
 	Outcome
 	Replays bool
+
+	// swept says that a sweep found it, so that no schedule of fewer moves is likely to fail.
+	swept bool
+	told  int // the cached length of its story
 }
+
+func anyFailure[I any](*Failure[I]) bool { return true }
 
 // A Result is what a search did and found.
 type Result[I any] struct {
@@ -59,7 +65,7 @@ type job[I any] struct {
 
 	ran     bool
 	tally   tally
-	sight   sight
+	spots   []spot
 	failure *Failure[I]
 	fatal   error
 }
@@ -83,14 +89,14 @@ func Run[I any](ctx context.Context, system System[I], cfg Config) Result[I] {
 		workers[i] = &worker[I]{system: system, runner: system.NewRunner()}
 		defer workers[i].runner.Close()
 	}
-	res := explore(ctx, system.Sweeps(), workers, cfg, func(model.Kind) bool { return true })
+	res := explore(ctx, system.Sweeps(), workers, cfg, anyFailure)
 	if res.Failure != nil && !cfg.Live && !cfg.Tuning.KeepAsFound {
 		res.Failure = reduce(ctx, workers[0], cfg, res.Failure)
 	}
 	return res
 }
 
-func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg Config, wanted func(model.Kind) bool) (res Result[I]) {
+func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg Config, wanted func(*Failure[I]) bool) (res Result[I]) {
 	p := newPlanner(sweeps, cfg)
 	defer func() { res.Singles, res.Pairs = p.coverage() }()
 	start := time.Now()
@@ -137,7 +143,7 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 }
 
 // runAll runs every job up to the first that ends the search.
-func runAll[I any](ctx context.Context, workers []*worker[I], batch []job[I], wanted func(model.Kind) bool) {
+func runAll[I any](ctx context.Context, workers []*worker[I], batch []job[I], wanted func(*Failure[I]) bool) {
 	var next atomic.Int64
 	var over atomic.Bool
 	work := func(w *worker[I]) {
@@ -164,7 +170,7 @@ func runAll[I any](ctx context.Context, workers []*worker[I], batch []job[I], wa
 }
 
 // run reports whether the search goes on after j.
-func (w *worker[I]) run(j *job[I], wanted func(model.Kind) bool) bool {
+func (w *worker[I]) run(j *job[I], wanted func(*Failure[I]) bool) bool {
 	input := j.input
 	if input == nil {
 		if w.drawn == nil || w.drawnSeed != j.inputSeed {
@@ -178,10 +184,12 @@ func (w *worker[I]) run(j *job[I], wanted func(model.Kind) bool) bool {
 	}
 	j.tally.take(out)
 	if j.plan.Survey {
-		w.observer.observe(out.Trace, &j.sight)
+		j.spots = w.observer.observe(out.Trace, nil)
 	}
-	if out.Result.Verdict == model.Violated && wanted(out.Result.Violations[0].Kind) {
-		j.failure = &Failure[I]{Input: *input, Outcome: out.clone()}
+	if out.Result.Verdict == model.Violated {
+		if f := (&Failure[I]{Input: *input, Outcome: out.clone(), swept: len(j.plan.Moves) > 0 || j.plan.Survey}); wanted(f) {
+			j.failure = f
+		}
 	}
 	return j.failure == nil
 }
@@ -199,7 +207,7 @@ func Once[I any](ctx context.Context, system System[I], input I, plan chaos.Plan
 	w := &worker[I]{system: system, runner: system.NewRunner()}
 	defer w.runner.Close()
 	j := job[I]{input: &input, plan: plan}
-	w.run(&j, func(model.Kind) bool { return true })
+	w.run(&j, anyFailure)
 	res.add(&j.tally)
 	if res.Err = j.fatal; j.failure != nil {
 		res.Failure = reduce(ctx, w, Config{Without: plan.Without}, j.failure)

@@ -1,0 +1,250 @@
+package chaos_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/model"
+)
+
+func simulators(t *testing.T, test func(*testing.T, chaos.Engine)) {
+	t.Helper()
+	t.Run("coroutines", func(t *testing.T) { test(t, closing(t, chaos.NewCoroutines())) })
+	t.Run("bubble", func(t *testing.T) { test(t, closing(t, chaos.NewBubble(t))) })
+}
+
+func closing(t *testing.T, e chaos.Engine) chaos.Engine {
+	t.Cleanup(e.Close)
+	return e
+}
+
+func say(r *chaos.Run, who string) { r.Record(model.Event{Op: model.OpStep, By: who}) }
+
+func said(trace *chaos.Trace) string {
+	var b strings.Builder
+	for _, e := range trace.History {
+		b.WriteString(e.By)
+	}
+	return b.String()
+}
+
+func never() bool { return false }
+
+// talkers has each named actor take two steps, and say its name after each; in
+// capitals if the step met a fault.
+func talkers(names ...string) func(*chaos.Run) {
+	return func(r *chaos.Run) {
+		for _, name := range names {
+			r.Go(name, func(a *chaos.Actor) {
+				for range 2 {
+					if f, _ := a.Step(chaos.OpAck, chaos.SetOf(chaos.AckLost)); f == chaos.AckLost {
+						say(r, strings.ToUpper(name))
+					} else {
+						say(r, name)
+					}
+				}
+			})
+		}
+		r.Until(time.Second, never)
+	}
+}
+
+func moves(t *testing.T, lines ...string) (all []chaos.Move) {
+	t.Helper()
+	for _, line := range lines {
+		m, err := chaos.ParseMove(line)
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, m)
+	}
+	return all
+}
+
+func TestMovesDepartFromTheDefaultRun(t *testing.T) {
+	simulators(t, func(t *testing.T, e chaos.Engine) {
+		for want, lines := range map[string][]string{
+			"aabb": nil,
+			"aAbb": {"ack-lost at a ack 2"},
+			"abba": {"pause at a ack 2"},
+			"abAb": {"pause at a ack 2", "pause at b ack 2", "ack-lost at a ack 2"},
+		} {
+			plan := chaos.Plan{Moves: moves(t, lines...)}
+			if trace := e.Run(plan, talkers("a", "b")); said(trace) != want || !slices.Equal(trace.Moves, plan.Moves) {
+				t.Errorf("%v gave %s with moves %v, want %s", lines, said(trace), trace.Moves, want)
+			}
+		}
+	})
+}
+
+func TestRandomRunsReachEveryInterleavingAndReplay(t *testing.T) {
+	simulators(t, func(t *testing.T, e chaos.Engine) {
+		seen := map[string]bool{}
+		for seed := range uint64(1500) {
+			random := chaos.Random{Seed: seed, Faults: chaos.AllFaults, FaultRate: 0.2, MaxFaults: 2, Uniform: true}
+			trace := e.Run(chaos.Plan{Random: random}, talkers("a", "b", "c"))
+			drawn := said(trace)
+			seen[strings.ToLower(drawn)] = true
+			if again := said(e.Run(chaos.Plan{Moves: slices.Clone(trace.Moves)}, talkers("a", "b", "c"))); again != drawn {
+				t.Fatalf("seed %d gave %s, and its moves %s", seed, drawn, again)
+			}
+		}
+		if want := 90; len(seen) != want { // 6! / (2! 2! 2!)
+			t.Errorf("reached %d interleavings, want %d", len(seen), want)
+		}
+	})
+}
+
+func TestWaitEndsByWakeDeadlineOrContext(t *testing.T) {
+	simulators(t, func(t *testing.T, e chaos.Engine) {
+		trace := e.Run(chaos.Plan{}, func(r *chaos.Run) {
+			start, wake := r.Now(), make(chan struct{}, 1)
+			ctx, cancel := context.WithCancel(r.Context())
+			r.Go("waiter", func(*chaos.Actor) {
+				for _, deadline := range []time.Time{start.Add(time.Hour), start.Add(2 * time.Minute), {}} {
+					err := r.Wait(ctx, wake, deadline)
+					say(r, fmt.Sprintf("%v %v; ", r.Now().Sub(start), err))
+				}
+			})
+			r.Go("waker", func(a *chaos.Actor) {
+				a.Sleep(time.Minute)
+				wake <- struct{}{}
+				a.Sleep(2 * time.Minute)
+				cancel()
+			})
+			r.Until(time.Hour, never)
+		})
+		if want := "1m0s <nil>; 2m0s <nil>; 3m0s context canceled; "; said(trace) != want {
+			t.Errorf("got %q, want %q", said(trace), want)
+		}
+	})
+}
+
+func TestABusyLoopStopsNeitherOthersNorTheClock(t *testing.T) {
+	simulators(t, func(t *testing.T, e chaos.Engine) {
+		trace := e.Run(chaos.Plan{}, func(r *chaos.Run) {
+			woke := false
+			r.Go("spinner", func(a *chaos.Actor) {
+				for { // it ignores the run's end too
+					a.Step(chaos.OpYield, 0)
+				}
+			})
+			r.Go("sleeper", func(a *chaos.Actor) { a.Sleep(time.Second); woke = true })
+			say(r, fmt.Sprint(r.Until(time.Minute, func() bool { return woke }), r.Hurried()))
+		})
+		if said(trace) != "true true" || trace.Err != nil || trace.Leaked {
+			t.Errorf("got %q, error %v, leaked %v", said(trace), trace.Err, trace.Leaked)
+		}
+	})
+}
+
+func TestAPanicIsAFinding(t *testing.T) {
+	simulators(t, func(t *testing.T, e chaos.Engine) {
+		trace := e.Run(chaos.Plan{}, func(r *chaos.Run) {
+			r.Go("a", func(*chaos.Actor) { panic("boom") })
+			r.Until(time.Second, never)
+		})
+		if res := model.Check(trace.History); res.Verdict != model.Violated || !strings.Contains(res.Violations[0].Detail, "boom") {
+			t.Errorf("got %+v", res)
+		}
+	})
+}
+
+func TestAMutexHeldAcrossStepsDoesNotHang(t *testing.T) {
+	e := closing(t, chaos.NewBubble(t))
+	for _, slow := range []bool{false, true} {
+		trace := e.Run(chaos.Plan{Moves: moves(t, "pause at a ack 1")}, func(r *chaos.Run) {
+			var mu sync.Mutex
+			for _, name := range []string{"a", "b"} {
+				r.Go(name, func(a *chaos.Actor) {
+					say(r, "?")
+					mu.Lock()
+					defer mu.Unlock()
+					if a.Step(chaos.OpAck, 0); slow {
+						a.Sleep(time.Millisecond)
+					}
+					say(r, name)
+				})
+			}
+			r.Until(time.Second, never)
+		})
+		if said(trace) != "??ab" || trace.Err != nil {
+			t.Errorf("slow %v: got %q, error %v", slow, said(trace), trace.Err)
+		}
+	}
+}
+
+func TestAMutexWhoseHolderSleepsStallsWithItsPlace(t *testing.T) {
+	freed := false
+	trace := closing(t, chaos.NewBubble(t)).Run(chaos.Plan{}, func(r *chaos.Run) {
+		r.OnAbandon(func() { freed = true })
+		var mu sync.Mutex
+		for _, name := range []string{"a", "b"} {
+			r.Go(name, func(*chaos.Actor) {
+				mu.Lock()
+				defer mu.Unlock()
+				time.Sleep(time.Millisecond)
+			})
+		}
+		r.Until(time.Second, never)
+	})
+	if !errors.Is(trace.Err, chaos.ErrStalled) || !strings.Contains(trace.Err.Error(), "engine_test.go:") || !freed {
+		t.Errorf("got error %v, freed %v", trace.Err, freed)
+	}
+}
+
+func TestGoroutinesAreAdoptedInAFixedOrderAndLeaksReported(t *testing.T) {
+	e := closing(t, chaos.NewBubble(t))
+	for range 50 {
+		trace := e.Run(chaos.Plan{}, func(r *chaos.Run) {
+			for _, key := range []string{"z", "x", "y"} {
+				go func() {
+					a := r.Self("app", key)
+					a.Step(chaos.OpYield, 0)
+					r.Outside(func() {})
+					say(r, a.Name()+key+" ")
+				}()
+			}
+			go func() {
+				for range time.Tick(time.Second) {
+					continue
+				}
+			}()
+			r.Until(time.Second, never)
+		})
+		if want := "app~1x app~2y app~3z "; said(trace) != want || !trace.Leaked || trace.Err != nil {
+			t.Fatalf("got %q, leaked %v, error %v; want %q", said(trace), trace.Leaked, trace.Err, want)
+		}
+	}
+}
+
+func TestLiveRunsCountTheFaultsThatTheyInject(t *testing.T) {
+	for name, e := range map[string]chaos.Engine{"virtual": chaos.NewLive(t), "real": chaos.NewLive(nil)} {
+		plan := chaos.Plan{Random: chaos.Random{Faults: chaos.AllFaults, FaultRate: 1, MaxFaults: 3}}
+		trace := closing(t, e).Run(plan, func(r *chaos.Run) {
+			var wg sync.WaitGroup
+			for _, name := range []string{"a", "b"} {
+				wg.Add(1)
+				r.Go(name, func(a *chaos.Actor) {
+					defer wg.Done()
+					for range 4 {
+						if f, _ := a.Step(chaos.OpAck, chaos.SetOf(chaos.AckLost)); f != chaos.None {
+							say(r, "!")
+						}
+					}
+				})
+			}
+			wg.Wait()
+		})
+		if said(trace) != "!!!" || len(trace.Moves) != 3 || trace.Steps != 10 {
+			t.Errorf("%s: got %q, %d moves, %d steps", name, said(trace), len(trace.Moves), trace.Steps)
+		}
+	}
+}

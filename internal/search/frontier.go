@@ -1,0 +1,64 @@
+package search
+
+import (
+	"container/heap"
+	"slices"
+
+	"github.com/ackward-dev/ackward/chaos"
+)
+
+// A node is a surveyed run: a schedule that can be extended by one move.
+type node[I any] struct {
+	input *I
+	moves []chaos.Move
+	// class is the sites and faults of its moves.
+	class uint64
+	spots []spot
+}
+
+// A candidate is a node's schedule with one more move.
+type candidate[I any] struct {
+	from  *node[I]
+	spot  int32
+	fault chaos.Fault
+	// rank puts candidates in order, lowest first.
+	rank uint64
+}
+
+func (c candidate[I]) moves() []chaos.Move {
+	return append(slices.Clip(c.from.moves), c.from.spots[c.spot].Move(c.fault))
+}
+
+func (c candidate[I]) class() uint64 {
+	return mix(mix(c.from.class, c.from.spots[c.spot].site), uint64(c.fault))
+}
+
+// A frontier holds the schedules of one length that are still to run.
+type frontier[I any] struct {
+	waiting []candidate[I]
+	added   int
+	run     int
+}
+
+func (f *frontier[I]) add(c candidate[I]) {
+	f.added++
+	f.waiting = append(f.waiting, c)
+	heap.Fix(f, len(f.waiting)-1)
+}
+
+func (f *frontier[I]) next() candidate[I] {
+	c := f.waiting[0]
+	heap.Pop(f)
+	return c
+}
+
+func (f *frontier[I]) Len() int           { return len(f.waiting) }
+func (f *frontier[I]) Less(i, j int) bool { return f.waiting[i].rank < f.waiting[j].rank }
+func (f *frontier[I]) Swap(i, j int)      { f.waiting[i], f.waiting[j] = f.waiting[j], f.waiting[i] }
+func (f *frontier[I]) Push(c any)         { f.add(c.(candidate[I])) }
+
+// Pop drops the last candidate. It returns nothing, since next has read it.
+func (f *frontier[I]) Pop() any {
+	f.waiting = f.waiting[:len(f.waiting)-1]
+	return nil
+}
