@@ -1,0 +1,150 @@
+// Package contract holds the tests that all five adapters must pass, each on
+// its real server.
+package contract
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/ackward-dev/ackward/chaos/server"
+	"github.com/ackward-dev/ackward/internal/catalog"
+	"github.com/ackward-dev/ackward/model"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// patience bounds a wait for something that must happen.
+const patience = time.Minute
+
+// The servers take turns: two heavy ones at once starve a small machine.
+func TestJetStream(t *testing.T) { suite(t, "jetstream") }
+func TestRabbitMQ(t *testing.T)  { suite(t, "rabbitmq") }
+func TestRedis(t *testing.T)     { suite(t, "redis") }
+func TestKafka(t *testing.T)     { suite(t, "kafka") }
+func TestPostgres(t *testing.T)  { suite(t, "postgres") }
+
+func suite(t *testing.T, name string) {
+	target := start(t, catalog.Config{Broker: name})
+	t.Run("contract", func(t *testing.T) {
+		for title, test := range map[string]func(*rig){
+			"any bytes get through":            anyBytes,
+			"bad input is refused":             badInput,
+			"large batches keep their order":   largeBatch,
+			"a subscription starts at its end": subscriptionStart,
+			"a stuck key holds up no other":    stuckKey,
+			"leases":                           leases,
+			"closing is not a failure":         closingIsFree,
+			"dead letters":                     deadLetters,
+			"processes share a subscription":   processes,
+			"a silent process is replaced":     silentProcess,
+			"close ends calls":                 closeEndsCalls,
+			"drop removes one prefix":          drop,
+			"a repeated id is stored once":     repeatedID,
+		} {
+			t.Run(title, func(t *testing.T) {
+				t.Parallel()
+				test(newRig(t, name, target))
+			})
+		}
+	})
+}
+
+func start(t *testing.T, c catalog.Config) *catalog.Target {
+	t.Helper()
+	target, err := catalog.Start(t.Context(), c)
+	if (errors.Is(err, server.ErrNotInstalled) || errors.Is(err, errors.ErrUnsupported)) && os.Getenv("CI") == "" {
+		t.Skip(err)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := target.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return target
+}
+
+// A rig is one test's prefix on a server.
+type rig struct {
+	*testing.T
+	ctx    context.Context
+	name   string
+	target *catalog.Target
+	setup  catalog.Setup
+}
+
+func newRig(t *testing.T, name string, target *catalog.Target) *rig {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	r := &rig{T: t, ctx: ctx, name: name, target: target, setup: catalog.Setup{Prefix: catalog.FreshPrefix(), Lease: patience}}
+	t.Cleanup(func() {
+		defer cancel()
+		r.ok(r.open().Drop(ctx))
+	})
+	return r
+}
+
+func (r *rig) ok(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+// open returns a broker with connections of its own, as another process would have.
+func (r *rig) open() catalog.Remote {
+	r.Helper()
+	b, err := r.target.Open(r.ctx, r.setup)
+	r.ok(err)
+	r.Cleanup(func() { b.Close() })
+	return b.(catalog.Remote)
+}
+
+func (r *rig) subscribe(b model.Broker, topic, name string) model.Consumer {
+	r.Helper()
+	c, err := b.Subscribe(r.ctx, topic, name)
+	r.ok(err)
+	return c
+}
+
+func (r *rig) publish(b model.Broker, key string, ids ...string) {
+	r.Helper()
+	var msgs []model.Message
+	for _, id := range ids {
+		msgs = append(msgs, model.Message{ID: id, Topic: "t", Key: key})
+	}
+	r.ok(b.Publish(r.ctx, msgs...))
+}
+
+func (r *rig) receive(c model.Consumer) model.Delivery {
+	r.Helper()
+	into := make([]model.Delivery, 1)
+	_, err := c.Receive(r.ctx, into)
+	r.ok(err)
+	return into[0]
+}
+
+func (r *rig) expect(c model.Consumer, id string) model.Delivery {
+	r.Helper()
+	d := r.receive(c)
+	if d.ID != id {
+		r.Fatalf("received %.64q, want %.64q", d.ID, id)
+	}
+	return d
+}
+
+// refused checks that err is a refusal that names its cause.
+func (r *rig) refused(err error, cause string) {
+	r.Helper()
+	if !errors.Is(err, model.ErrRefused) || !strings.Contains(fmt.Sprint(err), cause) {
+		r.Errorf("got %v, want a refusal with %q", err, cause)
+	}
+}

@@ -1,0 +1,96 @@
+package contract
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+func leases(r *rig) {
+	r.setup.Lease, r.setup.MaxAttempts = time.Second, -1
+	b := r.open()
+	slow, other := r.subscribe(b, "t", "s"), r.subscribe(b, "t", "s")
+	r.publish(b, "k", "a", "b")
+	old := r.expect(slow, "a")
+	renewed := time.Now()
+	err := slow.(model.Extender).Extend(r.ctx, old)
+
+	again := r.expect(other, "a")
+	if early := time.Since(renewed) < time.Second; err == nil && early && b.Guarantees().Has(model.Exclusive) {
+		r.Error("it came again within its lease")
+	}
+	if again.Attempt != 2 {
+		r.Errorf("the second turn is attempt %d", again.Attempt)
+	}
+	for what, err := range map[string]error{
+		"extend": slow.(model.Extender).Extend(r.ctx, old), "ack": slow.Ack(r.ctx, old), "nack": slow.Nack(r.ctx, old),
+	} {
+		if !errors.Is(err, model.ErrStale) {
+			r.Errorf("a stale %s returned %v", what, err)
+		}
+	}
+	r.expect(other, "a") // the stale ack did not free the key
+}
+
+func closingIsFree(r *rig) {
+	r.setup.MaxAttempts = 1
+	b := r.open()
+	r.subscribe(b, "t", "s") // keeps the process in the subscription
+	r.publish(b, "k", "a")
+	for range 3 {
+		c := r.subscribe(b, "t", "s")
+		d := r.expect(c, "a")
+		r.ok(c.Close())
+		if err := c.Ack(r.ctx, d); !errors.Is(err, model.ErrClosed) {
+			r.Errorf("an ack after Close returned %v", err)
+		}
+	}
+	r.expect(r.subscribe(b, "t", "s"), "a")
+	r.ok(b.Close())
+	r.expect(r.subscribe(r.open(), "t", "s"), "a")
+}
+
+func deadLetters(r *rig) {
+	r.setup.MaxAttempts = 2
+	b, operator := r.open(), r.open()
+	c, healthy := r.subscribe(b, "t", "s"), r.subscribe(b, "t", "healthy")
+	expectDead := func(limit int, want ...string) {
+		r.Helper()
+		dead, err := operator.DeadLetters(r.ctx, "s", limit)
+		r.ok(err)
+		var ids []string
+		for _, m := range dead {
+			ids = append(ids, m.ID)
+		}
+		if !slices.Equal(ids, want) {
+			r.Fatalf("the dead letters are %q, want %q", ids, want)
+		}
+	}
+	r.publish(b, "k", "a", "b", "c")
+	r.ok(c.Nack(r.ctx, r.expect(c, "a")))
+	expectDead(10)
+	for _, id := range []string{"a", "b", "b"} {
+		r.ok(c.Nack(r.ctx, r.expect(c, id)))
+	}
+	r.ok(c.Ack(r.ctx, r.expect(c, "c")))
+	expectDead(1, "a")
+	expectDead(10, "a", "b")
+
+	for range 2 {
+		r.ok(operator.Revive(r.ctx, "s", "b", "unknown"))
+	}
+	expectDead(10, "a")
+	d := r.expect(c, "b")
+	if d.Attempt != 1 {
+		r.Errorf("a revived message comes as attempt %d", d.Attempt)
+	}
+	r.ok(c.Ack(r.ctx, d))
+
+	r.publish(b, "k", "d")
+	r.expect(c, "d")
+	for _, id := range []string{"a", "b", "c", "d"} {
+		r.ok(healthy.Ack(r.ctx, r.expect(healthy, id)))
+	}
+}
