@@ -56,9 +56,17 @@ func (r *Run) improvise(a *Actor, rivals *scheduler) {
 	random := &r.plan.Random
 	if random.Uniform && chance(&r.rng, rivals.uniformPause()) || random.pause(&r.rng) && rivals.otherThan(a) {
 		a.fault = Pause
-	} else if r.faults < random.MaxFaults {
-		a.fault, a.arg = random.fault(&r.rng, a.offer)
+	} else if fault, arg := random.fault(&r.rng, a.offer); fault != None && r.affords(fault) {
+		a.fault, a.arg = fault, arg
 	}
+}
+
+// affords reports whether a fault that was drawn may fire. Each time that one
+// has fired it gets less likely, or the kind that most steps offer would crowd
+// out the rest.
+func (r *Run) affords(f Fault) bool {
+	random := &r.plan.Random
+	return r.faults < random.MaxFaults && (random.Uniform || !r.virtual || chance(&r.rng, 2/float64(2+r.fired[f]*r.fired[f])))
 }
 
 func (r *Run) made(a *Actor) {
@@ -67,6 +75,7 @@ func (r *Run) made(a *Actor) {
 	r.trace.Moves = append(r.trace.Moves, m)
 	if a.fault != Pause {
 		r.faults++
+		r.fired[a.fault]++
 	} else if a.aside != nil {
 		r.trace.History = append(r.trace.History, model.Event{Op: model.OpStep, By: a.name, Note: a.aside})
 		a.aside = nil

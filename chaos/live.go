@@ -148,7 +148,7 @@ func (m *free) step(a *Actor) {
 	if fault, arg := r.plan.Random.fault(&a.rng, a.offer); fault != None {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.faults < r.plan.Random.MaxFaults {
+		if r.affords(fault) {
 			a.fault, a.arg = fault, arg
 			r.made(a)
 		}

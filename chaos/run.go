@@ -53,6 +53,7 @@ type Run struct {
 	rng       rand.PCG
 	pending   []Move // planned, and not yet made
 	faults    int
+	fired     [faultCount]int32
 	askers    []*Actor
 	onAbandon []func()
 }
@@ -61,6 +62,7 @@ type Run struct {
 func (r *Run) reset(m machine, plan Plan) {
 	r.machine, r.plan, r.faults, r.virtual = m, plan, 0, true
 	r.ctx, r.cancel = context.WithCancel(context.Background())
+	clear(r.fired[:])
 	r.calm.Store(false)
 	r.hurried.Store(false)
 	r.trace = Trace{History: r.trace.History[:0], Moves: r.trace.Moves[:0], Points: r.trace.Points[:0]}

@@ -39,7 +39,8 @@ func DrawRandom(seed uint64) chaos.Random {
 }
 
 func drawLive(seed uint64) chaos.Random {
-	return chaos.Random{Seed: seed, Faults: chaos.AllFaults, FaultRate: 0.1, PauseRate: 0.2, MaxFaults: 24}
+	// Few live runs are made, so each gets many faults.
+	return chaos.Random{Seed: seed, Faults: chaos.AllFaults, FaultRate: 0.03 * float64(1+seed%6), PauseRate: 0.2, MaxFaults: 24}
 }
 
 func drawUniform(seed uint64, rate float64) chaos.Random {

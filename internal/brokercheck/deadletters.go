@@ -1,0 +1,104 @@
+package brokercheck
+
+import (
+	"fmt"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// inspect reads a subscription's dead letters, and records those that are news.
+func (w *world) inspect(a *chaos.Actor, sub *subState) error {
+	l := w.up(a)
+	if l == nil {
+		return nil
+	}
+	reader, ok := l.broker.(model.DeadLetterer)
+	if !ok {
+		return nil
+	}
+	w.mu.Lock()
+	began := w.nextTick()
+	w.mu.Unlock()
+	ctx, cancel := w.callContext(l.ctx)
+	defer cancel()
+	dead, err := reader.DeadLetters(ctx, sub.name, 4*maxMessages)
+	if err == nil {
+		err = l.ctx.Err()
+	}
+	if err != nil {
+		return fmt.Errorf("reading dead letters: %w", err)
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, d := range dead {
+		n := indexOf(d.ID, len(w.messages))
+		if n < 0 {
+			continue
+		}
+		f := &sub.fates[n]
+		// An answer from before a revival ended says nothing about now.
+		if f.dead || f.revivedAt > began {
+			continue
+		}
+		w.run.Record(model.Event{Op: model.OpDead, ID: d.ID, Sub: sub.name, By: brokerName})
+		if f.deliveries < MaxAttempts && !f.wasDead && w.upsets == 0 && w.run.Virtual() && w.Guarantees.Has(model.DeadLetters) {
+			w.run.Record(finding(model.WrongDeadLetter, d.ID, sub.name,
+				"%s was dead-lettered in %s after %d of its %d attempts", d.ID, sub.name, f.deliveries, MaxAttempts))
+		}
+		w.change(f, func() { f.dead, f.wasDead = true, true })
+	}
+	return nil
+}
+
+// reviving is a revivedAt that is later than every tick.
+const reviving = 1 << 62
+
+// revive sends back the dead letters that are known, and reports whether there
+// were any. The poison message is cured first.
+func (w *world) revive(a *chaos.Actor, sub *subState) bool {
+	var ids []string
+	var fates []*fate
+	w.mu.Lock()
+	for n := range sub.fates {
+		if f := &sub.fates[n]; f.dead {
+			ids, fates = append(ids, w.messages[n].ID), append(fates, f)
+			w.cured = true
+			// This comes first, since the message may be back before the call is.
+			w.run.Record(model.Event{Op: model.OpRevive, ID: w.messages[n].ID, Sub: sub.name, By: a.Name()})
+			w.change(f, func() { f.dead, f.deliveries, f.nacks, f.revivedAt = false, 0, 0, reviving })
+		}
+	}
+	w.mu.Unlock()
+	if len(ids) == 0 {
+		return false
+	}
+	w.persist(a, func(l *life) error {
+		ctx, cancel := w.callContext(l.ctx)
+		defer cancel()
+		return l.broker.(model.DeadLetterer).Revive(ctx, sub.name, ids...)
+	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, f := range fates {
+		f.revivedAt = w.nextTick()
+	}
+	w.situations |= revived
+	return true
+}
+
+// persist repeats a call to the broker until it succeeds, or the run is over.
+func (w *world) persist(a *chaos.Actor, call func(*life) error) {
+	for failures := 0; ; failures++ {
+		l := w.up(a)
+		if l == nil {
+			return
+		}
+		err := call(l)
+		if err == nil && l.ctx.Err() == nil {
+			return
+		}
+		w.backOff(a, failures, err)
+	}
+}

@@ -1,0 +1,69 @@
+package brokercheck
+
+import (
+	"slices"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// diagnose tells a stuck message from a lost one, now that the calm has failed
+// to bring it, by sending new traffic after it.
+func (w *world) diagnose(a *chaos.Actor) {
+	w.mu.Lock()
+	var sub *subState
+	n := -1
+	for i := 0; i < len(w.subs) && n < 0; i++ {
+		sub = &w.subs[i]
+		n = slices.IndexFunc(sub.fates, func(f fate) bool { return f.open() })
+	}
+	w.mu.Unlock()
+	switch {
+	case int(w.subscribed.Load()) < w.earlySubs():
+		w.jammed("subscribing does not succeed")
+		return
+	case n < 0:
+		w.jammed("publishing or settling does not finish, though the faults have stopped")
+		return
+	}
+
+	w.mu.Lock()
+	w.probing = true
+	w.mu.Unlock()
+	m := w.load.message(n)
+	sameKey, noKey := model.Message{ID: probePrefix + "1", Topic: m.Topic, Key: m.Key}, model.Message{ID: probePrefix + "2", Topic: m.Topic}
+	state := func() (arrived, passed, alive bool) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return !sub.fates[n].open(), slices.Contains(sub.probes, sameKey.ID), len(sub.probes) > 0
+	}
+	// The probes have an actor of their own, since their publish may block too.
+	w.run.Go("prober", func(a *chaos.Actor) {
+		w.persist(a, func(l *life) error {
+			ctx, cancel := w.callContext(l.ctx)
+			defer cancel()
+			return l.broker.Publish(ctx, noKey, sameKey)
+		})
+	})
+	a.AwaitFor(w.patience()/3, func() bool { arrived, passed, _ := state(); return arrived || passed })
+	a.Sleep(w.pastLease())
+	switch arrived, passed, alive := state(); {
+	case arrived, passed: // it was stuck, or is lost, and the history shows which
+	case alive, w.run.Virtual():
+		w.run.Record(finding(model.Stuck, m.ID, sub.name, "%s never reaches %s, and nor does a later message of its key", m.ID, sub.name))
+	default:
+		w.jammed("the broker delivers nothing, though the faults have stopped")
+	}
+}
+
+// probed takes a delivery out of the run once the probes are under way, since
+// the verdict is about the calm before them. The caller holds the lock.
+func (c *consumer) probed(t *turn) {
+	if t.message < 0 {
+		c.sub.probes = append(c.sub.probes, t.ID)
+	} else if f := &c.sub.fates[t.message]; f.open() {
+		c.change(f, func() { f.applied = true })
+		c.run.Record(finding(model.Stuck, t.ID, c.sub.name, "%s did not reach %s until other traffic woke the broker", t.ID, c.sub.name))
+	}
+	t.message = -1
+}

@@ -1,0 +1,98 @@
+package brokercheck
+
+import (
+	"math/bits"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A Situation is something that a run must reach for a check to mean anything.
+type Situation uint64
+
+// The situations.
+const (
+	TookEffect Situation = 1 << iota
+	Redelivered
+	PublishRefused
+	TwoBusy
+	DamageReported
+	Linearized
+
+	killedWithBacklog
+	powerLostWithBacklog
+	ackConfirmed
+	keyFollowed
+	rivalWaiting
+	staleAckSent
+	publishRepeated
+	revived
+	leaseEnded
+)
+
+// Bit returns the situation's index in [search.Stats.Situations].
+func (s Situation) Bit() int { return bits.TrailingZeros64(uint64(s)) }
+
+// SituationNames names, by bit, the situations that belong to no one guarantee.
+var SituationNames = []string{"a confirmed message taking effect", "a redelivery", "a refused publish", "two consumers of a subscription at work at once"}
+
+// Trial returns the situation that puts the single guarantee g to the test, and
+// what to say if no run reached it.
+func Trial(g model.Guarantees) (Situation, string) {
+	switch g {
+	case model.SurvivesKill:
+		return killedWithBacklog, "it was never killed with messages in it"
+	case model.SurvivesPowerLoss:
+		return powerLostWithBacklog, "its power was never cut with messages in it"
+	case model.AcksStick:
+		return ackConfirmed, "no ack was confirmed"
+	case model.Ordered:
+		return keyFollowed, "no key had two messages"
+	case model.Exclusive:
+		return rivalWaiting, "no two consumers competed"
+	case model.StaleAcksRefused:
+		return staleAckSent, "no ack was stale"
+	case model.Dedup:
+		return publishRepeated, "no stored id was published again"
+	case model.DeadLetters:
+		return revived, "no message was dead-lettered"
+	case model.ReportsDamage:
+		return DamageReported, "no flipped bit hit its data"
+	default:
+		return leaseEnded, "no lease ran out"
+	}
+}
+
+// Blame returns the declared guarantee that a violation of this kind breaks,
+// given the moves that it took; or 0 if it breaks what every broker promises.
+func Blame(kind model.Kind, declared model.Guarantees, moves []chaos.Move) model.Guarantees {
+	var faults chaos.Faults
+	for _, m := range moves {
+		faults |= chaos.SetOf(m.Fault)
+	}
+	if faults.Has(chaos.BitFlip) {
+		return model.ReportsDamage
+	}
+	switch kind {
+	case model.OutOfOrder:
+		return model.Ordered
+	case model.TwoHolders:
+		return model.Exclusive
+	case model.StaleAck:
+		return model.StaleAcksRefused
+	case model.AckUndone:
+		return model.AcksStick
+	case model.DuplicateMessage:
+		return model.Dedup
+	case model.WrongDeadLetter:
+		return model.DeadLetters
+	case model.Lost, model.Stuck:
+		if faults&powerFaults != 0 {
+			return model.SurvivesPowerLoss
+		}
+		if faults.Has(chaos.BrokerCrash) {
+			return declared & model.SurvivesKill
+		}
+	}
+	return 0
+}

@@ -1,0 +1,193 @@
+package brokercheck
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"runtime"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/chaos/disk"
+	"github.com/ackward-dev/ackward/model"
+)
+
+var powerFaults = chaos.SetOf(chaos.PowerLoss, chaos.TornWrite)
+
+// supervise is the actor that starts the broker, and starts it again after a crash.
+func (w *world) supervise(a *chaos.Actor) {
+	for first := true; !w.over(); first = false {
+		l := w.start(first)
+		if l == nil {
+			if w.done.Load() {
+				return
+			}
+			continue
+		}
+		a.Await(func() bool { return l.ctx.Err() != nil || w.diskFailed.Load() })
+		// A broker may stop for good after a disk error, and an operator would then restart it.
+		if w.diskFailed.Load() && !a.AwaitFor(w.Lease/2, func() bool { return l.ctx.Err() != nil }) {
+			w.crash(brokerName, chaos.None, 0)
+		}
+		w.close(l)
+	}
+}
+
+func (w *world) close(l *life) {
+	if d, ok := l.broker.(interface{ Drop(context.Context) error }); ok && w.over() {
+		ctx, cancel := w.callContext(context.Background())
+		defer cancel()
+		if err := d.Drop(ctx); err != nil {
+			w.mu.Lock()
+			w.doubt = fmt.Sprintf("what the run created under the prefix %s could not be removed: %v", w.prefix, err)
+			w.mu.Unlock()
+		}
+	}
+	_ = l.broker.Close() // after a crash its disk is gone, so it may well fail
+}
+
+// start opens the broker. It returns nil if that failed or the broker crashed meanwhile.
+func (w *world) start(first bool) *life {
+	l := &life{}
+	l.ctx, l.end = context.WithCancel(w.run.Context())
+	w.mu.Lock()
+	d, restarts := w.disk, w.restarts
+	w.mu.Unlock()
+	w.diskFailed.Store(false)
+
+	broker, err := w.Open(l.ctx, model.Env{Clock: w.run, Disk: d, Yield: w.yield}, w.prefix, w.load.Variant)
+	if _, ok := broker.(model.DeadLetterer); err == nil && !ok && w.Guarantees.Has(model.DeadLetters) {
+		_ = broker.Close() // the mistake below is what the user needs to hear
+		err = fmt.Errorf("it declares dead-lettering, but %T is not a model.DeadLetterer", broker)
+	}
+	l.broker = broker
+
+	w.mu.Lock()
+	crashed := w.restarts != restarts
+	switch {
+	case err == nil && !crashed:
+		w.life.Store(l)
+		w.mu.Unlock()
+		return l
+	case crashed, w.diskFailed.Load():
+	case w.flipped:
+		// Refusing to open damaged data is the right answer.
+		w.situations |= DamageReported
+		w.finished = true
+		w.done.Store(true)
+	case first:
+		w.fatal = fmt.Errorf("opening the broker: %w", err)
+		w.done.Store(true)
+	default:
+		w.run.Record(finding(model.Lost, "", "", "the broker does not open again after its crash\n%v", err))
+		w.done.Store(true)
+	}
+	w.mu.Unlock()
+	if l.end(); err == nil {
+		w.close(l)
+	} else if !crashed && !w.done.Load() {
+		w.crash(brokerName, chaos.None, 0)
+	}
+	return nil
+}
+
+// yield is the broker's hook.
+func (w *world) yield() {
+	a := w.run.Self(brokerName, "")
+	if w.run.Narrating() && !w.run.Live() {
+		a.IfPaused(&model.Note{Text: "pauses inside the broker", At: yieldSite()})
+	}
+	f, arg := a.Step(chaos.OpYield, w.crashOffer())
+	w.maybeCrash(f, arg)
+}
+
+func yieldSite() string {
+	pcs := make([]uintptr, 1)
+	runtime.Callers(3, pcs) // Callers, yieldSite, yield
+	frame, _ := runtime.CallersFrames(pcs).Next()
+	return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
+}
+
+// crashOffer returns the crashes that can happen now. A torn write is left to
+// the disk's own steps, where there is a write to tear.
+func (w *world) crashOffer() chaos.Faults {
+	if w.life.Load() == nil {
+		return 0
+	}
+	return w.crashes &^ chaos.SetOf(chaos.TornWrite)
+}
+
+// maybeCrash carries f out if it is a crash of the broker, and reports whether it was.
+func (w *world) maybeCrash(f chaos.Fault, arg uint32) bool {
+	if !w.crashes.Has(f) {
+		return false
+	}
+	w.crash(brokerName, f, arg)
+	return true
+}
+
+// crash fences the broker off from its disk and its clients. Without a fault
+// it is an operator's restart.
+func (w *world) crash(by string, f chaos.Fault, arg uint32) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	backlog := killedWithBacklog
+	switch f {
+	case chaos.PowerLoss:
+		w.disk, backlog = w.disk.PowerLoss(uint64(arg)*2), powerLostWithBacklog
+	case chaos.TornWrite:
+		w.disk, backlog = w.disk.PowerLoss(uint64(arg)*2+1), powerLostWithBacklog
+	default:
+		w.disk = w.disk.Kill()
+	}
+	if f == chaos.BitFlip && w.disk.FlipBit(uint64(arg)) {
+		w.flipped = true
+	}
+	w.disk.Before = w.beforeDisk
+	if f == chaos.None {
+		w.tell(by, "is restarted", f)
+	} else {
+		w.run.Record(model.Event{Op: model.OpCrash, By: by, Note: noteOf(f)})
+	}
+	w.died(backlog)
+	if l := w.life.Swap(nil); l != nil {
+		l.end()
+	}
+}
+
+// died notes a death of the broker, which is the situation backlog if it held messages.
+func (w *world) died(backlog Situation) {
+	if w.unsettled.Load() > 0 {
+		w.situations |= backlog
+	}
+	w.restarts++
+	w.unsettle()
+}
+
+// beforeDisk is asked before each call that changes the disk.
+func (w *world) beforeDisk(op disk.Op) disk.Fault {
+	step, offer := chaos.OpWrite, w.crashes&^chaos.SetOf(chaos.BitFlip)
+	trouble := chaos.DiskFull
+	syncs := op.Kind == disk.Sync || op.Kind == disk.SyncDir
+	if syncs {
+		step, trouble = chaos.OpSync, chaos.SyncFailed
+	}
+	if offer&powerFaults != 0 && (syncs || op.Grows) {
+		offer |= chaos.SetOf(trouble)
+	}
+	f, arg := w.run.Ask(diskName, step, offer)
+	if f == chaos.None {
+		return disk.None
+	}
+	if w.maybeCrash(f, arg) {
+		return disk.None // the disk is fenced, so the call fails
+	}
+	w.tell(diskName, "is asked to "+step.String(), f)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.upsets++
+	w.diskFailed.Store(true)
+	if f == chaos.SyncFailed {
+		return disk.Fail
+	}
+	return disk.Full
+}

@@ -1,0 +1,159 @@
+package brokercheck
+
+import (
+	"fmt"
+
+	"pgregory.net/rapid"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A Workload is who publishes what, and who listens. Saved schedules hold it
+// as JSON, so a field's zero value must keep meaning "as if it were not there".
+type Workload struct {
+	Messages      int `json:"messages"`
+	Publishers    int `json:"publishers"`
+	Subscriptions int `json:"subscriptions"`
+	// Consumers compete in each subscription.
+	Consumers int `json:"consumers"`
+	// Keys is 0 for messages without a key.
+	Keys int `json:"keys"`
+	// Batch is the size of a publish, and Prefetch that of a receive.
+	Batch    int `json:"batch"`
+	Prefetch int `json:"prefetch"`
+	// Poison, from 1, is a message whose handler fails until it is dead-lettered.
+	Poison int `json:"poison,omitempty"`
+	// Paced publishers let the consumers catch up between batches.
+	Paced bool `json:"paced,omitempty"`
+	// Impatient publishers drop a message that is refused.
+	Impatient bool `json:"impatient,omitempty"`
+	// TwoTopics moves every third message and every second subscription to another topic.
+	TwoTopics bool `json:"two_topics,omitempty"`
+	// LateJoin creates the last subscription only once a publish has been confirmed.
+	LateJoin bool `json:"late_join,omitempty"`
+	// Variant is passed to the factory, for it to vary its own settings.
+	Variant int `json:"variant,omitempty"`
+}
+
+const (
+	maxMessages = 4096
+	maxActors   = 8
+	maxKeys     = 64
+	maxBatch    = 16
+)
+
+// sizes lists the fields that can be made smaller, with their bounds.
+func (w *Workload) sizes() []size {
+	return []size{
+		{"subscriptions", &w.Subscriptions, 1, len(subNames)},
+		{"publishers", &w.Publishers, 1, maxActors},
+		{"messages", &w.Messages, 1, maxMessages},
+		{"poison", &w.Poison, 0, maxMessages},
+		{"consumers", &w.Consumers, 1, maxActors},
+		{"batch", &w.Batch, 1, maxBatch},
+		{"prefetch", &w.Prefetch, 1, maxBatch},
+		{"keys", &w.Keys, min(max(w.Keys, 0), 1), maxKeys},
+		{"variant", &w.Variant, 0, 255},
+	}
+}
+
+type size struct {
+	name        string
+	value       *int
+	least, most int
+}
+
+func (w Workload) validate() error {
+	for _, s := range w.sizes() {
+		if *s.value < s.least || *s.value > s.most {
+			return fmt.Errorf("the input has %s %d, outside %d to %d", s.name, *s.value, s.least, s.most)
+		}
+	}
+	return nil
+}
+
+// Workloads generates the inputs of the random search.
+var Workloads = rapid.Custom(func(t *rapid.T) Workload {
+	return Workload{
+		Messages:      rapid.IntRange(2, 16).Draw(t, "messages"),
+		Publishers:    rapid.IntRange(1, 3).Draw(t, "publishers"),
+		Subscriptions: rapid.IntRange(1, 3).Draw(t, "subscriptions"),
+		Consumers:     rapid.IntRange(1, 3).Draw(t, "consumers"),
+		Keys:          rapid.SampledFrom([]int{1, 2, 3, 0, 5}).Draw(t, "keys"),
+		Batch:         rapid.IntRange(1, 4).Draw(t, "batch"),
+		Prefetch:      rapid.IntRange(1, 4).Draw(t, "prefetch"),
+		Poison:        rapid.SampledFrom([]int{0, 0, 0, 1, 2, 3}).Draw(t, "poison"),
+		Paced:         rapid.Bool().Draw(t, "paced"),
+		Impatient:     rapid.Bool().Draw(t, "impatient"),
+		TwoTopics:     rapid.IntRange(0, 3).Draw(t, "topics") == 3,
+		LateJoin:      rapid.IntRange(0, 3).Draw(t, "late") == 3,
+		Variant:       rapid.IntRange(0, 15).Draw(t, "variant"),
+	}
+})
+
+// Sweeps implements [search.System]: one message for one consumer and for two,
+// two of one key, and batches over two keys with a poison message.
+func (s *System) Sweeps() []Workload {
+	one := Workload{Messages: 1, Publishers: 1, Subscriptions: 1, Consumers: 1, Keys: 1, Batch: 1, Prefetch: 1}
+	rivals, two, three := one, one, one
+	rivals.Consumers = 2
+	two.Messages, two.Consumers = 2, 2
+	three.Messages, three.Keys, three.Batch, three.Prefetch, three.Poison = 3, 2, 3, 2, 1
+	return []Workload{one, rivals, two, three}
+}
+
+// Draw implements [search.System].
+func (s *System) Draw(seed uint64) Workload {
+	if s.Server != nil {
+		// Enough traffic to last through every fault; the run ends when they have.
+		return Workload{
+			Messages: maxMessages, Publishers: 2, Subscriptions: 2, Consumers: 3, Keys: 8 + int(seed%9),
+			Batch: 3, Prefetch: 4, Poison: 5, Paced: true, Variant: int(seed >> 8 % 16),
+		}
+	}
+	return Workloads.Example(int(seed >> 33))
+}
+
+// Smaller implements [search.System].
+func (s *System) Smaller(w Workload) []Workload {
+	var all []Workload
+	next := w
+	for _, field := range next.sizes() {
+		was, last := *field.value, -1
+		for _, n := range []int{field.least, was / 2, was - 1} {
+			if n >= field.least && n < was && n > last {
+				*field.value, last = n, n
+				all = append(all, next)
+			}
+		}
+		next = w
+	}
+	for _, flag := range []*bool{&next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Paced} {
+		if *flag {
+			*flag = false
+			all = append(all, next)
+			next = w
+		}
+	}
+	return all
+}
+
+// message returns message i, from 0. Publisher i mod Publishers sends it. A key
+// passes from one publisher to the next, and comes back to each.
+func (w *Workload) message(i int) model.Message {
+	m := model.Message{ID: names().ids[i], Topic: topicNames[0], Payload: names().payloads[i]}
+	if w.TwoTopics && i%3 == 2 {
+		m.Topic = topicNames[1]
+	}
+	if w.Keys > 0 {
+		m.Key = names().keys[(i/w.Publishers+i%w.Publishers)%w.Keys]
+	}
+	return m
+}
+
+func (w *Workload) topicOf(sub int) string {
+	if w.TwoTopics {
+		return topicNames[sub%2]
+	}
+	return topicNames[0]
+}

@@ -1,0 +1,170 @@
+package props
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/brokercheck"
+	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A Broker describes a broker to check. Only Open is required.
+type Broker struct {
+	// Open returns the broker of one run, empty at first. After a crash it is
+	// called again, with the disk as the crash left it. The context ends with
+	// this broker's life. If the broker has a method Drop(context.Context)
+	// error, that is called at the run's end to remove what it created.
+	Open func(context.Context, Setup) (model.Broker, error)
+	// Guarantees are what it claims. The rest are reported as not checked.
+	Guarantees model.Guarantees
+	// Server, if set, is the real server that Open connects to. The check then
+	// runs live only, on real time, and disturbs the server too.
+	Server chaos.Server
+	// Lease is passed on in [Setup]. 0 means a second; or half that, on a server.
+	Lease time.Duration
+	// Name is the target in saved schedules. Empty means "broker".
+	Name string
+
+	Search Search
+}
+
+// A Setup is what a broker is opened with.
+type Setup struct {
+	// Env is the simulation's clock, disk and yield hook. Under go test the
+	// functions of package time are simulated too, so a broker may ignore it.
+	model.Env
+	// Lease is how long a delivery must stay with its consumer. A publisher
+	// repeats an id within sixty leases, so a window for dedup must last as long.
+	Lease time.Duration
+	// MaxAttempts is the number of failures after which to dead-letter.
+	MaxAttempts int
+	// Prefix starts every name that the run creates on a server.
+	Prefix string
+	// Variant differs between workloads, and is 0 in the simplest. Use it to
+	// vary the broker's own settings.
+	Variant int
+}
+
+const brokerLiveRuns = 20
+
+// CheckBroker puts a broker through publishes, deliveries, lost acks and
+// crashes, and fails t unless it keeps its guarantees.
+func CheckBroker(t *testing.T, b Broker) Report {
+	t.Helper()
+	c, err := b.check(t.Context(), func() chaos.Engine { return chaos.NewBubble(t) })
+	if err != nil {
+		t.Fatal("ackward:", err)
+	}
+	if b.Server == nil {
+		c.live = b.system(t.Context(), b.Lease, func() chaos.Engine { return chaos.NewLive(t) })
+		c.fallback = b.system(t.Context(), cmp.Or(b.Lease, 50*time.Millisecond), realTime)
+		c.liveRuns, c.fallbackRuns = brokerLiveRuns, brokerLiveRuns
+	}
+	return c.test(t, b.Search, b.budget())
+}
+
+// VerifyBroker is [CheckBroker] outside a test, on all cores; the error is for
+// a mistake in b. Without a Server it only simulates, and the broker must then
+// start no goroutine and block only in its Clock. If ctx ends first, the report
+// is inconclusive.
+func VerifyBroker(ctx context.Context, b Broker) (Report, error) {
+	c, err := b.check(ctx, chaos.NewCoroutines)
+	if err != nil {
+		return Report{}, err
+	}
+	if b.Search.Script != "" {
+		schedule, err := parseScript(b.Search.Script)
+		if err != nil {
+			return Report{}, err
+		}
+		return c.replay(schedule)
+	}
+	cfg, err := b.Search.config(b.budget())
+	if err != nil {
+		return Report{}, err
+	}
+	cfg.Workers = runtime.GOMAXPROCS(0)
+	return c.search(ctx, cfg), nil
+}
+
+func realTime() chaos.Engine { return chaos.NewLive(nil) }
+
+func (b Broker) budget() int {
+	if b.Server != nil {
+		return 1
+	}
+	return defaultSchedules
+}
+
+func (b Broker) check(ctx context.Context, simulator func() chaos.Engine) (check[brokercheck.Workload], error) {
+	c := check[brokercheck.Workload]{target: cmp.Or(b.Name, "broker"), situations: brokercheck.SituationNames, finish: b.finish}
+	switch {
+	case b.Open == nil:
+		return c, errors.New("props.Broker has no Open function")
+	case b.Lease != 0 && b.Lease < time.Millisecond || b.Lease > time.Hour:
+		return c, fmt.Errorf("props.Broker has a Lease of %v, outside 1ms to 1h", b.Lease)
+	case strings.ContainsAny(b.Name, "\r\n"):
+		return c, fmt.Errorf("props.Broker has the Name %q, which is not one line", b.Name)
+	case b.Server != nil:
+		c.live = b.system(ctx, cmp.Or(b.Lease, time.Second/2), realTime)
+	default:
+		c.simulated = b.system(context.Background(), b.Lease, simulator)
+	}
+	return c, nil
+}
+
+func (b Broker) system(interrupt context.Context, lease time.Duration, engine func() chaos.Engine) *brokercheck.System {
+	lease = cmp.Or(lease, time.Second)
+	return &brokercheck.System{
+		Guarantees: b.Guarantees, Lease: lease, Server: b.Server, Interrupt: interrupt, NewEngine: engine,
+		Open: func(ctx context.Context, env model.Env, prefix string, variant int) (model.Broker, error) {
+			return b.Open(ctx, Setup{Env: env, Lease: lease, MaxAttempts: brokercheck.MaxAttempts, Prefix: prefix, Variant: variant})
+		},
+	}
+}
+
+// finish gives each guarantee its verdict. One holds only if some run put it to the test.
+func (b Broker) finish(r *Report, stats search.Stats, f *search.Failure[brokercheck.Workload]) {
+	const untried = "no confirmed message took effect"
+	if r.Verdict == model.Held && stats.Situations[brokercheck.TookEffect.Bit()] == 0 {
+		r.Verdict, r.Reason = model.Inconclusive, untried
+	}
+	var kind model.Kind
+	var blamed model.Guarantees
+	if f != nil {
+		kind = f.Result.Violations[0].Kind
+		blamed = brokercheck.Blame(kind, b.Guarantees, f.Moves)
+	}
+	line := func(name string, declared, broken bool, trial brokercheck.Situation, untried string) {
+		g := Guarantee{Name: name}
+		switch {
+		case !declared:
+			g.Reason = "not declared"
+		case broken:
+			g.Verdict = model.Violated
+		case r.Verdict != model.Held:
+			g.Reason = "the search did not finish"
+		case stats.Situations[trial.Bit()] == 0:
+			g.Reason = untried
+		default:
+			g.Verdict = model.Held
+		}
+		r.Guarantees = append(r.Guarantees, g)
+	}
+	invented := kind == model.Phantom || kind == model.Corrupt
+	line("nothing lost or stuck", true, blamed == 0 && (kind == model.Lost || kind == model.Stuck), brokercheck.TookEffect, untried)
+	line("nothing invented or changed", true, invented, brokercheck.TookEffect, untried)
+	line("each effect once, with an inbox", true, kind == model.DuplicateEffect, brokercheck.Redelivered, "nothing was delivered twice")
+	for g := range model.AllGuarantees.Each() {
+		trial, untried := brokercheck.Trial(g)
+		line(g.String(), b.Guarantees.Has(g), blamed == g, trial, untried)
+	}
+}

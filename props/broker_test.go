@@ -1,0 +1,220 @@
+package props_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/impl/broker"
+	"github.com/ackward-dev/ackward/internal/embedded"
+	"github.com/ackward-dev/ackward/model"
+	"github.com/ackward-dev/ackward/props"
+)
+
+func ExampleVerifyBroker() {
+	report, err := props.VerifyBroker(context.Background(), props.Broker{
+		Open: func(_ context.Context, s props.Setup) (model.Broker, error) {
+			return broker.New(broker.Options{Clock: s.Clock, Yield: s.Yield, Lease: s.Lease, MaxAttempts: s.MaxAttempts}), nil
+		},
+		// This broker has no log, so the second claim is false.
+		Guarantees: model.Leases | model.SurvivesKill,
+	})
+	fmt.Println(report.Verdict, report.Violations[0].Kind, err)
+	// Output: violated lost <nil>
+}
+
+func ours(name string) props.Broker {
+	b, _ := embedded.Broker(name)
+	return b
+}
+
+func TestOurBrokerHolds(t *testing.T) {
+	for _, name := range []string{"memory", "disk"} {
+		t.Run(name, func(t *testing.T) {
+			b := ours(name)
+			b.Search.Schedules = 1500
+			for _, g := range props.CheckBroker(t, b).Guarantees {
+				if g.Verdict != model.Held && g.Reason != "not declared" {
+					t.Errorf("%s was not checked: %s", g.Name, g.Reason)
+				}
+			}
+		})
+	}
+}
+
+func FuzzOurBroker(f *testing.F) { props.FuzzBroker(f, ours("disk")) }
+
+// A twist changes one call of a broker or its consumers.
+type twist struct {
+	options  func(*broker.Options)
+	publish  func(model.Broker, context.Context, []model.Message) error
+	received func([]model.Delivery)
+	ack      func(model.Consumer, context.Context, []model.Delivery) error
+}
+
+type twisted struct {
+	*broker.Broker
+	twist
+}
+
+type twistedConsumer struct {
+	model.Consumer
+	twist
+}
+
+func (b twisted) Publish(ctx context.Context, msgs ...model.Message) error {
+	if b.publish != nil {
+		return b.publish(b.Broker, ctx, msgs)
+	}
+	return b.Broker.Publish(ctx, msgs...)
+}
+
+func (b twisted) Subscribe(ctx context.Context, topic, name string) (model.Consumer, error) {
+	c, err := b.Broker.Subscribe(ctx, topic, name)
+	return twistedConsumer{c, b.twist}, err
+}
+
+func (c twistedConsumer) Receive(ctx context.Context, into []model.Delivery) (int, error) {
+	n, err := c.Consumer.Receive(ctx, into)
+	if n > 0 && c.received != nil {
+		c.received(into[:n])
+	}
+	return n, err
+}
+
+func (c twistedConsumer) Ack(ctx context.Context, ds ...model.Delivery) error {
+	if c.ack != nil {
+		return c.ack(c.Consumer, ctx, ds)
+	}
+	return c.Consumer.Ack(ctx, ds...)
+}
+
+const inMemory = model.AllGuarantees &^ (model.SurvivesKill | model.SurvivesPowerLoss | model.ReportsDamage)
+
+func (tw twist) broker(g model.Guarantees) props.Broker {
+	return props.Broker{Guarantees: g, Open: func(_ context.Context, s props.Setup) (model.Broker, error) {
+		options := broker.Options{Clock: s.Clock, Yield: s.Yield, Lease: s.Lease, MaxAttempts: s.MaxAttempts}
+		if tw.options != nil {
+			tw.options(&options)
+		}
+		return twisted{broker.New(options), tw}, nil
+	}}
+}
+
+func TestEachGuaranteeCanFail(t *testing.T) {
+	ignoreAcks := func(model.Consumer, context.Context, []model.Delivery) error { return nil }
+	for name, c := range map[string]struct {
+		twist
+		g    model.Guarantees
+		kind model.Kind
+		line string
+	}{
+		"no log":        {twist{}, inMemory&^model.AcksStick | model.SurvivesKill, model.Lost, "survives a kill"},
+		"no dedup":      {twist{options: func(o *broker.Options) { o.DedupWindow = -1 }}, inMemory, model.DuplicateMessage, "dedup by id"},
+		"short lease":   {twist{options: func(o *broker.Options) { o.Lease /= 2 }}, inMemory &^ model.StaleAcksRefused, model.TwoHolders, "one holder at a time"},
+		"dies too soon": {twist{options: func(o *broker.Options) { o.MaxAttempts-- }}, inMemory, model.WrongDeadLetter, "dead-lettering"},
+		"dies too late": {twist{options: func(o *broker.Options) { o.MaxAttempts++ }}, inMemory, model.WrongDeadLetter, "dead-lettering"},
+		"endless lease": {twist{options: func(o *broker.Options) { o.Lease *= 1000 }}, inMemory, model.Stuck, "nothing lost or stuck"},
+		"ignores acks":  {twist{ack: ignoreAcks}, inMemory, model.AckUndone, "confirmed acks stay acked"},
+		"never forgets": {twist{ack: ignoreAcks, options: func(o *broker.Options) { o.MaxAttempts = -1 }}, model.Leases, model.Stuck, "nothing lost or stuck"},
+		"hides refusals": {twist{ack: func(c model.Consumer, ctx context.Context, ds []model.Delivery) error {
+			_ = c.Ack(ctx, ds...)
+			return nil
+		}}, model.Leases | model.StaleAcksRefused, model.StaleAck, "stale acks refused"},
+		"reverses batches": {twist{publish: func(b model.Broker, ctx context.Context, msgs []model.Message) error {
+			msgs = slices.Clone(msgs)
+			slices.Reverse(msgs)
+			return b.Publish(ctx, msgs...)
+		}}, inMemory, model.OutOfOrder, "per-key order"},
+		"changes ids":    {twist{received: func(ds []model.Delivery) { ds[0].ID += "x" }}, model.Leases, model.Phantom, "nothing invented or changed"},
+		"drops payloads": {twist{received: func(ds []model.Delivery) { ds[0].Payload = nil }}, model.Leases, model.Corrupt, "nothing invented or changed"},
+		"refuses all":    {twist{publish: func(model.Broker, context.Context, []model.Message) error { return model.ErrClosed }}, inMemory, model.Stuck, "nothing lost or stuck"},
+		"panics":         {twist{received: func([]model.Delivery) { panic("boom") }}, inMemory, model.Panic, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := c.broker(c.g)
+			b.Search.Expect = c.kind
+			var violated string
+			for _, g := range props.CheckBroker(t, b).Guarantees {
+				if g.Verdict == model.Violated {
+					violated += g.Name
+				}
+			}
+			if violated != c.line {
+				t.Errorf("violated: %q, want %q", violated, c.line)
+			}
+		})
+	}
+	t.Run("the twin holds", func(t *testing.T) { props.CheckBroker(t, twist{}.broker(inMemory)) })
+}
+
+func verify(t *testing.T, b props.Broker, s props.Search) props.Report {
+	t.Helper()
+	b.Search = s
+	r, err := props.VerifyBroker(t.Context(), b)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.Seconds = 0
+	return r
+}
+
+func TestTheSameSeedGivesTheSameReportOnAnyNumberOfCores(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, b := range []props.Broker{ours("disk"), twist{options: func(o *broker.Options) { o.DedupWindow = 1 }}.broker(inMemory)} {
+		var reports []string
+		for _, cores := range []int{1, 5} {
+			runtime.GOMAXPROCS(cores)
+			text, _ := json.Marshal(verify(t, b, props.Search{Seed: 7, Schedules: 1500}))
+			reports = append(reports, string(text))
+		}
+		if reports[0] != reports[1] {
+			t.Errorf("one core:\n%s\nfive:\n%s", reports[0], reports[1])
+		}
+	}
+	if a, b := verify(t, ours("memory"), props.Search{Seed: 1, Schedules: 600}), verify(t, ours("memory"), props.Search{Seed: 2, Schedules: 600}); reflect.DeepEqual(a.Faults, b.Faults) {
+		t.Errorf("two seeds gave the same counts: %v", a.Faults)
+	}
+}
+
+func TestWhatIsNotShownIsNotHeld(t *testing.T) {
+	failing := props.Broker{Open: func(context.Context, props.Setup) (model.Broker, error) { return nil, errors.New("no such host") }}
+	boasting := props.Broker{Guarantees: model.DeadLetters, Open: func(context.Context, props.Setup) (model.Broker, error) {
+		return struct{ model.Broker }{broker.New(broker.Options{})}, nil
+	}}
+	for want, r := range map[string]props.Report{
+		"no fault fired":           verify(t, ours("memory"), props.Search{Schedules: 50, Without: slices.Collect(chaos.AllFaults.Each())}),
+		"no such host":             verify(t, failing, props.Search{}),
+		"not a model.DeadLetterer": verify(t, boasting, props.Search{}),
+		"":                         {},
+	} {
+		if r.Verdict != model.Inconclusive || !strings.Contains(r.Reason, want) {
+			t.Errorf("got %s (%s), want inconclusive: %s", r.Verdict, r.Reason, want)
+		}
+	}
+}
+
+func TestSaveKeepsTheScheduleTheHistoryAndThePicture(t *testing.T) {
+	b := twist{}.broker(model.Leases | model.SurvivesKill)
+	found := verify(t, b, props.Search{})
+	base, err := found.Save(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for ending, want := range map[string]string{".schedule": "broker-crash at", ".jsonl": `"drained"`, ".html": "evt-1"} {
+		if content, err := os.ReadFile(base + ending); err != nil || !strings.Contains(string(content), want) {
+			t.Errorf("%s lacks %s (%v)", ending, want, err)
+		}
+	}
+	if again := verify(t, b, props.Search{Script: found.Schedule}); again.Story != found.Story {
+		t.Errorf("found\n%s\nreplayed\n%s", found, again)
+	}
+}

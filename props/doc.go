@@ -1,0 +1,18 @@
+// Package props finds the schedule in which code loses an event, applies it
+// twice or applies it out of order, and tells it as a short story.
+//
+// There is one call for each kind of code:
+//
+//   - [CheckService] checks handlers, outboxes and relays as they stand.
+//   - [CheckBroker] checks a broker, queue or client wrapper against the
+//     guarantees that it declares. [FuzzBroker] does so under go test -fuzz,
+//     and [VerifyBroker] outside a test.
+//
+// A check first simulates: one goroutine at a time, on virtual time, under
+// every single fault, then pairs, then deeper and random schedules. A failure is
+// shrunk, saved under testdata/ackward and replayed first from then on. The
+// check then runs live, on free goroutines, so that -race sees real races.
+//
+// It fails the test unless its verdict is held. [Search] sets the budget, and
+// the [Report] says what was covered.
+package props
