@@ -61,7 +61,7 @@ Exit status: 0 held, 1 violated, 2 bad usage or input, 3 inconclusive.`,
 		SilenceUsage:       true,
 		DisableSuggestions: true,
 	}
-	// verify and replay
+	root.AddCommand(newVerifyCommand(), newReplayCommand())
 
 	root.AddCommand(newCheckCommand())
 

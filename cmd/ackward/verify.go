@@ -1,0 +1,125 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/ackward-dev/ackward/internal/embedded"
+	"github.com/ackward-dev/ackward/model"
+	"github.com/ackward-dev/ackward/props"
+)
+
+const defaultVerifyTime = 5 * time.Second
+
+// reportFlags say where the report of verify or replay goes.
+type reportFlags struct {
+	json bool
+	html string
+}
+
+func (f *reportFlags) register(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.json, "json", false, "print one JSON object")
+	cmd.Flags().StringVar(&f.html, "html", "", "write the report as a page to `FILE`")
+}
+
+// print writes the report, with text for people, and returns the exit status.
+func (f *reportFlags) print(w io.Writer, r props.Report, text string) error {
+	var err error
+	if f.json {
+		err = printJSON(w, r)
+	} else {
+		_, err = io.WriteString(w, text)
+	}
+	if err == nil && f.html != "" {
+		err = r.WriteHTML(f.html)
+	}
+	if err != nil {
+		return err
+	}
+	return exitFor(r.Verdict)
+}
+
+type verifyFlags struct {
+	reportFlags
+	broker, out string
+	search      props.Search
+}
+
+func newVerifyCommand() *cobra.Command {
+	var f verifyFlags
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check a broker's guarantees under faults",
+		Long: `Check a broker's guarantees under lost publishes, deliveries and acks, slow and
+failing handlers, and crashes of every part.
+
+The embedded broker is simulated on all cores, with its log on a simulated disk:
+"memory" meets every fault up to a kill, and "disk" also power loss, failed
+syncs, a full disk and flipped bits. The same --seed and --schedules give the
+same counts on any machine. A violation is shrunk, told and saved for replay.`,
+		Example: `  ackward verify
+  ackward verify --broker disk --for 1m
+  ackward verify --seed 7 --schedules 100000 --shard 2/4 --json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.broker, "broker", "memory", "the broker to check: memory or disk")
+	flags.Uint64Var(&f.search.Seed, "seed", 0, "seed of the random schedules (default: a new one)")
+	flags.DurationVar(&f.search.For, "for", 0, "how long to search (default 5s)")
+	flags.IntVar(&f.search.Schedules, "schedules", 0, "how many schedules to run, in place of --for")
+	flags.StringVar(&f.search.Shard, "shard", "", "run only part `i/n` of the search")
+	flags.StringVar(&f.out, "out", "ackward-out", "save the evidence of a violation in `DIR`")
+	f.register(cmd)
+	return cmd
+}
+
+func (f *verifyFlags) run(cmd *cobra.Command) error {
+	changed := cmd.Flags().Changed
+	switch {
+	case changed("for") && changed("schedules"):
+		return errors.New("give --for or --schedules, not both")
+	case changed("for") && f.search.For <= 0:
+		return fmt.Errorf("--for is %v, and must be above 0", f.search.For)
+	case changed("schedules") && f.search.Schedules <= 0:
+		return fmt.Errorf("--schedules is %d, and must be above 0", f.search.Schedules)
+	case !changed("seed"):
+		f.search.Seed = uint64(rand.Uint32())
+	}
+	b, ok := embedded.Broker(f.broker)
+	if !ok {
+		return fmt.Errorf("--broker is %q, not memory or disk", f.broker)
+	}
+	if b.Server == nil && f.search.For == 0 && f.search.Schedules == 0 {
+		f.search.For = defaultVerifyTime
+	}
+
+	bar := newProgress(cmd.ErrOrStderr(), "schedules", int64(f.search.Schedules), progressbar.OptionShowCount())
+	b.Search = f.search
+	b.Search.Progress = func(n int) { _ = bar.Set(n) } // a bar that cannot be drawn harms nothing
+	r, err := props.VerifyBroker(cmd.Context(), b)
+	if _ = bar.Finish(); err != nil {
+		return err
+	}
+	text := r.String()
+	if r.Verdict == model.Violated {
+		text = fmt.Sprintf("violated, in schedule %d of seed %d\n%s\n%s", r.Schedules, r.Seed, r.Coverage(), text)
+		base, err := r.Save(f.out)
+		switch {
+		case err != nil:
+			// The verdict matters more than its evidence, so it keeps its status.
+			fmt.Fprintln(cmd.ErrOrStderr(), "ackward: saving the evidence:", err)
+		case r.Schedule != "":
+			text += fmt.Sprintf("  Replay: ackward replay %s.schedule\n  Picture: %[1]s.html\n", base)
+		default:
+			text += fmt.Sprintf("  History: %s.jsonl\n  Picture: %[1]s.html\n", base)
+		}
+	}
+	return f.print(cmd.OutOrStdout(), r, text)
+}
