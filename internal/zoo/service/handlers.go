@@ -142,7 +142,9 @@ func NoVersionCheck(broken bool) props.Service {
 		update += ` AND trail < $1`
 	}
 	s := subscriber("", func(env *props.Env) model.Handler {
-		return once(env.DB, func(ctx context.Context, tx *sql.Tx, m model.Message) error { return exec(ctx, tx, update, m.ID, m.Key) })
+		return once(env.DB, func(ctx context.Context, tx *sql.Tx, m model.Message) error {
+			return exec(ctx, tx, update, m.ID, m.Key)
+		})
 	})
 	s.Broker.Unordered = true
 	return s

@@ -1,0 +1,179 @@
+package zoo
+
+import (
+	"flag"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/model"
+	"github.com/ackward-dev/ackward/props"
+)
+
+var (
+	seeds    = flag.Int("seeds", 0, "seeds for each bug; 0 is a quick check, with one seed, short searches of the twins and no baseline")
+	twins    = flag.Int("twins", 3, "seeds for each twin, at most -seeds")
+	baseline = flag.Int("baseline", 15, "seeds for each fault rate of the baseline, at most -seeds; 0 leaves it out")
+	lanes    = flag.String("lanes", "", "the search's mix of schedules, to measure what each lane is worth")
+)
+
+const (
+	quickTwinSchedules = 150
+	baselineSchedules  = 20_000
+	storySlack         = 2
+)
+
+var baselineRates = []float64{0.1, 0.3, 0.03, 0.6}
+
+// A row is what was measured for one bug.
+type row struct {
+	Bug
+	found, tried, accused int
+	schedules             []int
+	took                  time.Duration
+	story                 int
+	baseline              int
+	rate                  float64
+}
+
+func TestDetection(t *testing.T) {
+	var rows []*row
+	for _, bug := range All() {
+		t.Run(fmt.Sprintf("%02d", bug.Number), func(t *testing.T) {
+			r := &row{Bug: bug}
+			rows = append(rows, r)
+			r.measureBug(t)
+			r.measureTwin(t)
+			r.measureBaseline(t)
+		})
+	}
+	found, accused := 0, 0
+	fmt.Println("| Bug | Kind | Found | Median schedules | Baseline (rate) | Time | Story (shortest) |\n|---|---|---|---|---|---|---|")
+	for _, r := range rows {
+		fmt.Println(r)
+		if r.reliable() {
+			found++
+		}
+		accused += r.accused
+	}
+	fmt.Printf("found %d of %d, false alarms %d\n", found, len(rows), accused)
+}
+
+func (r *row) reliable() bool { return r.tried > 0 && 100*r.found >= 99*r.tried }
+
+func (r *row) measureBug(t *testing.T) {
+	var last string
+	for seed := range uint64(max(*seeds, 1)) {
+		search.Tune(t, search.Tuning{Lanes: *lanes})
+		start := time.Now()
+		report := r.Check(t, true, props.Search{Seed: seed, ReportOnly: true})
+		r.took += time.Since(start)
+		r.tried++
+		if report.Verdict != model.Violated || report.Violations[0].Kind != r.Kind {
+			t.Logf("seed %d did not find %s:\n%s", seed, r.Kind, report)
+			r.schedules = append(r.schedules, math.MaxInt)
+			continue
+		}
+		r.found++
+		r.schedules = append(r.schedules, report.Schedules)
+		steps := storySteps(report.Story)
+		if r.story = max(r.story, steps); steps > r.Shortest+storySlack {
+			t.Errorf("seed %d took %d steps to tell what %d can:\n%s%s", seed, steps, r.Shortest, report, report.Schedule)
+		}
+		if seed == 0 {
+			t.Logf("%s\n%s%s", r.Mechanism, report, report.Schedule)
+			last = report.Schedule
+			r.replay(t, report, min(100, max(3, *seeds)))
+		} else if report.Schedule != last {
+			r.replay(t, report, 1)
+		}
+	}
+	if !r.reliable() {
+		t.Errorf("found on %d of %d seeds", r.found, r.tried)
+	}
+}
+
+func (r *row) replay(t *testing.T, found props.Report, times int) {
+	if found.Schedule == "" {
+		t.Errorf("it cannot be replayed:\n%s", found)
+		return
+	}
+	for range times {
+		if again := r.Check(t, true, props.Search{Script: found.Schedule, ReportOnly: true}); again.Story != found.Story {
+			t.Fatalf("the replay of\n%s%s\ntold\n%s", found.Schedule, found, again)
+		}
+	}
+}
+
+func (r *row) measureTwin(t *testing.T) {
+	s := props.Search{ReportOnly: true}
+	runs := min(*twins, *seeds)
+	if *seeds == 0 {
+		s.Schedules, runs = quickTwinSchedules, 1
+	}
+	for s.Seed = 0; s.Seed < uint64(runs); s.Seed++ {
+		if report := r.Check(t, false, s); report.Verdict != model.Held {
+			r.accused++
+			t.Errorf("the twin did not hold on seed %d:\n%s%s", s.Seed, report, report.Schedule)
+		}
+	}
+}
+
+// measureBaseline finds the median of uniform random scheduling at its best
+// fault rate. A rate is given up as soon as it cannot beat the best so far.
+func (r *row) measureBaseline(t *testing.T) {
+	runs := min(*baseline, *seeds)
+	if runs == 0 {
+		return
+	}
+	r.baseline = baselineSchedules + 1
+	for _, rate := range baselineRates {
+		search.Tune(t, search.Tuning{UniformRate: rate, KeepAsFound: true, SimulatedOnly: true})
+		needed := slices.Repeat([]int{math.MaxInt}, runs)
+		for seed, missed := 0, 0; seed < runs && 2*missed < runs && r.baseline > 1; seed++ {
+			report := r.Check(t, true, props.Search{Seed: uint64(seed), Schedules: r.baseline - 1, ReportOnly: true})
+			if report.Verdict == model.Violated {
+				needed[seed] = report.Schedules
+			} else {
+				missed++
+			}
+		}
+		if m := median(needed); m < r.baseline {
+			r.baseline, r.rate = m, rate
+		}
+	}
+}
+
+func median(values []int) int {
+	if len(values) == 0 {
+		return math.MaxInt
+	}
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
+
+func storySteps(story string) (steps int) {
+	for line := range strings.Lines(story) {
+		if strings.HasPrefix(strings.TrimLeft(line, " "), fmt.Sprint(steps+1, "  ")) {
+			steps++
+		}
+	}
+	return steps
+}
+
+func (r *row) String() string {
+	ours, theirs := "missed", "not run"
+	if m := median(r.schedules); m != math.MaxInt {
+		ours = fmt.Sprint(m)
+	}
+	if r.baseline > baselineSchedules {
+		theirs = fmt.Sprint("over ", baselineSchedules)
+	} else if r.baseline > 0 {
+		theirs = fmt.Sprintf("%d (%g)", r.baseline, r.rate)
+	}
+	took := (r.took / time.Duration(max(r.tried, 1))).Round(time.Millisecond)
+	return fmt.Sprintf("| %d | %s | %d/%d | %s | %s | %v | %d (%d) |", r.Number, r.Kind, r.found, r.tried, ours, theirs, took, r.story, r.Shortest)
+}

@@ -1,0 +1,86 @@
+package zoo
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A record is one change to a queue: a new line, an ack or a publish.
+type record struct {
+	Line, Topic, Acked string          `json:",omitempty"`
+	Messages           []model.Message `json:",omitempty"`
+}
+
+// A journal is a file with a record on each line. A line that was written only
+// in part is no JSON, which does for a checksum here.
+type journal struct {
+	file    model.File
+	flaw    flaw
+	end     int64
+	stopped error
+}
+
+const journalName = "journal"
+
+func openJournal(d model.Disk, f flaw, apply func(record)) (*journal, error) {
+	file, err := d.Open(journalName)
+	if errors.Is(err, fs.ErrNotExist) {
+		file, err = d.Create(journalName)
+	}
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.NewSectionReader(file, 0, 1<<30))
+	if err != nil {
+		return nil, err
+	}
+	j := &journal{file: file, flaw: f}
+	for line := range bytes.Lines(data) {
+		var r record
+		if !bytes.HasSuffix(line, []byte("\n")) || json.Unmarshal(line, &r) != nil {
+			break
+		}
+		apply(r)
+		j.end += int64(len(line))
+	}
+	if f == appendsAfterTear {
+		j.end = int64(len(data))
+	} else if j.end < int64(len(data)) {
+		err = file.Truncate(j.end)
+	}
+	if err == nil && j.end > 0 && f != trustsCacheAfterFailedSync {
+		_, err = file.WriteAt(data[:j.end], 0)
+	}
+	if err == nil {
+		err = errors.Join(file.Sync(), d.SyncDir())
+	}
+	return j, err
+}
+
+func (j *journal) append(r record) error {
+	if j.stopped != nil {
+		return fmt.Errorf("%w: %w", model.ErrRefused, j.stopped)
+	}
+	line, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	line = append(line, '\n')
+	if _, err := j.file.WriteAt(line, j.end); err != nil {
+		return fmt.Errorf("%w: %w", model.ErrRefused, err)
+	}
+	j.end += int64(len(line))
+	if j.flaw == confirmsBeforeSync && len(r.Messages) > 0 {
+		return nil // the next ack's sync will take it along
+	}
+	if j.stopped = j.file.Sync(); j.stopped != nil && j.flaw == retriesSync {
+		j.stopped = j.file.Sync()
+	}
+	return j.stopped
+}

@@ -1,0 +1,160 @@
+package zoo
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ackward-dev/ackward/model"
+	"github.com/ackward-dev/ackward/props"
+)
+
+// A design is one kind of small broker, with or without its mistake.
+type design struct {
+	// logged keeps the state on disk.
+	logged bool
+	// stickyKeys gives each key to one consumer, and wakesOne wakes only one for each change.
+	stickyKeys, wakesOne bool
+	flaw                 flaw
+}
+
+// A queue is a plain broker: a slice for each subscription, behind one lock.
+type queue struct {
+	design
+	props.Setup
+
+	mu       sync.Mutex
+	journal  *journal
+	lines    []*line
+	seen     map[string]bool
+	receipts uint64
+	// changed is closed and replaced at every change.
+	changed chan struct{}
+}
+
+// A line is the queue of one subscription.
+type line struct {
+	topic, name string
+	entries     []*entry
+	members     []*member
+	// signal wakes one member.
+	signal chan struct{}
+}
+
+type entry struct {
+	model.Message
+	holder   *member
+	receipt  uint64
+	until    time.Time
+	failures int
+}
+
+func openQueue(s props.Setup, d design) (model.Broker, error) {
+	q := &queue{design: d, Setup: s, seen: map[string]bool{}, changed: make(chan struct{})}
+	if !d.logged {
+		return q, nil
+	}
+	var err error
+	if q.journal, err = openJournal(s.Disk, d.flaw, q.apply); err != nil {
+		return nil, err
+	}
+	if d.flaw == forgetsAckedIDs {
+		clear(q.seen)
+		for _, l := range q.lines {
+			for _, e := range l.entries {
+				q.seen[e.ID] = true
+			}
+		}
+	}
+	return q, nil
+}
+
+// commit logs a change and then makes it.
+func (q *queue) commit(r record) error {
+	if q.logged {
+		if err := q.journal.append(r); err != nil {
+			return err
+		}
+	}
+	q.apply(r)
+	q.wake()
+	return nil
+}
+
+func (q *queue) apply(r record) {
+	switch {
+	case r.Topic != "":
+		q.lines = append(q.lines, &line{topic: r.Topic, name: r.Line, signal: make(chan struct{}, 1)})
+	case r.Acked != "":
+		if l := q.line(r.Line); l != nil {
+			if at := slices.IndexFunc(l.entries, func(e *entry) bool { return e.ID == r.Acked }); at >= 0 {
+				l.entries = slices.Delete(l.entries, at, at+1)
+			}
+		}
+	}
+	for _, m := range r.Messages {
+		q.seen[m.ID] = true
+		for _, l := range q.lines {
+			if l.topic == m.Topic {
+				l.entries = append(l.entries, &entry{Message: m})
+			}
+		}
+	}
+}
+
+func (q *queue) wake() {
+	close(q.changed)
+	q.changed = make(chan struct{})
+	for _, l := range q.lines {
+		l.nudge()
+	}
+}
+
+func (l *line) nudge() {
+	select {
+	case l.signal <- struct{}{}:
+	default:
+	}
+}
+
+func (q *queue) line(name string) *line {
+	if at := slices.IndexFunc(q.lines, func(l *line) bool { return l.name == name }); at >= 0 {
+		return q.lines[at]
+	}
+	return nil
+}
+
+func (q *queue) Subscribe(_ context.Context, topic, name string) (model.Consumer, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.line(name) == nil {
+		if err := q.commit(record{Line: name, Topic: topic}); err != nil {
+			return nil, fmt.Errorf("subscribe: %w", err)
+		}
+	}
+	m := &member{queue: q, line: q.line(name)}
+	m.line.members = append(m.line.members, m)
+	if q.stickyKeys {
+		q.wake()
+	}
+	return m, nil
+}
+
+func (q *queue) Publish(_ context.Context, msgs ...model.Message) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	fresh := slices.DeleteFunc(slices.Clone(msgs), func(m model.Message) bool { return q.seen[m.ID] })
+	if len(fresh) == 0 {
+		return nil
+	}
+	if q.flaw == remembersUnstored {
+		for _, m := range fresh {
+			q.seen[m.ID] = true
+		}
+	}
+	return q.commit(record{Messages: fresh})
+}
+
+func (q *queue) Close() error { return nil }
