@@ -187,6 +187,9 @@ func (c *Checker) publish(e *Event, r ref, m *message) {
 	switch {
 	case !m.possible():
 		m.after = after
+		if r <= c.retired.kept && (m.slot != 0 || m.confirmed != 0) {
+			c.retired.blind = true // its past may be out of order with a retired message
+		}
 	case m.after != 0 && m.after != after && c.messages.at(m.after).confirmed == 0:
 		// Sent again without its predecessor, it may rightly arrive first.
 		m.after = 0
@@ -194,9 +197,6 @@ func (c *Checker) publish(e *Event, r ref, m *message) {
 	m.copies++
 	if first(&m.published, c.now) {
 		m.lane = c.lane(c.topic(e.Topic), e.Key)
-		if m.slot != 0 && r <= c.retired.kept {
-			c.retired.blind = true // it may have overtaken a retired message
-		}
 	}
 }
 

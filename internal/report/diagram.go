@@ -33,9 +33,8 @@ type row struct {
 // A tale is one violation and its story.
 type tale struct {
 	story.Story
-	Mark  string
-	ID    string
-	Proof []int
+	Mark, Cause string
+	Proof       []int
 }
 
 func newDiagram(p Page) diagram {
@@ -58,7 +57,8 @@ func newDiagram(p Page) diagram {
 				}
 			}
 		}
-		t := tale{Story: escaped(s), Mark: story.Mark(v.Kind), ID: story.Name(v.ID), Proof: p.Result.Violations[i].Events}
+		t := tale{Story: escaped(s), Proof: p.Result.Violations[i].Events}
+		t.Mark, t.Cause = story.Marks(v)
 		d.Cases = append(d.Cases, t)
 		for _, at := range t.Proof {
 			shown[at] = true

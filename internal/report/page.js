@@ -3,7 +3,7 @@
 const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
 const FILTERS = ["id", "key", "sub"];
-const ROW = 42, GUTTER = 44, MARGIN = 150, MAX_LANES = 24;
+const ROW = 40, GUTTER = 44, MAX_LANES = 24;
 const TO_BROKER = new Set(["publish", "ack", "nack", "subscribe"]);
 const FROM_BROKER = new Set(["deliver", "confirm", "refuse", "acked"]);
 const REPLIES = { confirm: "confirmed", refuse: "refused", acked: "ack confirmed" };
@@ -37,6 +37,11 @@ function label(parent, x, y, anchor, text, room, style = "") {
   return add(parent, "text", { x, y, "text-anchor": anchor, class: "label " + style }, shown);
 }
 
+function markAt(pos) {
+  if (pos === tale?.Proof?.at(-1)) return { style: "shown", words: "▲ " + tale.Mark };
+  if (pos === tale?.Proof?.at(-2) && tale.Cause) return { style: "cause", words: "△ " + tale.Cause };
+}
+
 function tell() {
   $("headline").textContent = tale.Headline;
   $("details").textContent = (tale.Details ?? []).join("\n");
@@ -49,7 +54,8 @@ function tell() {
     item.append(" " + step.Text);
     if (step.At) add(item, "small", {}, step.At);
     if (step.Fault) add(item, "strong", { class: "fault" }, "✗ " + step.Fault);
-    if (step.Events?.includes(tale.Proof?.at(-1))) add(item, "strong", { class: "mark" }, "▲ " + tale.Mark);
+    const mark = step.Events?.map(markAt).findLast(Boolean);
+    if (mark) add(item, "strong", { class: "mark" }, mark.words);
     item.onfocus = () => {
       for (const g of $("rows").children) g.classList.toggle("pointed", g.dataset.step === String(i + 1));
       $("rows").querySelector(".pointed")?.scrollIntoView({ block: "nearest" });
@@ -66,13 +72,13 @@ function layOut(visible) {
   const names = [...named.filter((a) => !consumers.has(a)), data.broker, ...named.filter((a) => consumers.has(a))];
   const index = new Map(names.map((name, i) => [name, i]));
   if (actors.length > MAX_LANES) names.push("others");
-  const gap = Math.max(190, Math.min(300, ($("scroll").clientWidth - GUTTER - 70 - MARGIN - 20) / Math.max(1, names.length - 0.7)));
-  const at = (i) => GUTTER + 70 + i * gap;
+  const room = $("scroll").clientWidth, gap = Math.max(140, Math.min(280, (room - GUTTER - 8) / names.length));
+  const at = (i) => GUTTER + (i + 0.5) * gap;
   return {
     names, gap, at,
     has: (actor) => index.has(actor),
     x: (actor) => at(index.get(actor) ?? names.length - 1),
-    width: Math.max($("scroll").clientWidth, at(names.length - 1) + MARGIN + 50),
+    width: Math.max(room, Math.floor(at(names.length - 0.5))),
   };
 }
 
@@ -93,9 +99,9 @@ function drawArrow(g, row, y, lanes, text) {
 }
 
 function drawPoint(g, row, y, lanes, text) {
-  const x = lanes.x(row.actor), room = lanes.width - x - 40;
+  const x = lanes.x(row.actor), room = lanes.width - x - 22;
   // A long statement goes to whichever side has more room.
-  const left = text.length * 7 > room && x - GUTTER > room;
+  const left = Math.max(text.length, (row.fault ?? "").length + 2) * 7.6 > room && x - GUTTER > room;
   const write = (parent, dy, words, style) =>
     label(parent, left ? x - 14 : x + 14, y + dy, left ? "end" : "start", words, left ? x - GUTTER - 14 : room, style);
   if (row.op === "crash") {
@@ -109,8 +115,8 @@ function drawPoint(g, row, y, lanes, text) {
   if (row.fault) write(g, 22, "✗ " + row.fault, "fault strong");
 }
 
-function drawRow(row, top, height, lanes, step, shown) {
-  const g = add($("rows"), "g", { class: shown ? "shown" : tale && !step ? "aside" : "", "data-pos": row.pos });
+function drawRow(row, top, height, lanes, step, mark) {
+  const g = add($("rows"), "g", { class: mark?.style ?? (tale && !step ? "aside" : ""), "data-pos": row.pos });
   const y = top + 26, text = (lanes.has(row.actor) || ACROSS.has(row.op) ? "" : row.actor + " ") + row.text;
   add(g, "title", {}, [`event ${row.pos + 1}: ${row.actor} ${row.text}`, row.key && "key " + row.key, row.sub, row.at, row.fault].filter(Boolean).join("\n"));
   add(g, "rect", { class: "band", x: 3, y: top + 3, width: lanes.width - 6, height: height - 4, rx: 6 });
@@ -127,10 +133,10 @@ function drawRow(row, top, height, lanes, step, shown) {
   } else {
     drawPoint(g, row, y, lanes, text);
   }
-  if (shown) {
-    const words = `▲ ${tale.ID} ${tale.Mark}`, half = words.length * 4.5;
-    const x = ACROSS.has(row.op) ? lanes.width / 2 : lanes.x(row.actor) + 30;
-    label(g, Math.max(half, Math.min(x, lanes.width - half)), top + height - 9, "middle", words, lanes.width, "mark strong").style.fontSize = "15px";
+  if (mark) {
+    const half = Math.min(mark.words.length * 4.8 + 12, lanes.width / 2);
+    const x = ACROSS.has(row.op) ? lanes.width / 2 : lanes.x(row.actor);
+    label(g, Math.max(half, Math.min(x, lanes.width - half)), top + height - 9, "middle", mark.words, lanes.width * 0.75, "mark strong");
   }
   return y;
 }
@@ -153,9 +159,9 @@ function draw() {
   const followed = new Set(visible.filter((r) => chosen.includes("id") || steps.has(r.pos)).map((r) => r.id));
   let top = 0;
   for (const row of visible) {
-    const shown = row.pos === proof.at(-1);
-    const height = (REPLIES[row.op] ? ROW - 6 : ROW) + (row.fault ? 14 : 0) + (shown ? 18 : 0);
-    const y = drawRow(row, top, height, lanes, steps.get(row.pos), shown);
+    const mark = markAt(row.pos);
+    const height = ROW + (row.fault ? 14 : 0) + (mark ? 18 : 0);
+    const y = drawRow(row, top, height, lanes, steps.get(row.pos), mark);
     top += height;
     if (!row.id || !followed.has(row.id)) continue;
     const turn = JSON.stringify([row.actor, row.id]);
@@ -170,8 +176,8 @@ function draw() {
   lanes.names.forEach((name, i) => {
     const x = lanes.at(i);
     behind.prepend(add(behind, "line", { class: "life", x1: x, x2: x, y1: 0, y2: height }));
-    add($("lanes"), "rect", { class: "head", x: x - 80, y: 8, width: 160, height: 30, rx: 6 });
-    const head = label($("lanes"), x, 28, "middle", name, 140, "strong");
+    add($("lanes"), "rect", { class: "head", x: x - lanes.gap / 2 + 6, y: 8, width: lanes.gap - 12, height: 30, rx: 6 });
+    const head = label($("lanes"), x, 28, "middle", name, lanes.gap - 32, "strong");
     head.classList.remove("label");
     add(head, "title", {}, name);
   });

@@ -12,21 +12,21 @@ import (
 // detail, {id}, {other} and {sub} stand for the fields of the violation.
 type wording struct {
 	label, headline, detail, remedy string
-	// mark labels the event at which the violation showed.
-	mark string
+	// mark labels the last event of the proof, and cause the one before.
+	mark, cause string
 }
 
 var wordings = map[model.Kind]wording{
 	model.Lost: {
-		label: "lost", headline: "{id} was confirmed but never took effect in {sub}", mark: "never took effect",
+		label: "lost", headline: "{id} was confirmed but never took effect in {sub}", mark: "never took effect", cause: "owed from here",
 		remedy: "Confirm a publish only once it is stored, and ack a message only once its effect is durable.",
 	},
 	model.DuplicateEffect: {
-		label: "duplicate effect", headline: "{sub} applied {id} twice", mark: "applied twice",
+		label: "duplicate effect", headline: "{sub} applied {id} twice", mark: "applied twice", cause: "the first time",
 		remedy: "Record the event's id in the same transaction as its effect (impl/inbox).",
 	},
 	model.OutOfOrder: {
-		label: "out of order", headline: "{other} took effect before {id} in {sub}", mark: "too late",
+		label: "out of order", headline: "{other} took effect before {id} in {sub}", mark: "was overtaken", cause: "too early",
 		detail: "{id} was published first, with the same key",
 		remedy: "Keep one message of a key in flight, or have the handler ignore an event older than its state.",
 	},
@@ -35,19 +35,19 @@ var wordings = map[model.Kind]wording{
 		remedy: "Call a publish refused only if it stored nothing, and publish only what has been committed.",
 	},
 	model.TwoHolders: {
-		label: "two holders", headline: "{sub} got {id} while {other} was still held", mark: "second holder",
+		label: "two holders", headline: "{sub} got {id} while {other} was still held", mark: "has a second holder", cause: "still held",
 		remedy: "Hand out a message, or the next of its key, only once the turn before has ended.",
 	},
 	model.StaleAck: {
-		label: "stale ack", headline: "an ack of {id} in {sub} was confirmed after it had been delivered again", mark: "stale ack confirmed",
+		label: "stale ack", headline: "an ack of {id} in {sub} was confirmed after it had been delivered again", mark: "acked out of turn", cause: "its turn is over",
 		remedy: "Give each delivery its own receipt, and refuse an ack whose receipt is not the latest.",
 	},
 	model.AckUndone: {
-		label: "ack undone", headline: "{id} came back to {sub} after its ack was confirmed", mark: "came back",
+		label: "ack undone", headline: "{id} came back to {sub} after its ack was confirmed", mark: "came back", cause: "done with",
 		remedy: "Make an ack durable before confirming it, or do not declare that acks stick.",
 	},
 	model.DuplicateMessage: {
-		label: "duplicate message", headline: "{sub} got a second copy of {id} despite dedup by id", mark: "second copy",
+		label: "duplicate message", headline: "{sub} got a second copy of {id} despite dedup by id", mark: "stored twice", cause: "done with",
 		remedy: "Store the ids of the dedup window with the messages, so that they outlive an ack and a restart.",
 	},
 	model.Stuck: {
@@ -88,8 +88,15 @@ func wordingOf(kind model.Kind) wording {
 	return wording{label: name, headline: "a check failed", mark: name}
 }
 
-// Mark returns a few words for the event at which a violation shows.
-func Mark(kind model.Kind) string { return wordingOf(kind).mark }
+// Marks returns a few words each for the last event of v's proof and, if it
+// helps, for the one before.
+func Marks(v model.Violation) (last, before string) {
+	w := wordingOf(v.Kind)
+	if v.Detail != "" || v.ID == "" {
+		return w.label, ""
+	}
+	return Name(v.ID) + " " + w.mark, w.cause
+}
 
 // Headline says in one line what went wrong.
 func Headline(v model.Violation) string { return outline(v).Headline }

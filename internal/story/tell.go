@@ -178,7 +178,8 @@ func foldRepeats(lines []*line) []*line {
 		out = append(out, l)
 		for period := 1; period <= min(4, len(out)/2); period++ {
 			once, again := out[len(out)-2*period:len(out)-period], out[len(out)-period:]
-			if slices.EqualFunc(once, again, repeats) {
+			ending := once[0].event.Op == model.OpAck || once[0].event.Op == model.OpNack
+			if (period == 1 || !ending) && slices.EqualFunc(once, again, repeats) {
 				for i, l := range once {
 					l.absorb(again[i])
 					l.times++

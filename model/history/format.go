@@ -90,4 +90,5 @@ var guarantees = [...]struct {
 	{"dedup", model.Dedup},
 	{"dead-letters", model.DeadLetters},
 	{"leases", model.Leases},
+	{"reports-damage", model.ReportsDamage},
 }
