@@ -206,7 +206,7 @@ func (l *ledger) copyMessage(from *ledger, r ref) ref {
 // effect in this subscription, so did this one, and that is all the rules ask.
 func (c *Checker) addLate(e *Event, r ref) {
 	switch sub := &c.subs[r-1]; {
-	case sub.pastEffects != c.retired.count || sub.Declared != 0:
+	case c.retired.blind || sub.pastEffects != c.retired.count || sub.Declared != 0:
 		c.retired.blind = true
 	case e.Op == OpDeliver:
 		sub.redelivered++
