@@ -70,6 +70,13 @@ func (a *Actor) Pass(op Op) {
 	a.plain = false
 }
 
+// Doze is [Actor.AwaitFor] from which no move can hold the actor back.
+func (a *Actor) Doze(d time.Duration, ready func() bool) {
+	a.plain = true
+	a.AwaitFor(d, ready)
+	a.plain = false
+}
+
 // Ask is a step that may meet a fault but never switches actor, for a caller
 // that holds what every other actor would need.
 func (a *Actor) Ask(op Op, offer Faults) (Fault, uint32) {

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/ackward-dev/ackward/internal/servicecheck"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -51,6 +52,9 @@ type Service struct {
 	// Quiet is how long nothing must happen for the service to count as at
 	// rest. Set it above the longest timer that matters. 0 means a minute.
 	Quiet time.Duration
+
+	// Search says how hard to look.
+	Search Search
 }
 
 // A Peer is another service that takes part in a check.
@@ -85,6 +89,9 @@ type SQL struct {
 type Queue struct {
 	// Unordered lets messages of one key overtake each other.
 	Unordered bool
+	// Pipelined hands a consumer a key's next messages before it has acked the
+	// first, as Kafka does. It matters to a consumer loop of the service's own.
+	Pipelined bool
 	// Consumers is how many handlers [Env.Subscribe] runs at once. 0 means 2.
 	Consumers int
 	// MaxAttempts is how many failed attempts, or ended leases, move a message
@@ -108,7 +115,8 @@ type Receiver struct {
 	KeyHeader string
 	// IgnoresKeys says that the server acts on every request, key or not.
 	IgnoresKeys bool
-	// Repeatable says that the same request twice does no more than once.
+	// Repeatable says that the same request twice does no more than once, as
+	// is taken for granted of PUT and DELETE.
 	Repeatable bool
 }
 
@@ -143,12 +151,7 @@ func items(topic string, request bool, msgs []model.Message) Input {
 }
 
 // Observations list the state to compare. Join two with append.
-type Observations []observation
-
-type observation struct {
-	Table, Query, Shared string
-	View                 func(any) any
-}
+type Observations []servicecheck.Observation
 
 // Tables observes every row of the named tables.
 func Tables(names ...string) Observations {

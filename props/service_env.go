@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"net/http"
 
+	"github.com/ackward-dev/ackward/internal/servicecheck"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -23,17 +24,7 @@ type Env struct {
 	// consumers are [model.Extender]s.
 	Broker model.Broker
 
-	instance instance
-}
-
-type instance interface {
-	Subscribe(topic, subscription string, h model.Handler)
-	Handle(endpoint string, h model.Handler)
-	Serve(h http.Handler)
-	Go(name string, f func(context.Context) error)
-	Track(subscription string, h model.Handler) model.Handler
-	Call(ctx context.Context, c Call, f func() error) error
-	Shared(name string, create func() any) any
+	instance *servicecheck.Instance
 }
 
 // Subscribe has h handle the messages of topic. Returning nil acks a message;
@@ -66,7 +57,7 @@ func (e *Env) Track(subscription string, h model.Handler) model.Handler {
 // mailer or a cache. It may return an error without calling f, or although f
 // succeeded. If f succeeds, c counts as an effect. f may be nil.
 func (e *Env) Call(ctx context.Context, c Call, f func() error) error {
-	return e.instance.Call(ctx, c, f)
+	return e.instance.Call(ctx, servicecheck.Call(c), f)
 }
 
 // A Call describes one call to the outside.

@@ -93,6 +93,13 @@ func (d *Database) Close() error {
 // Tables lists the tables that the schema created.
 func (d *Database) Tables() ([]string, error) { return d.engine.tables() }
 
+// ReadsWallClock reports whether a default or trigger reads the real clock.
+// Only SQLite's do, which cannot be made to follow a run's.
+func (d *Database) ReadsWallClock() bool {
+	e, ok := d.engine.(*sqlite)
+	return ok && e.wallClock
+}
+
 func (d *Database) statement(text string) (*Statement, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -51,7 +51,7 @@ func (c *Client) Session() *Session {
 	s := &Session{client: c, stage: c.stage}
 	c.stage.mu.Lock()
 	defer c.stage.mu.Unlock()
-	s.broken.Store(c.fenced || c.stage.closed)
+	s.broken.Store(c.fenced.Load() || c.stage.closed)
 	c.stage.sessions = append(c.stage.sessions, s)
 	return s
 }
@@ -168,7 +168,7 @@ func (s *Session) do(ctx context.Context, st *Statement, pinned bool, f work) er
 		return s.rollback()
 	case s.client.gate == nil:
 		return s.peek(st, f)
-	case s.Broken():
+	case s.Broken() && !s.client.fenced.Load(): // the gate deals with an instance that is dead
 		return s.fail(st, seam.ErrReset)
 	}
 	turn, err := s.client.gate.Enter(ctx, s.step(st, pinned))

@@ -17,6 +17,8 @@ type sqlite struct {
 	db   *sql.DB
 	wire *wire
 	busy error
+	// wallClock says that the schema reads the real clock.
+	wallClock bool
 }
 
 const (
@@ -61,6 +63,7 @@ func (e *sqlite) ready() error {
 	if err != nil {
 		return err
 	}
+	e.wallClock = sqliteClockReads.MatchString(strings.Join(schema, " "))
 	if sqliteRollsBack.MatchString(strings.Join(schema, " ")) {
 		return errOrRollback
 	}

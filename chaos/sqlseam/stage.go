@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/chaos/seam"
@@ -105,7 +106,7 @@ type Client struct {
 	stage  *Stage
 	gate   seam.Gate
 	db     *sql.DB
-	fenced bool // guarded by the stage's lock
+	fenced atomic.Bool
 }
 
 // Client connects an instance, whose calls pass gate.
@@ -123,7 +124,7 @@ func (c *Client) DB() *sql.DB { return c.db }
 func (c *Client) Fence() {
 	s := c.stage
 	s.mu.Lock()
-	c.fenced = true
+	c.fenced.Store(true)
 	own := slices.DeleteFunc(slices.Clone(s.sessions), func(session *Session) bool { return session.client != c })
 	s.mu.Unlock()
 	s.outside(func() {

@@ -1,0 +1,219 @@
+package servicecheck
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// Findings that have a remedy of their own hold these words.
+const (
+	needsKey    = "an effect outside the database happens once only if its receiver honours an idempotency key"
+	underTwoIDs = "under two ids"
+)
+
+// A diagnosis says in what way an outcome is wrong. That it is wrong has been
+// settled; a rule here that misjudges costs only the right word.
+type diagnosis struct {
+	difference
+	run, serial *world
+	got, want   *outcome
+}
+
+func (o *oracle) diagnose(w *world, got *outcome, want *reference) *finding {
+	d := diagnosis{o.mask.compare(got, want.outcome), w, want.world, got, want.outcome}
+	f := &finding{kind: model.WrongState, text: "the outcome matches no run without faults"}
+	for _, rule := range []func() *finding{d.deadLetters, d.appliedTwice, d.sentTwice, d.overtaken, d.sentTooMuch, d.sentTooLittle, d.sentOutOfOrder, d.notApplied} {
+		if found := rule(); found != nil {
+			f = found
+			break
+		}
+	}
+	if len(d.extra)+len(d.missing) > 0 || f.kind == model.WrongState {
+		f.text += "\n" + strings.Join(d.lines("without faults"), "\n")
+	}
+	if f.kind == model.DuplicateEffect && firstOf(d.repeated, call) != nil {
+		f.text += "\n" + needsKey
+	}
+	return f
+}
+
+// who names the one that handles u.
+func who(u *unit) string {
+	if u == nil {
+		return "the service"
+	}
+	return cmp.Or(u.subName(), u.String())
+}
+
+// own returns the run's unit for one of the serial run's, or nil.
+func (d diagnosis) own(serial *unit) *unit {
+	if serial == nil {
+		return nil
+	}
+	return d.unit(func(u *unit) bool { return u.identity() == serial.identity() })
+}
+
+func (d diagnosis) unit(fits func(*unit) bool) *unit {
+	if at := slices.IndexFunc(d.run.units, fits); at >= 0 {
+		return d.run.units[at]
+	}
+	return nil
+}
+
+// serialOf returns the serial run's unit for u, or nil.
+func (d diagnosis) serialOf(u *unit) *unit {
+	if at := slices.IndexFunc(d.serial.units, func(s *unit) bool { return s.identity() == u.identity() }); at >= 0 {
+		return d.serial.units[at]
+	}
+	return nil
+}
+
+// surplus is how many more writes to the tables that differ the run committed than the serial one.
+func (d diagnosis) surplus() (more, fewer bool) {
+	tables := d.tables()
+	for statement, n := range d.run.wrote {
+		more = more || n > d.serial.wrote[statement] && d.serial.wrote[statement] > 0 && mentions(tables, statement)
+	}
+	for statement, n := range d.serial.wrote {
+		fewer = fewer || n > d.run.wrote[statement] && mentions(tables, statement)
+	}
+	return more, fewer
+}
+
+func (d diagnosis) deadLetters() *finding {
+	if r := firstOf(d.extra, deadLetter); r != nil {
+		text := fmt.Sprintf("%s goes on failing after the faults have ended", r.by)
+		if r.by.lastErr != nil {
+			text += "\nits last error: " + r.by.lastErr.Error()
+		}
+		return &finding{model.Stuck, r.by, text}
+	}
+	if r := firstOf(d.missing, deadLetter); r != nil {
+		if u := d.own(r.by); u != nil && u.handled == 0 {
+			return &finding{model.Lost, u, fmt.Sprintf("%s was neither applied nor dead-lettered", u)}
+		}
+	}
+	return nil
+}
+
+func (d diagnosis) appliedTwice() *finding {
+	more, _ := d.surplus()
+	var u *unit
+	switch {
+	case more:
+		u = cmp.Or(d.unit(func(u *unit) bool {
+			s := d.serialOf(u)
+			return u.turns > 1 && s != nil && u.wrote > s.wrote
+		}), d.unit(func(u *unit) bool { return u.turns > 1 }), d.unit(d.isRepeat))
+		if u == nil && d.overtaken() != nil {
+			return nil
+		}
+	case d.tables() != "" && len(d.run.wrote) == 0: // the state is not in SQL
+		if u = d.unit(func(u *unit) bool { return u.handled > 1 || d.isRepeat(u) }); u == nil {
+			return nil
+		}
+	default:
+		return nil
+	}
+	if u == nil {
+		return cmp.Or(d.sentTwice(), d.sentTooMuch(), &finding{model.DuplicateEffect, nil, "a write was applied twice"})
+	}
+	return &finding{model.DuplicateEffect, u, fmt.Sprintf("%s applied %s twice", who(u), u.label)}
+}
+
+// isRepeat reports whether u was published more than once.
+func (d diagnosis) isRepeat(u *unit) bool {
+	return d.unit(func(other *unit) bool { return other != u && other.identity() == u.identity() }) != nil
+}
+
+func (d diagnosis) deed(r *record) string {
+	if r.kind == call {
+		return "called " + d.describe(r, slices.DeleteFunc(slices.Clone(r.fields), func(f field) bool { return f.name != "path" }))
+	}
+	return "published to " + r.name
+}
+
+func (d diagnosis) sentTwice() *finding {
+	switch r := firstOf(d.repeated, publication, call); {
+	case r == nil:
+		return nil
+	case r.kind == publication:
+		return &finding{model.DuplicateEffect, nil, fmt.Sprintf("%s published one event to %s twice, %s", who(r.by), r.name, underTwoIDs)}
+	default:
+		return &finding{model.DuplicateEffect, r.by, fmt.Sprintf("%s %s twice", who(r.by), d.deed(r))}
+	}
+}
+
+func (d diagnosis) overtaken() *finding {
+	if len(d.extra)+len(d.missing) == 0 {
+		return nil
+	}
+	for i, u := range d.run.units {
+		for _, earlier := range d.run.units[:i] {
+			if u.sub != nil && u.follows(earlier) && u.ID != earlier.ID && !earlier.revived && u.at < earlier.at {
+				return &finding{model.OutOfOrder, &unit{sub: u.sub}, fmt.Sprintf("%s took effect before %s", u.label, earlier)}
+			}
+		}
+	}
+	return nil
+}
+
+func sameName(r *record) func(*record) bool {
+	return func(other *record) bool { return other.kind == r.kind && other.name == r.name }
+}
+
+func (d diagnosis) sentTooMuch() *finding {
+	r := firstOf(d.extra, publication, call)
+	if r == nil || slices.ContainsFunc(d.missing, sameName(r)) {
+		return nil
+	}
+	if r.by != nil && r.by.sub == nil && r.by.state == failed {
+		return &finding{model.Phantom, nil, fmt.Sprintf("%s failed and left nothing else behind, but %s", r.by, d.deed(r))}
+	}
+	return &finding{model.Phantom, nil, fmt.Sprintf("%s %s for something that did not happen", who(r.by), d.deed(r))}
+}
+
+func (d diagnosis) sentTooLittle() *finding {
+	r := firstOf(d.missing, publication, call)
+	if r == nil || slices.ContainsFunc(d.extra, sameName(r)) {
+		return nil
+	}
+	if u := d.own(r.by); u != nil && u.sub != nil {
+		return &finding{model.Lost, u, fmt.Sprintf("%s never %s for %s", who(u), d.deed(r), u.label)}
+	}
+	return &finding{model.Lost, nil, fmt.Sprintf("%s never %s", who(r.by), d.deed(r))}
+}
+
+func (d diagnosis) sentOutOfOrder() *finding {
+	for i := range d.got.records {
+		r := &d.got.records[i]
+		placed := func(old record) bool { return old.place == r.place && d.mask.shape(&old) == d.mask.shape(r) }
+		if r.kind == publication && !slices.Contains(d.extra, r) && len(d.missing) == len(d.extra) && !slices.ContainsFunc(d.want.records, placed) {
+			return &finding{model.OutOfOrder, nil, fmt.Sprintf("%s reached %s ahead of an earlier message with key %s", r.label, r.name, r.key)}
+		}
+	}
+	return nil
+}
+
+func (d diagnosis) notApplied() *finding {
+	if _, fewer := d.surplus(); !fewer {
+		return nil
+	}
+	u := d.unit(func(u *unit) bool {
+		s := d.serialOf(u)
+		return s != nil && u.wrote < s.wrote
+	})
+	switch {
+	case u == nil:
+		return &finding{model.Lost, nil, "a write never took effect"}
+	case u.sub != nil:
+		return &finding{model.Lost, u, fmt.Sprintf("%s acked %s, but its effect is missing", who(u), u.label)}
+	case u.state == failed:
+		return &finding{model.WrongState, u, fmt.Sprintf("%s failed and was left half done", u)}
+	}
+	return &finding{model.Lost, u, fmt.Sprintf("%s succeeded, but its effect is missing", u)}
+}

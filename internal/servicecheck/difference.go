@@ -1,0 +1,142 @@
+package servicecheck
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A difference holds the records that one outcome has and another lacks.
+type difference struct {
+	mask           *mask
+	extra, missing []*record
+	// repeated holds those of extra that the other outcome has too, but less often.
+	repeated []*record
+}
+
+func (m *mask) compare(got, want *outcome) difference {
+	d := difference{mask: m}
+	records, shapes := m.shapes(got)
+	wanted, wantedShapes := m.shapes(want)
+	matched := make([]bool, len(wanted))
+records:
+	for i, r := range records {
+		for j, shape := range wantedShapes {
+			if shape == shapes[i] && !matched[j] {
+				matched[j] = true
+				continue records
+			}
+		}
+		if d.extra = append(d.extra, r); slices.Contains(wantedShapes, shapes[i]) {
+			d.repeated = append(d.repeated, r)
+		}
+	}
+	for j, r := range wanted {
+		if !matched[j] {
+			d.missing = append(d.missing, r)
+		}
+	}
+	return d
+}
+
+func firstOf(records []*record, kinds ...recordKind) *record {
+	if at := slices.IndexFunc(records, func(r *record) bool { return slices.Contains(kinds, r.kind) }); at >= 0 {
+		return records[at]
+	}
+	return nil
+}
+
+// tables returns the words in the names of the observations that differ.
+func (d difference) tables() (words string) {
+	for _, r := range slices.Concat(d.extra, d.missing) {
+		if r.kind == row {
+			words += wordsOf(r.name)
+		}
+	}
+	return words
+}
+
+const maxLines, maxFields, maxValue = 6, 6, 40
+
+// lines words the difference. other names the outcome that was wanted.
+func (d difference) lines(other string) (lines []string) {
+	missing := slices.Clone(d.missing)
+	for _, r := range d.extra {
+		if at, changes := d.counterpart(r, missing, other); at >= 0 && !slices.Contains(d.repeated, r) {
+			lines = append(lines, changes)
+			missing = slices.Delete(missing, at, at+1)
+		} else if slices.Contains(d.repeated, r) {
+			lines = append(lines, fmt.Sprintf("%s: once more than %s", d.describe(r, r.fields), other))
+		} else {
+			lines = append(lines, fmt.Sprintf("%s: not there %s", d.describe(r, r.fields), other))
+		}
+	}
+	for _, r := range missing {
+		lines = append(lines, fmt.Sprintf("%s: missing, but there %s", d.describe(r, r.fields), other))
+	}
+	if len(lines) > maxLines {
+		lines = append(lines[:maxLines-1], fmt.Sprintf("and %d more", len(lines)-maxLines+1))
+	}
+	if len(lines) == 0 {
+		lines = append(lines, "generated ids link other records, or messages come in another order, than "+other)
+	}
+	return lines
+}
+
+// counterpart finds the record that r most likely is a changed form of, and words the change.
+func (d difference) counterpart(r *record, among []*record, other string) (at int, line string) {
+	at, best := -1, -1
+	for i, old := range among {
+		if old.kind != r.kind || old.name != r.name || !slices.EqualFunc(r.fields, old.fields, func(a, b field) bool { return a.name == b.name }) {
+			continue
+		}
+		var same []field
+		var changes []string
+		for j, f := range r.fields {
+			if now, then := d.show(r, f), d.show(old, old.fields[j]); f.value == old.fields[j].value || now == then && d.mask.hides(r, f) != nil {
+				same = append(same, f)
+			} else {
+				changes = append(changes, fmt.Sprintf("%s = %s, but %s %s", f.name, now, then, other))
+			}
+		}
+		if len(same) > best {
+			at, best, line = i, len(same), d.describe(r, same)+": "+strings.Join(changes[:min(len(changes), maxFields)], "; ")
+		}
+	}
+	return at, line
+}
+
+func (d difference) show(r *record, f field) string {
+	switch g := d.mask.hides(r, f); {
+	case g == nil && len(f.value) > maxValue:
+		return strings.ToValidUTF8(f.value[:maxValue], "") + "…"
+	case g == nil && f.value == "":
+		return `""`
+	case g == nil:
+		return f.value
+	case g.clock:
+		return "a time"
+	}
+	return "an id"
+}
+
+// describe names a record by those of its fields that tell most.
+func (d difference) describe(r *record, fields []field) string {
+	name := [...]string{row: "", publication: "message on ", call: "", deadLetter: "dead letter of "}[r.kind] + r.name
+	var parts []string
+	for _, f := range fields {
+		hidden := d.mask.hides(r, f) != nil
+		switch {
+		case r.kind == call && f.name == "path" && hidden:
+			name += "/…"
+		case r.kind == call && f.name == "path":
+			name += "/" + f.value
+		case !hidden && f.value != "" && f.value != "NULL" && len(parts) < maxFields:
+			parts = append(parts, strings.TrimPrefix(strings.TrimPrefix(f.name, "args."), "payload.")+" = "+d.show(r, f))
+		}
+	}
+	if len(parts) > 0 {
+		name += " (" + strings.Join(parts, ", ") + ")"
+	}
+	return name
+}

@@ -1,0 +1,377 @@
+package servicecheck
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/model"
+)
+
+const (
+	// maxAfterlife is how many calls a dead instance may make before the
+	// goroutines that make them are taken for loops that ignore their context.
+	maxAfterlife = 100
+	// outageCalls ends an outage for a caller that retries without waiting.
+	outageCalls = 12
+)
+
+// A caller is a goroutine of the service.
+type caller struct {
+	actor *chaos.Actor
+	boots bool // it runs Start
+	// attempt is what it is handling. The world's lock guards it.
+	attempt *attempt
+	polls   polls
+}
+
+type outage struct {
+	until time.Time
+	calls int
+}
+
+func (w *world) callerOf(a *chaos.Actor) *caller {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	c := w.callers[a]
+	if c == nil {
+		c = &caller{actor: a}
+		w.callers[a] = c
+	}
+	return c
+}
+
+// A turn is one call of the service's, from the gate to its return.
+type turn struct {
+	*caller
+	in      *Instance
+	ctx     context.Context
+	step    seam.Step
+	attempt *attempt
+	fault   chaos.Fault
+	note    model.Note
+	// idle marks a poll that has found nothing before. It meets no faults and
+	// is not told, or there would be no end of either.
+	idle bool
+	// routine marks a step that only keeps order, or whose faults are all in its offer.
+	routine bool
+}
+
+// Enter implements [seam.Gate].
+func (in *Instance) Enter(ctx context.Context, step seam.Step) (seam.Turn, error) {
+	t, err := in.enter(ctx, step, false)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (in *Instance) enter(ctx context.Context, step seam.Step, routine bool) (*turn, error) {
+	if in.state() == dead {
+		if in.afterlife.Add(1) > maxAfterlife && !step.Pinned {
+			runtime.Goexit()
+		}
+		return nil, seam.ErrReset
+	}
+	t := &turn{in: in, ctx: ctx, step: step, routine: routine}
+	owner := in.name
+	if t.attempt, _ = ctx.Value(attemptKey{}).(*attempt); t.attempt != nil {
+		owner = t.attempt.actor + " " + t.attempt.unit.label
+	}
+	t.caller = in.world.callerOf(in.world.run.Self(owner, step.Text))
+	if step.Pinned {
+		in.pinned.Add(1)
+	}
+	if err := t.begin(); err != nil {
+		t.unpin()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *turn) unpin() {
+	if t.step.Pinned {
+		t.step.Pinned = false
+		t.in.pinned.Add(-1)
+		t.in.endContext()
+	}
+}
+
+// begin takes the step, and carries out the faults that any call can meet.
+func (t *turn) begin() error {
+	in, w := t.in, t.in.world
+	t.note.Text = t.step.Text
+	if w.run.Narrating() {
+		t.note.At = callSite()
+	}
+	if err := t.ended(); err != nil {
+		return err
+	}
+	offer := t.offer()
+	if t.idle && t.step.Opens {
+		t.hold()
+		offer = t.offer()
+	}
+	fault := t.take(offer)
+	if err := t.ended(); err != nil {
+		return err
+	}
+	if t.faultOrOutage(fault) {
+		return nil
+	}
+	switch fault {
+	case chaos.Crash:
+		t.interlude(model.OpCrash, fault)
+		t.unpin()
+		in.crash()
+	case chaos.GracefulStop:
+		t.interlude(model.OpStep, fault)
+		pinned := t.step.Pinned
+		t.unpin()
+		if in.stop(); pinned && t.ctx.Err() == nil {
+			t.step.Pinned = true
+			in.pinned.Add(1)
+		}
+	case chaos.Stall:
+		t.interlude(model.OpStep, fault)
+		return t.stall(w.lease + w.backoff)
+	case chaos.ContextEnded:
+		t.note.Fault = fault.Phrase()
+		t.record(model.Event{Op: model.OpStep})
+		if t.attempt != nil && t.attempt.cancel != nil {
+			t.attempt.cancel()
+		}
+		if t.ctx.Err() == nil {
+			return context.DeadlineExceeded
+		}
+	}
+	return t.ended()
+}
+
+// offer returns the faults that can make a difference here.
+func (t *turn) offer() chaos.Faults {
+	in, w, step := t.in, t.in.world, t.step
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if t.attempt == nil {
+		t.attempt = t.caller.attempt
+	}
+	t.idle = !t.routine && t.polls.repeats(w, step.Text)
+	if t.idle || t.boots || w.serial {
+		return 0
+	}
+	offer := step.Offer
+	// Between two effects, one crash is like another. So is one outage.
+	fresh := func(what string) bool { return in.offeredAt[what] != w.effects || w.run.Live() }
+	if in.state() != starting && fresh("") {
+		offer |= chaos.SetOf(chaos.Crash)
+		if in.graceful && in.state() == up {
+			offer |= chaos.SetOf(chaos.GracefulStop)
+		}
+	}
+	if t.routine {
+		return offer
+	}
+	if !step.Sealed {
+		offer |= chaos.SetOf(chaos.Stall)
+	}
+	if !step.Inside && t.ctx.Done() != nil {
+		offer |= chaos.SetOf(chaos.ContextEnded)
+	}
+	if !step.Inside && fresh(step.Resource) {
+		offer |= chaos.SetOf(chaos.Outage)
+	}
+	return offer
+}
+
+// take is the step itself.
+func (t *turn) take(offer chaos.Faults) (fault chaos.Fault) {
+	switch a := t.actor; {
+	case t.step.Sealed:
+		fault, _ = a.Ask(t.step.Op, offer)
+	case offer == 0 && t.step.Op != chaos.OpHandle:
+		a.Pass(t.step.Op)
+	default:
+		if t.in.world.run.Narrating() {
+			a.IfPaused(&model.Note{Text: "pauses before " + t.step.Text, At: t.note.At})
+		}
+		fault, _ = a.Step(t.step.Op, offer)
+	}
+	w := t.in.world
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if offer.Has(chaos.Crash) {
+		t.in.offeredAt[""] = w.effects
+	}
+	if offer.Has(chaos.Outage) {
+		t.in.offeredAt[t.step.Resource] = w.effects
+	}
+	if fault != chaos.None {
+		w.stir()
+	}
+	return fault
+}
+
+// faultOrOutage hands the seam its fault, if it has one to carry out.
+func (t *turn) faultOrOutage(fault chaos.Fault) bool {
+	w, step := t.in.world, t.step
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if fault == chaos.Outage {
+		if w.outages == nil {
+			w.outages = map[string]*outage{}
+		}
+		w.outages[step.Resource] = &outage{until: time.Now().Add(w.outage)}
+	}
+	o := w.outages[step.Resource]
+	switch {
+	case step.Offer.Has(fault):
+		t.fault, t.note.Fault = fault, fault.Phrase()
+	case fault != chaos.None && fault != chaos.Outage:
+		return false
+	case o != nil && !t.boots && o.calls < outageCalls && time.Now().Before(o.until):
+		t.fault, t.note.Fault = step.Down, "the outage goes on"
+		if o.calls++; fault == chaos.Outage {
+			t.note.Fault = fault.Phrase()
+		}
+	}
+	return true
+}
+
+// ended returns why the call cannot go on, or nil.
+func (t *turn) ended() error {
+	if t.in.state() == dead {
+		return seam.ErrReset
+	}
+	err := t.ctx.Err()
+	if err != nil && t.in.Context.Err() != nil {
+		t.in.world.mu.Lock()
+		t.in.cutShort = true
+		t.in.world.mu.Unlock()
+	}
+	return err
+}
+
+// left cuts d down to what the call's deadlines leave, and reports whether it had to.
+func (t *turn) left(d time.Duration) (time.Duration, bool) {
+	deadline, _ := t.ctx.Deadline()
+	cut := false
+	for _, at := range [...]time.Time{deadline, t.step.Deadline} {
+		if at.IsZero() {
+			continue
+		}
+		if t.step.Pinned {
+			at = at.Add(-time.Microsecond)
+		}
+		if until := time.Until(at); until < d {
+			d, cut = until, true
+		}
+	}
+	return d, cut
+}
+
+// stall makes the call slow. A lease that was being renewed for its handler runs out.
+func (t *turn) stall(d time.Duration) error {
+	w := t.in.world
+	defer w.expect()()
+	if t.attempt != nil {
+		w.stopRenewing(t.attempt.unit, t.attempt.receipt)
+	}
+	d, cut := t.left(d)
+	t.actor.AwaitFor(d, func() bool { return t.in.state() == dead || t.ctx.Err() != nil })
+	if err := t.ended(); err != nil || !cut {
+		return err
+	}
+	return context.DeadlineExceeded
+}
+
+// Fault implements [seam.Turn].
+func (t *turn) Fault() chaos.Fault { return t.fault }
+
+// Actor implements [seam.Turn].
+func (t *turn) Actor() string { return t.actor.Name() }
+
+// Wait implements [seam.Turn].
+func (t *turn) Wait(wake <-chan struct{}, limit time.Duration) (err error) {
+	limit, cut := t.left(limit)
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	select {
+	case <-wake:
+	case <-t.in.killed:
+	case <-t.ctx.Done():
+	case <-timer.C:
+		if err = seam.ErrWaitedOut; cut {
+			err = context.DeadlineExceeded
+		}
+	}
+	t.actor.Pass(chaos.OpWake)
+	if ended := t.ended(); ended != nil {
+		return ended
+	}
+	return err
+}
+
+// Tell implements [seam.Turn].
+func (t *turn) Tell(text string) {
+	if run := t.in.world.run; run.Narrating() && !t.idle {
+		run.Record(t.about(model.Event{Op: model.OpStep, Note: &model.Note{Text: text}}))
+	}
+}
+
+// Leave implements [seam.Turn].
+func (t *turn) Leave(res seam.Result) {
+	w := t.in.world
+	t.unpin()
+	w.mu.Lock()
+	news := w.account(t.unit(), res) || t.fault != chaos.None
+	if news {
+		w.stir()
+	}
+	stale := t.polls.learn(w, t.step.Text, res.Digest)
+	w.mu.Unlock()
+
+	if acted := len(res.Wrote) > 0 || res.Effect != nil; t.in.state() != dead && (news || !t.idle && !t.boots) || acted && news {
+		switch {
+		case t.fault == chaos.None && res.Err != nil:
+			t.note.Text += prefixed(" fails", w.aside(res.Err))
+		case t.fault == chaos.None && t.step.Opens:
+			t.note.Text = "" // the commit or rollback shows that there was one
+		}
+		t.record(model.Event{Op: model.OpStep})
+	}
+	w.checkAlways()
+	if stale && t.idle && !news && !res.Open && !t.step.Inside {
+		t.hold()
+	}
+}
+
+func (t *turn) unit() *unit {
+	if t.attempt == nil {
+		return nil
+	}
+	return t.attempt.unit
+}
+
+// about says whose event e is.
+func (t *turn) about(e model.Event) model.Event {
+	e.By = t.actor.Name()
+	if u := t.unit(); u != nil && e.ID == "" {
+		e.ID, e.Sub = u.label, u.subName()
+	}
+	return e
+}
+
+func (t *turn) record(e model.Event) {
+	if e.Note == nil {
+		e.Note = &t.note
+	}
+	t.in.world.run.Record(t.about(e))
+}
+
+// interlude records a fault that comes before the call.
+func (t *turn) interlude(op model.Op, fault chaos.Fault) {
+	t.record(model.Event{Op: op, Note: &model.Note{Text: "before " + t.step.Text, At: t.note.At, Fault: fault.Phrase()}})
+}

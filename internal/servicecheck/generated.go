@@ -1,0 +1,222 @@
+package servicecheck
+
+import (
+	"hash/maphash"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A mask knows which fields hold generated values. Times are left out of a
+// comparison. Ids are renamed, so that it still counts how many there are and
+// where each is used.
+type mask struct {
+	fields map[fieldID]*generated
+	// version changes with what the mask knows, and noted is the last that was reported.
+	version, noted int
+}
+
+type fieldID struct {
+	kind         recordKind
+	record, name string
+}
+
+type generated struct {
+	clock bool
+	// domain is shared by the fields in which one id can appear.
+	domain *domain
+	// stable holds the values that are not generated after all, such as NULL.
+	stable map[string]bool
+}
+
+type domain struct{ merged *domain }
+
+func (d *domain) root() *domain {
+	for d.merged != nil {
+		d = d.merged
+	}
+	return d
+}
+
+func (r *record) id(f field) fieldID { return fieldID{r.kind, r.name, f.name} }
+
+func (m *mask) mark(id fieldID) *generated {
+	if m.fields[id] == nil {
+		if m.fields == nil {
+			m.fields = map[fieldID]*generated{}
+		}
+		m.fields[id] = &generated{domain: &domain{}, stable: map[string]bool{"NULL": true, "": true}}
+	}
+	m.version++
+	return m.fields[id]
+}
+
+func valuesOf(o *outcome) map[fieldID][]string {
+	values := map[fieldID][]string{}
+	for i := range o.records {
+		for _, f := range o.records[i].fields {
+			id := o.records[i].id(f)
+			values[id] = append(values[id], f.value)
+		}
+	}
+	return values
+}
+
+// learn compares two runs of one order. If the second was shifted, what differs
+// must look like a time or an id: anything else may be the service's own
+// answer to the shift, which has to go on being compared.
+func (m *mask) learn(first, second *outcome, shifted bool) {
+	before, homes := valuesOf(first), map[string]*domain{}
+	for id, values := range valuesOf(second) {
+		fresh := slices.DeleteFunc(slices.Clone(values), func(v string) bool { return slices.Contains(before[id], v) })
+		if len(fresh) == 0 || len(before[id]) != len(values) {
+			continue
+		}
+		clock := !slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeTime(v, second.began) })
+		if shifted && !clock && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) }) {
+			continue
+		}
+		g := m.mark(id)
+		g.clock = clock
+		for _, v := range values {
+			if !slices.Contains(fresh, v) {
+				g.stable[v] = shifted && !clock || v == "0" || g.stable[v] // else it may be chance
+			} else if home := homes[v]; home == nil {
+				homes[v] = g.domain
+			} else if home.root() != g.domain.root() {
+				g.domain.root().merged = home.root()
+			}
+		}
+	}
+}
+
+// learnWallClock marks the fields that the shift cannot move: today's date, and
+// SQLite's column defaults, which read the real clock.
+func (m *mask) learnWallClock(o *outcome, from, to time.Time) {
+	today := o.began.UTC().Format(time.DateOnly)
+	for id, values := range valuesOf(o) {
+		if slices.ContainsFunc(values, func(v string) bool {
+			at, ok := parseTime(v, to)
+			return v == today || v == today+"T00:00:00Z" || ok && id.kind == row && !at.Before(from) && !at.After(to)
+		}) && m.fields[id] == nil {
+			m.mark(id).clock = true
+		}
+	}
+}
+
+var (
+	looksLikeID = regexp.MustCompile(`\d{7}|[^ ]{8}`)
+	timeOfDay   = regexp.MustCompile(`\d\d:\d\d|^\d{4}-\d\d-\d\d$`)
+)
+
+func looksLikeTime(v string, now time.Time) bool {
+	_, ok := parseTime(v, now)
+	return ok || timeOfDay.MatchString(v)
+}
+
+// parseTime reads SQL's and JSON's times, and counts since 1970 in any usual
+// unit that come within ten years of now.
+func parseTime(v string, now time.Time) (time.Time, bool) {
+	if n, err := strconv.ParseFloat(v, 64); err == nil {
+		for _, unit := range []float64{1, 1e3, 1e6, 1e9} {
+			if math.Abs(n/unit-float64(now.Unix())) < 10*365*24*3600 {
+				return time.UnixMilli(int64(n / unit * 1e3)), true
+			}
+		}
+		return time.Time{}, false
+	}
+	at, err := time.Parse(time.RFC3339, strings.TrimSuffix(strings.Replace(v, " ", "T", 1), "Z")+"Z")
+	return at, err == nil
+}
+
+// hides returns how the mask treats a value: nil if it stands as it is.
+func (m *mask) hides(r *record, f field) *generated {
+	if g := m.fields[r.id(f)]; g != nil && !g.stable[f.value] && (!g.clock || f.value != "0001-01-01T00:00:00Z") {
+		return g
+	}
+	return nil
+}
+
+var hashSeed = maphash.MakeSeed()
+
+func combine(a, b uint64) uint64 { return maphash.Comparable(hashSeed, [2]uint64{a, b}) }
+
+// shape hashes a record without its generated values and its place.
+func (m *mask) shape(r *record) uint64 {
+	h := combine(uint64(r.kind), maphash.String(hashSeed, r.name))
+	for _, f := range r.fields {
+		if m.hides(r, f) != nil {
+			f.value = "\x00"
+		}
+		h = combine(h, maphash.Comparable(hashSeed, f))
+	}
+	return h
+}
+
+// shapes returns the records that count, with their shapes. Of repeatable ones
+// that are alike, only the first does.
+func (m *mask) shapes(o *outcome) (records []*record, shapes []uint64) {
+	records, shapes = make([]*record, 0, len(o.records)), make([]uint64, 0, len(o.records))
+	for i := range o.records {
+		r := &o.records[i]
+		if shape := m.shape(r); !r.repeatable || !slices.Contains(shapes, shape) {
+			records, shapes = append(records, r), append(shapes, shape)
+		}
+	}
+	return records, shapes
+}
+
+// digest is equal for outcomes that differ only in times and in the names of ids.
+// An id is known by the records that it appears in, and a record by its ids.
+func (m *mask) digest(o *outcome) (sum uint64) {
+	type name struct {
+		domain *domain
+		value  string
+	}
+	type use struct {
+		name
+		record, field int
+	}
+	records, hashes := m.shapes(o)
+	var uses []use
+	for i, r := range records {
+		hashes[i] = combine(hashes[i], uint64(r.place))
+		for j, f := range r.fields {
+			if g := m.hides(r, f); g != nil && !g.clock {
+				uses = append(uses, use{name{g.domain.root(), f.value}, i, j})
+			}
+		}
+	}
+	for round := 0; round < 3 && len(uses) > 0; round++ {
+		colours := make(map[name]uint64, len(uses))
+		for _, u := range uses {
+			colours[u.name] += combine(hashes[u.record], uint64(u.field))
+		}
+		for _, u := range uses {
+			hashes[u.record] = combine(hashes[u.record], colours[u.name])
+		}
+	}
+	for _, h := range hashes {
+		sum += h
+	}
+	return sum
+}
+
+// names lists the generated fields, for the report.
+func (m *mask) names() (ids, times []string) {
+	for id, g := range m.fields {
+		name := id.record + "." + id.name
+		if id.kind != row {
+			name = id.name + " of " + id.record
+		}
+		if g.clock {
+			times = append(times, name)
+		} else {
+			ids = append(ids, name)
+		}
+	}
+	return ids, times
+}

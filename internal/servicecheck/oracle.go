@@ -1,0 +1,193 @@
+package servicecheck
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// maxOrders bounds the serial runs for one input and allowance. On real time
+// each takes seconds.
+const maxOrders, maxRealOrders = 4000, 12
+
+// An oracle knows the right outcomes for one input.
+type oracle struct {
+	runner *runner
+	input  Input
+	mask   mask
+	// paced says that the service does things in the background, so that it
+	// matters when an item arrives.
+	paced bool
+	// broken is set if the plainest serial run breaks a guarantee.
+	broken     bool
+	references []*reference
+	hinted     map[string]*reference
+	explored   map[string]*exploration
+}
+
+// A reference is the outcome of a serial run.
+type reference struct {
+	*outcome
+	world *world
+	used  allowance
+	// digest is valid for one version of the mask.
+	digest  uint64
+	version int
+}
+
+// A brokenReference is a serial run that broke a guarantee by itself.
+type brokenReference struct{ *finding }
+
+func (b brokenReference) Error() string { return b.text }
+
+var (
+	errNondeterministic = errors.New("two runs without faults end differently")
+	errTooManyOrders    = errors.New("the outcome matches none of the serial orders that were tried, and there are too many to try all; shorten the input")
+)
+
+func (o *oracle) digestOf(r *reference) uint64 {
+	if r.version != o.mask.version {
+		r.digest, r.version = o.mask.digest(r.outcome), o.mask.version
+	}
+	return r.digest
+}
+
+// known reports whether some reference so far has that outcome.
+func (o *oracle) known(out *outcome, allowed allowance) bool {
+	digest := o.mask.digest(out)
+	return slices.ContainsFunc(o.references, func(r *reference) bool { return o.digestOf(r) == digest && allowed.covers(r.used) })
+}
+
+// serial makes one serial run. It returns no reference for one that was given up.
+func (o *oracle) serial(allowed allowance, choose chooser, shift bool) (*reference, course, error) {
+	var out *outcome
+	var c course
+	var counters []string
+	w, trace := o.runner.executeSerial(o, false, shift, func(w *world) {
+		if out, c = w.playSerial(allowed, choose); shift {
+			counters = w.counters()
+		}
+	})
+	switch {
+	case w.mistake != nil:
+		return nil, c, w.mistake
+	case w.finding != nil:
+		return nil, c, brokenReference{w.finding}
+	case trace.Err != nil:
+		return nil, c, fmt.Errorf("in a run without faults, %w", trace.Err)
+	case out == nil:
+		return nil, c, nil
+	}
+	for id := range valuesOf(out) {
+		if id.kind == row && slices.Contains(counters, id.record+"."+id.name) {
+			o.mask.mark(id)
+		}
+	}
+	return &reference{outcome: out, world: w, used: c.used, version: -1}, c, nil
+}
+
+// add makes a serial run a reference. An outcome that is new is run again, to
+// learn what in it is generated.
+func (o *oracle) add(allowed allowance, choose chooser) (*reference, error) {
+	from := time.Now().Truncate(time.Second)
+	r, c, err := o.serial(allowed, choose, false)
+	if r == nil || o.known(r.outcome, r.used) {
+		return r, err
+	}
+	if o.runner.readsWallClock {
+		o.mask.learnWallClock(r.outcome, from, time.Now())
+	} else {
+		o.mask.learnWallClock(r.outcome, time.Time{}, time.Time{})
+	}
+	var twin *reference
+	for _, shift := range []bool{true, false} {
+		twin, _, err = o.serial(allowed, again(c.choices), shift)
+		if twin != nil {
+			if o.mask.learn(r.outcome, twin.outcome, shift); o.digestOf(r) == o.digestOf(twin) {
+				o.references = append(o.references, r)
+				return r, nil
+			}
+		}
+	}
+	if twin != nil {
+		err = fmt.Errorf("%w, so there is nothing to compare with: %s; leave that out of Observe", errNondeterministic, o.mask.compare(twin.outcome, r.outcome).lines("the other time")[0])
+	}
+	return nil, err
+}
+
+// judge returns what is wrong with a run, given the outcomes at which it rested.
+func (o *oracle) judge(w *world, outcomes []*outcome) (*finding, error) {
+	allowed := w.allowance()
+	right := func() bool {
+		return slices.ContainsFunc(outcomes, func(out *outcome) bool { return o.known(out, allowed) })
+	}
+	if right() {
+		return nil, nil
+	}
+	// An order in which the service breaks blesses nothing. The search will come upon it.
+	try := func(choose chooser) (*reference, error) {
+		r, err := o.add(allowed, choose)
+		if _, broken := errors.AsType[brokenReference](err); broken {
+			err = nil
+		}
+		return r, err
+	}
+	h := w.hint()
+	key := allowed.key() + h.key()
+	nearest, ok := o.hinted[key]
+	if !ok {
+		var err error
+		if nearest, err = try(h.chooser()); err != nil {
+			return nil, err
+		}
+		if len(o.hinted) > maxOrders { // generated ids make every hint new
+			clear(o.hinted)
+		}
+		o.hinted[key] = nearest
+	}
+	e := o.explored[allowed.key()]
+	if e == nil {
+		e = &exploration{todo: [][]int{nil}, seen: map[uint64]bool{}}
+		o.explored[allowed.key()] = e
+	}
+	budget := maxOrders
+	if !w.run.Virtual() {
+		budget = maxRealOrders
+	}
+	for ; !right(); budget-- {
+		if len(e.todo) == 0 {
+			if nearest == nil {
+				nearest = o.references[0]
+			}
+			return o.diagnose(w, outcomes[len(outcomes)-1], nearest), nil
+		}
+		if budget == 0 {
+			return nil, errTooManyOrders
+		}
+		if _, err := try(e.next(&o.mask)); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+// counters returns the columns that were filled from a counter which the shift cannot move.
+func (w *world) counters() (columns []string) {
+	for i, stage := range w.stages {
+		if w.databases[i] == nil {
+			continue
+		}
+		own, err := stage.Counters()
+		if err != nil {
+			w.refuse(err)
+		}
+		for _, column := range own {
+			if i > 0 {
+				column = w.spec.Parts[i].Name + "'s " + column
+			}
+			columns = append(columns, column)
+		}
+	}
+	return columns
+}

@@ -1,0 +1,297 @@
+package servicecheck
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// An outcome is all that can be observed of a run, in no order.
+type outcome struct {
+	records []record
+	began   time.Time
+}
+
+type recordKind uint8
+
+const (
+	row recordKind = iota
+	publication
+	call
+	deadLetter
+)
+
+// A record is one row, message or call.
+type record struct {
+	kind   recordKind
+	name   string // of its table, topic or receiver
+	fields []field
+	// place counts the messages of its key before it, where order is promised.
+	place      int
+	repeatable bool
+	// For stories: what made it, and a message's id and key.
+	by         *unit
+	label, key string
+}
+
+// A field is a column, or a part of one that holds JSON.
+type field struct{ name, value string }
+
+// add appends v under name. JSON is taken apart, so that a generated value in
+// it does not hide the rest.
+func (r *record) add(name string, v any) {
+	switch v := v.(type) {
+	case nil:
+		r.fields = append(r.fields, field{name, "NULL"})
+	case []byte:
+		r.add(name, string(v))
+	case string:
+		var tree any
+		if text := strings.TrimSpace(v); len(text) > 2 && (text[0] == '{' || text[0] == '[') && json.Valid([]byte(text)) {
+			decoder := json.NewDecoder(strings.NewReader(text))
+			if decoder.UseNumber(); decoder.Decode(&tree) == nil {
+				r.addTree(name, tree)
+				return
+			}
+		}
+		if v == "NULL" {
+			v = `"NULL"`
+		}
+		r.fields = append(r.fields, field{name, v})
+	case int64:
+		r.fields = append(r.fields, field{name, strconv.FormatInt(v, 10)})
+	case float64:
+		r.fields = append(r.fields, field{name, strconv.FormatFloat(v, 'f', -1, 64)})
+	case time.Time:
+		r.fields = append(r.fields, field{name, v.UTC().Format(time.RFC3339Nano)})
+	default:
+		r.fields = append(r.fields, field{name, fmt.Sprint(v)})
+	}
+}
+
+func (r *record) addTree(name string, tree any) {
+	switch tree := tree.(type) {
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(tree)) {
+			r.addTree(name+"."+key, tree[key])
+		}
+	case []any:
+		r.add(name+".length", int64(len(tree)))
+		for _, item := range tree {
+			r.addTree(name+"[]", item)
+		}
+	default:
+		r.add(name, tree)
+	}
+}
+
+// addValue appends any Go value, as JSON.
+func (r *record) addValue(name string, v any) error {
+	switch v.(type) {
+	case string, []byte:
+		r.add(name, v)
+		return nil
+	}
+	text, err := json.Marshal(v)
+	if err == nil && bytes.Equal(text, []byte("{}")) && !strings.HasSuffix(fmt.Sprintf("%+v", v), "{}") && !strings.HasSuffix(fmt.Sprint(v), "[]") {
+		err = fmt.Errorf("%T has no exported fields", v)
+	}
+	if err != nil {
+		return fmt.Errorf("%s cannot be compared as JSON: %w", r.name, err)
+	}
+	r.add(name, text)
+	return nil
+}
+
+// outward is what the service has done outside its database. Correct code
+// repeats itself there, so each id and idempotency key counts once.
+type outward struct {
+	published []published
+	calls     []Call
+	records   []record // of the calls
+	ids       []string // in the order in which they were first seen
+}
+
+type published struct {
+	model.Message
+	label string
+	by    *unit
+}
+
+func (o *outward) publish(m model.Message, label string, by *unit) {
+	if !slices.ContainsFunc(o.published, func(p published) bool { return p.ID == m.ID && p.Topic == m.Topic }) {
+		o.published = append(o.published, published{m, label, by})
+	}
+}
+
+func (o *outward) call(e *seam.Effect, by *unit) error {
+	path, _, _ := strings.Cut(e.Target, "?")
+	c := Call{Name: e.Name + path, Args: e.Args, Key: e.Key, Repeatable: e.Repeatable}
+	if c.Key != "" && slices.ContainsFunc(o.calls, func(old Call) bool { return old.Name == c.Name && old.Key == c.Key }) {
+		return nil
+	}
+	r := record{kind: call, name: e.Name, repeatable: e.Repeatable, by: by}
+	for part := range strings.FieldsFuncSeq(e.Target, func(c rune) bool { return strings.ContainsRune("/?&=", c) }) {
+		r.add("path", part)
+	}
+	if c.Key != "" && !c.Repeatable {
+		r.add("key", c.Key)
+	}
+	err := r.addValue("args", e.Args)
+	o.calls, o.records = append(o.calls, c), append(o.records, r)
+	return err
+}
+
+func messageRecord(kind recordKind, name string, m model.Message, withID bool) record {
+	r := record{kind: kind, name: name, key: m.Key}
+	if withID {
+		r.add("id", m.ID)
+	}
+	r.add("key", m.Key)
+	r.add("payload", m.Payload)
+	return r
+}
+
+// bookkeepingWrites is how often a statement that changes nothing observed may
+// still count as progress. After that it is taken for a heartbeat.
+const bookkeepingWrites = 40
+
+// account notes what a call did, and reports whether that is progress. The caller holds mu.
+func (w *world) account(u *unit, res seam.Result) (progress bool) {
+	for _, statement := range res.Wrote {
+		w.wrote[statement]++
+		if observed := mentions(w.observed, statement); observed || u != nil || w.wrote[statement] <= bookkeepingWrites {
+			w.touch(u, statement)
+			progress = true
+		}
+		if u != nil {
+			u.wrote++
+		}
+	}
+	if res.Effect != nil {
+		w.touch(u, res.Effect.Name)
+		if err := w.outward.call(res.Effect, u); err != nil && !w.over.Swap(true) {
+			w.mistake = err
+		}
+		// A heartbeat outward is repeatable.
+		w.wrote[res.Effect.Name]++
+		progress = !res.Effect.Repeatable || u != nil || w.wrote[res.Effect.Name] <= bookkeepingWrites
+	}
+	return progress
+}
+
+var (
+	writeTarget  = regexp.MustCompile(`(?i)\b(?:INTO|UPDATE(?: OR \w+)?|DELETE FROM|TRUNCATE(?: TABLE)?)(?: ONLY)? (?:\S+\.)?["` + "`" + `]?(\w+)`)
+	word         = regexp.MustCompile(`\w+`)
+	writeTargets sync.Map // by statement
+)
+
+// wordsOf returns the words of text in lower case, between spaces.
+func wordsOf(text string) string {
+	return " " + strings.Join(word.FindAllString(strings.ToLower(text), -1), " ") + " "
+}
+
+// mentions reports whether statement writes to a table among words.
+func mentions(words, statement string) bool {
+	targets, ok := writeTargets.Load(statement)
+	if !ok {
+		var tables []string
+		for _, match := range writeTarget.FindAllStringSubmatch(statement, -1) {
+			tables = append(tables, wordsOf(match[1]))
+		}
+		targets, _ = writeTargets.LoadOrStore(statement, tables)
+	}
+	return slices.ContainsFunc(targets.([]string), func(table string) bool { return strings.Contains(words, table) })
+}
+
+var errOpenTransaction = errors.New("a transaction that has written is never committed or rolled back")
+
+// observe returns the outcome so far.
+func (w *world) observe() (*outcome, error) {
+	o := &outcome{began: w.began}
+	for i, part := range w.spec.Parts {
+		for _, what := range part.Observe {
+			if err := w.look(o, i, what); err != nil {
+				return nil, err
+			}
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, p := range w.outward.published {
+		repeatable := slices.Contains(w.spec.Repeatable, p.Topic)
+		r := messageRecord(publication, p.Topic, p.Message, !repeatable)
+		r.by, r.label, r.repeatable = p.by, p.label, repeatable
+		for _, earlier := range w.outward.published[:i] {
+			if p.Key != "" && earlier.Key == p.Key && earlier.Topic == p.Topic && !repeatable && !w.spec.Queue.Unordered {
+				r.place++
+			}
+		}
+		o.records = append(o.records, r)
+	}
+	o.records = append(o.records, w.outward.records...)
+	for _, u := range w.units {
+		if u.sub != nil && u.state == failed {
+			r := messageRecord(deadLetter, u.sub.name, u.Message, !slices.Contains(w.spec.Repeatable, u.Topic))
+			r.by, r.label, r.repeatable = u, u.label, true
+			o.records = append(o.records, r)
+		}
+	}
+	return o, nil
+}
+
+func (w *world) look(o *outcome, part int, what Observation) (err error) {
+	name := cmp.Or(what.Table, what.Shared, what.Query)
+	if w.databases[part] != nil && part > 0 {
+		name = w.spec.Parts[part].Name + "'s " + name
+	}
+	if what.View != nil {
+		w.mu.Lock()
+		v, ok := w.shared[what.Shared]
+		w.mu.Unlock()
+		if !ok {
+			return fmt.Errorf("the value %q is observed, but Start does not create it with props.Shared", what.Shared)
+		}
+		r := record{name: name}
+		err = r.addValue("value", what.View(v))
+		o.records = append(o.records, r)
+		return err
+	}
+	query := what.Query
+	if query == "" {
+		query = "SELECT * FROM " + what.Table
+		if plainWord.MatchString(what.Table) && what.Table == strings.ToLower(what.Table) { // it may be a keyword, such as order
+			query = "SELECT * FROM " + sqlseam.Quote(what.Table)
+		}
+	}
+	var rows sqlseam.Rows
+	if !w.stages[part].Inspect(func(v *sqlseam.View) { rows, err = v.Query(query) }) {
+		return errOpenTransaction
+	}
+	if err != nil {
+		return fmt.Errorf("%q cannot be observed: %w%s", name, err, w.tablesOf(part))
+	}
+	for _, values := range rows.Values {
+		r := record{name: name, fields: make([]field, 0, len(values))}
+		for i, v := range values {
+			r.add(rows.Columns[i], v)
+		}
+		o.records = append(o.records, r)
+	}
+	return nil
+}
+
+var plainWord = regexp.MustCompile(`^\w+$`)

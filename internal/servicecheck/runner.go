@@ -1,0 +1,265 @@
+package servicecheck
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/internal/story"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// maxOracles bounds the references that are kept for generated inputs.
+const maxOracles = 256
+
+// A runner runs and judges one schedule at a time, on databases of its own.
+type runner struct {
+	*System
+	mode      Mode
+	databases []*sqlseam.Database // by part; nil where it has none of its own
+	tables    [][]string
+	// The references have an engine to themselves, so that making one leaves
+	// the trace of the run in question alone.
+	engines   [3]chaos.Engine // by mode
+	reference chaos.Engine
+	oracles   map[string]*oracle
+
+	readsWallClock bool
+	// locksWhilePolling says that a live run has stalled, which a poller that is
+	// held with a mutex in hand can cause.
+	locksWhilePolling bool
+	// serialOnRealTime says that even a serial run cannot be simulated.
+	serialOnRealTime error
+}
+
+func (r *runner) open() error {
+	for i := len(r.databases); i < len(r.spec.Parts); i++ {
+		var db *sqlseam.Database
+		var tables []string
+		var err error
+		if part := r.spec.Parts[i]; part.hasDatabase() {
+			if db, err = sqlseam.Open(part.Database); err != nil {
+				return fmt.Errorf("the database of %s: %w", part.Name, err)
+			}
+			tables, err = db.Tables()
+			r.readsWallClock = r.readsWallClock || db.ReadsWallClock()
+		}
+		if r.databases, r.tables = append(r.databases, db), append(r.tables, tables); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close hands the runner back to its system.
+func (r *runner) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.idle = append(r.idle, r)
+}
+
+func (r *runner) close() (err error) {
+	for _, e := range append(r.engines[:], r.reference) {
+		if e != nil {
+			e.Close()
+		}
+	}
+	for _, db := range r.databases {
+		if db != nil {
+			err = errors.Join(err, db.Close())
+		}
+	}
+	return err
+}
+
+func (r *runner) engine(mode Mode) chaos.Engine {
+	if r.engines[mode] == nil {
+		switch mode {
+		case Simulated:
+			r.engines[mode] = chaos.NewBubble(r.t)
+		case Live:
+			r.engines[mode] = chaos.NewLive(r.t)
+		case RealTime:
+			r.engines[mode] = chaos.NewLive(nil)
+		}
+	}
+	return r.engines[mode]
+}
+
+// execute boots a world on e and hands it to body.
+func (r *runner) execute(e chaos.Engine, o *oracle, plan chaos.Plan, serial, shift bool, body func(*world)) (*world, *chaos.Trace) {
+	// The database's own clock must not be ahead of the run's.
+	start := time.Now().Truncate(time.Second).Add(2 * time.Second)
+	// An engine may give a run up and try again, and leaves its goroutines behind.
+	worlds := make(chan *world, 4)
+	trace := e.Run(plan, func(run *chaos.Run) {
+		w := &world{runner: r, input: o.input, serial: serial, paced: o.paced}
+		worlds <- w
+		defer w.close()
+		if err := w.open(run, start, shift); err != nil {
+			w.refuse(err)
+		} else if w.boot() {
+			body(w)
+		}
+	})
+	w := <-worlds
+	for len(worlds) > 0 {
+		w = <-worlds
+	}
+	w.mu.Lock() // orders what follows after a run that was left behind
+	defer w.mu.Unlock()
+	return w, trace
+}
+
+func (r *runner) executeSerial(o *oracle, narrate, shift bool, body func(*world)) (*world, *chaos.Trace) {
+	plan := chaos.Plan{Narrate: narrate, Without: chaos.AllFaults}
+	if r.serialOnRealTime == nil {
+		if r.reference == nil {
+			r.reference = chaos.NewBubble(r.t)
+		}
+		w, trace := r.execute(r.reference, o, plan, true, shift, body)
+		if !errors.Is(trace.Err, chaos.ErrStalled) {
+			return w, trace
+		}
+		r.serialOnRealTime = trace.Err
+	}
+	return r.execute(r.engine(RealTime), o, plan, true, shift, body)
+}
+
+// oracleFor returns the oracle of an input, with its first reference.
+func (r *runner) oracleFor(in Input) (*oracle, error) {
+	key := in.key()
+	if o := r.oracles[key]; o != nil {
+		return o, nil
+	}
+	in, err := in.complete()
+	if err != nil {
+		return nil, err
+	}
+	o := &oracle{runner: r, input: in, hinted: map[string]*reference{}, explored: map[string]*exploration{}}
+	plainest, err := o.add(allowance{}, first)
+	if _, o.broken = errors.AsType[brokenReference](err); err != nil && !o.broken {
+		return nil, err
+	}
+	if !o.broken {
+		w := plainest.world
+		o.paced = w.background || w.ownLoop
+	}
+	if len(r.oracles) >= maxOracles {
+		clear(r.oracles)
+	}
+	r.oracles[key] = o
+	return o, nil
+}
+
+// Run implements [search.Runner].
+func (r *runner) Run(in Input, plan chaos.Plan) search.Outcome {
+	out, err := r.run(in, plan)
+	if err != nil {
+		return search.Outcome{Fatal: plainError{err}}
+	}
+	return out
+}
+
+// A plainError is safe for a terminal, whatever the service's own errors say.
+type plainError struct{ error }
+
+func (e plainError) Error() string { return story.Escape(e.error.Error()) }
+func (e plainError) Unwrap() error { return e.error }
+
+func (r *runner) run(in Input, plan chaos.Plan) (search.Outcome, error) {
+	if r.err != nil {
+		return search.Outcome{}, r.err
+	}
+	if err := r.open(); err != nil {
+		return search.Outcome{}, err
+	}
+	o, err := r.oracleFor(in)
+	switch {
+	case err != nil:
+		return search.Outcome{}, err
+	case o.broken:
+		return r.runBroken(o), nil
+	case r.serialOnRealTime != nil && r.mode != RealTime:
+		return search.Outcome{}, r.serialOnRealTime
+	}
+	if r.mode == Live {
+		// Only a simulation can wake a sleeper whose mutex another goroutine waits for.
+		plan.Without |= chaos.SetOf(chaos.Stall, chaos.HandlerSlow)
+	}
+	var outcomes []*outcome
+	w, trace := r.execute(r.engine(r.mode), o, plan, false, false, func(w *world) {
+		outcomes = w.play(func(out *outcome) bool { return o.known(out, w.allowance()) })
+	})
+	switch stalled := errors.Is(trace.Err, chaos.ErrStalled); {
+	case w.mistake != nil:
+		return search.Outcome{}, w.mistake
+	case w.finding != nil:
+		return verdict(trace, w.finding), nil
+	case stalled && r.mode == Live && !r.locksWhilePolling:
+		r.locksWhilePolling = true
+		return r.run(in, plan)
+	case stalled, errors.Is(trace.Err, chaos.ErrTestFailed):
+		return search.Outcome{}, trace.Err
+	case errors.Is(trace.Err, chaos.ErrRunaway):
+		return verdict(trace, &finding{model.Stuck, nil, "the service never comes to rest\nit goes on making calls without ever waiting"}), nil
+	case trace.Err != nil:
+		return verdict(trace, nil), nil
+	}
+	f, err := o.judge(w, outcomes)
+	r.noteGenerated(&o.mask)
+	switch {
+	case errors.Is(err, errTooManyOrders):
+		return search.Outcome{Trace: trace, Result: model.Result{Reason: err.Error()}}, nil
+	case err != nil:
+		return search.Outcome{}, err
+	}
+	return verdict(trace, f), nil
+}
+
+// runBroken stands for every run of an input on which the service breaks without faults.
+func (r *runner) runBroken(o *oracle) search.Outcome {
+	// The user's invariants may count on the whole input.
+	if r.spec.Generate == nil && len(o.input) < len(r.spec.Input) && (r.spec.Always != nil || r.spec.Finally != nil) {
+		return search.Outcome{Trace: &chaos.Trace{}, Result: model.Result{Verdict: model.Held}}
+	}
+	w, trace := r.executeSerial(o, true, false, func(w *world) { w.playSerial(allowance{}, first) })
+	if w.finding == nil {
+		return search.Outcome{Trace: trace, Result: model.Result{Reason: errNondeterministic.Error()}}
+	}
+	w.finding.text += "\nthis needs no fault"
+	return verdict(trace, w.finding)
+}
+
+// verdict writes f, if there is one, into the history, and judges that.
+func verdict(trace *chaos.Trace, f *finding) search.Outcome {
+	out := search.Outcome{Trace: trace, Result: model.Result{Verdict: model.Held}}
+	if f != nil {
+		trace.History = append(trace.History, f.event())
+	}
+	if f != nil || trace.Err != nil {
+		if out.Result = model.Check(trace.History); out.Result.Verdict != model.Violated {
+			out.Result = model.Result{Reason: fmt.Sprint(trace.Err)}
+		}
+	}
+	return out
+}
+
+func (r *runner) noteGenerated(m *mask) {
+	if m.noted == m.version {
+		return
+	}
+	m.noted = m.version
+	ids, times := m.names()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, name := range ids {
+		r.ids[name] = true
+	}
+	for _, name := range times {
+		r.times[name] = true
+	}
+}

@@ -1,0 +1,276 @@
+package servicecheck
+
+import (
+	"cmp"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"strings"
+
+	"github.com/ackward-dev/ackward/chaos/sqlseam"
+)
+
+// An allowance is what faults excuse in a run, and a serial run may therefore do too.
+type allowance struct {
+	// unmade holds the items of the requests that may count as not made.
+	unmade []int
+	// late holds the messages that may apply after later ones of their key:
+	// their identities, or the subscription alone if the service published them.
+	late []string
+}
+
+func lateName(u *unit) string {
+	if u.item == 0 {
+		return u.subName()
+	}
+	return u.identity()
+}
+
+func (a allowance) key() string {
+	return fmt.Sprintf("%v%q", slices.Sorted(slices.Values(a.unmade)), slices.Sorted(slices.Values(a.late)))
+}
+
+// covers reports whether a excuses all that used does.
+func (a allowance) covers(used allowance) bool {
+	return subset(used.unmade, a.unmade) && subset(used.late, a.late)
+}
+
+func subset[T comparable](few, many []T) bool {
+	return !slices.ContainsFunc(few, func(v T) bool { return !slices.Contains(many, v) })
+}
+
+// allowance returns what the faults of this run excuse.
+func (w *world) allowance() (a allowance) {
+	for _, u := range w.units {
+		if u.sub == nil && u.state == failed {
+			a.unmade = append(a.unmade, u.item)
+		} else if u.revived && u.state == done && u.Key != "" {
+			a.late = append(a.late, lateName(u))
+		}
+	}
+	return a
+}
+
+// An option is something that a serial run may do next. The zero value lets
+// the background work until it has published or is quiet.
+type option struct {
+	unit *unit
+	skip bool
+	// overtakes holds the late messages that it would go ahead of.
+	overtakes []string
+}
+
+// A chooser returns the index of the option to take, or -1 to give the run up.
+type chooser func(w *world, options []option) int
+
+// A course is how a serial run went.
+type course struct {
+	choices []int
+	used    allowance
+}
+
+// options lists what may come next. Each key's messages come in the order of
+// their publishing, whatever the broker promises, or an ordering bug would be
+// repeated here and blessed.
+func (w *world) options(allowed allowance) (options []option) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+units:
+	for i, u := range w.units {
+		if u.state != waiting || u.chosen {
+			continue
+		}
+		o := option{unit: u}
+		for _, earlier := range w.units[:i] {
+			if earlier.state != waiting || !u.follows(earlier) {
+				continue
+			}
+			if o.overtakes = append(o.overtakes, lateName(earlier)); !subset(o.overtakes, allowed.late) {
+				continue units
+			}
+		}
+		if options = append(options, o); u.sub == nil && slices.Contains(allowed.unmade, u.item) {
+			options = append(options, option{unit: u, skip: true})
+		}
+	}
+	// A message that has failed may be waiting for another to be handled.
+	slices.SortStableFunc(options, func(a, b option) int { return cmp.Compare(a.unit.charged, b.unit.charged) })
+	return options
+}
+
+// playSerial handles one unit at a time. It returns no outcome if it was given up.
+func (w *world) playSerial(allowed allowance, choose chooser) (o *outcome, c course) {
+	var err error
+	if w.initial, err = w.observe(); err != nil { // the service may yet create its tables
+		w.initial = &outcome{}
+	}
+	w.send()
+	for quiet := false; !w.over.Load() && w.run.Err() == nil; {
+		options := w.options(allowed)
+		if len(options) == 0 && quiet {
+			break
+		}
+		var next option
+		if len(options) > 0 {
+			if w.paced && !quiet {
+				options = append(options, option{})
+			}
+			at := choose(w, options)
+			if at < 0 {
+				return nil, c
+			}
+			next, c.choices = options[at], append(c.choices, at)
+		}
+		if c.used.late = append(c.used.late, next.overtakes...); next.skip {
+			c.used.unmade = append(c.used.unmade, next.unit.item)
+		}
+		quiet = w.take(next)
+	}
+	if w.unfinished() != nil {
+		w.rest(w.patience, func() bool { return !slices.ContainsFunc(w.units, func(u *unit) bool { return !u.finished() }) })
+	}
+	o = w.conclude()
+	w.checkFinally()
+	return o, c
+}
+
+// take carries out an option, and reports whether the service was seen to go quiet.
+func (w *world) take(next option) (quiet bool) {
+	u := next.unit
+	w.mu.Lock()
+	units := len(w.units)
+	switch {
+	case u == nil:
+	case next.skip:
+		u.state = skipped
+	case u.sub != nil:
+		u.chosen = true
+		w.dispatch(u.sub)
+	default:
+		u.chosen = true
+	}
+	w.mu.Unlock()
+	if u == nil {
+		return !w.rest(w.quiet, func() bool { return len(w.units) > units })
+	}
+	if u.sub == nil && !next.skip {
+		w.startRequest(u)
+	}
+	return !w.rest(w.quiet, func() bool { return (u.finished() || !u.chosen) && !u.running() })
+}
+
+// first is the chooser of the plainest order.
+func first(*world, []option) int { return 0 }
+
+// again returns a chooser that repeats choices.
+func again(choices []int) chooser {
+	return func(_ *world, options []option) (at int) {
+		if len(choices) > 0 {
+			at, choices = choices[0], choices[1:]
+		}
+		return min(at, len(options)-1)
+	}
+}
+
+// A hint is the order in which a run's units took effect.
+type hint []hinted
+
+type hinted struct {
+	sub, id string
+	derived bool // the service published it, perhaps under a generated id
+	skip    bool
+}
+
+func (w *world) hint() (h hint) {
+	units := slices.Clone(w.units)
+	slices.SortStableFunc(units, func(a, b *unit) int { return cmp.Compare(a.at, b.at) })
+	// A failed request most likely counts if it has written.
+	wroteAny := slices.ContainsFunc(w.databases, func(db *sqlseam.Database) bool { return db != nil })
+	for _, u := range units {
+		made := u.state != failed || u.wrote > 0 || u.acted && !wroteAny
+		next := hinted{u.subName(), u.ID, u.item == 0, u.sub == nil && !made}
+		if !slices.Contains(h, next) {
+			h = append(h, next)
+		}
+	}
+	return h
+}
+
+func (h hint) key() string {
+	var b strings.Builder
+	for _, next := range h {
+		fmt.Fprintf(&b, "%q%q%t", next.sub, next.id, next.skip)
+	}
+	return b.String()
+}
+
+// chooser follows the hint as far as the order of keys lets it.
+func (h hint) chooser() chooser {
+	h = slices.Clone(h)
+	return func(_ *world, options []option) int {
+		for i, next := range h {
+			fits := func(o option) bool { return o.unit != nil && o.unit.subName() == next.sub && o.skip == next.skip }
+			at := slices.IndexFunc(options, func(o option) bool { return fits(o) && o.unit.ID == next.id })
+			if at < 0 && next.derived {
+				at = slices.IndexFunc(options, func(o option) bool { return fits(o) && o.unit.item == 0 })
+			}
+			if at >= 0 {
+				h = slices.Delete(h, i, i+1)
+				return at
+			}
+			if last := len(options) - 1; next.derived && options[last].unit == nil {
+				return last
+			}
+		}
+		return 0
+	}
+}
+
+// An exploration goes through every serial order, depth first. Orders that
+// reach one state with the same units done are followed only once, or four
+// subscriptions to two messages would have forty thousand.
+type exploration struct {
+	todo [][]int // beginnings not yet tried
+	seen map[uint64]bool
+}
+
+// Few orders are all followed, in case they differ in state that is not observed.
+const fewUnits = 4
+
+func (e *exploration) next(m *mask) chooser {
+	prefix := e.todo[len(e.todo)-1]
+	e.todo = e.todo[:len(e.todo)-1]
+	var path []int
+	return func(w *world, options []option) int {
+		at := 0
+		if len(path) < len(prefix) {
+			at = min(prefix[len(path)], len(options)-1)
+		} else {
+			if state, ok := w.fingerprint(m); ok && e.seen[state] {
+				return -1
+			} else if ok {
+				e.seen[state] = true
+			}
+			for other := len(options) - 1; other > 0; other-- {
+				e.todo = append(e.todo, append(slices.Clone(path), other))
+			}
+		}
+		path = append(path, at)
+		return at
+	}
+}
+
+func (w *world) fingerprint(m *mask) (uint64, bool) {
+	o, err := w.observe()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err != nil || len(w.units) <= fewUnits {
+		return 0, false
+	}
+	sum := m.digest(o)
+	for _, u := range w.units {
+		r := messageRecord(publication, u.Topic, u.Message, true)
+		sum += combine(m.shape(&r), combine(maphash.String(hashSeed, u.subName()), uint64(u.item)<<32|uint64(u.charged)<<8|uint64(u.state)))
+	}
+	return sum, true
+}

@@ -1,0 +1,336 @@
+package servicecheck
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/chaos/httpseam"
+	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// maxProgress is more than any sound service does with one input.
+const maxProgress = 5000
+
+// A world is one run of a service on one input.
+type world struct {
+	*runner
+	run   *chaos.Run
+	input Input
+	timing
+	// serial is set in a reference run, where nothing is handled until chosen.
+	serial bool
+	// paced is the oracle's.
+	paced    bool
+	began    time.Time
+	stages   []*sqlseam.Stage // by part
+	internet httpseam.Internet
+
+	// progress counts what shows that the service is not at rest.
+	progress atomic.Int64
+	// over is set by a finding or a mistake, after which there is no more to learn.
+	over atomic.Bool
+
+	mu           sync.Mutex // guards the rest, and is never held across a step
+	instances    []*Instance
+	callers      map[*chaos.Actor]*caller
+	names        map[string]int
+	shared       map[string]any
+	subs         []*subscription
+	units        []*unit
+	outward      outward
+	outages      map[string]*outage
+	clock        int // orders what units do
+	effects      int // counts what a crash cannot take back
+	lastProgress time.Time
+	window       time.Duration // of the present rest
+	expected     int           // stalls and restarts under way
+	wrote        map[string]int
+	lastWrite    string
+	background   bool     // a goroutine that handles no unit has had an effect
+	ownLoop      bool     // the service receives messages by itself
+	initial      *outcome // of a serial run, before its input
+	uninspected  bool     // Always has not seen the last effect
+	mistake      error
+	finding      *finding
+}
+
+// A finding is a violation, before it is written into the history.
+type finding struct {
+	kind  model.Kind
+	about *unit
+	text  string
+}
+
+func (f *finding) event() model.Event {
+	e := model.Event{Op: model.OpFinding, Note: &model.Note{Kind: f.kind, Text: f.text}}
+	if f.about != nil {
+		e.ID, e.Sub = f.about.label, f.about.subName()
+	}
+	return e
+}
+
+// open resets the databases and sets the clock. shift moves the clock and the
+// sequences, so that whatever comes from them shows.
+func (w *world) open(run *chaos.Run, start time.Time, shift bool) error {
+	w.run, w.timing = run, w.spec.timing(run.Virtual())
+	w.callers, w.names, w.wrote = map[*chaos.Actor]*caller{}, map[string]int{}, map[string]int{}
+	w.internet.Receivers = w.spec.Receivers
+	if run.Virtual() {
+		// A bubble starts in 2000, and inputs and column defaults speak of today.
+		if shift {
+			start = start.Add(time.Minute + time.Second + time.Millisecond + time.Microsecond)
+		}
+		time.Sleep(time.Until(start))
+		run.Until(0, func() bool { return true })
+	}
+	w.began, w.lastProgress, w.window = time.Now(), time.Now(), w.quiet
+	for i, db := range w.databases {
+		var stage *sqlseam.Stage
+		if db != nil {
+			var err error
+			if stage, err = db.Stage(run, shift); err != nil {
+				return err
+			}
+			run.OnAbandon(stage.Close)
+		} else if i > 0 {
+			stage = w.stages[0]
+		}
+		w.stages = append(w.stages, stage)
+	}
+	return nil
+}
+
+// boot starts every instance, and reports whether the input has somewhere to go.
+func (w *world) boot() bool {
+	w.run.Calmly(func() {
+		for i, part := range w.spec.Parts {
+			for range part.Instances {
+				w.launch(i)
+			}
+		}
+		w.run.Until(w.quiet, func() bool { return w.over.Load() || w.unready() == nil })
+	})
+	if err := w.unready(); err != nil && w.run.Err() == nil {
+		w.refuse(err)
+	}
+	return !w.over.Load() && w.run.Err() == nil
+}
+
+func (w *world) unready() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, in := range w.instances {
+		if in.state() == starting {
+			return fmt.Errorf("the Start function of %s does not return; run its loops with env.Go", in.name)
+		}
+	}
+	for _, item := range w.input {
+		if item.Request && w.server(item.Topic, 0) == nil {
+			return fmt.Errorf("nothing handles the requests for %q: %s", item.Topic, w.endpoints())
+		}
+		if !item.Request && !slices.ContainsFunc(w.subs, func(s *subscription) bool { return s.topic == item.Topic }) {
+			return fmt.Errorf("nothing subscribes to %q, the topic of %s: %s", item.Topic, item.ID, w.topics())
+		}
+	}
+	return nil
+}
+
+func (w *world) topics() string {
+	topics := map[string]bool{}
+	for _, s := range w.subs {
+		topics[s.topic] = true
+	}
+	return listing(topics, "Start subscribes to ", "call env.Subscribe in Start")
+}
+
+func (w *world) endpoints() string {
+	endpoints := map[string]model.Handler{}
+	for _, in := range w.instances {
+		maps.Copy(endpoints, in.endpoints)
+	}
+	return listing(endpoints, "Start handles ", `call env.Handle in Start, or env.Serve for an endpoint such as "POST /orders"`)
+}
+
+func listing[T any](set map[string]T, some, none string) string {
+	if len(set) == 0 {
+		return none
+	}
+	return some + strings.Trim(fmt.Sprintf("%q", slices.Sorted(maps.Keys(set))), "[]")
+}
+
+// close ends every instance. What they do from here on has no effect.
+func (w *world) close() {
+	w.over.Store(true)
+	w.mu.Lock()
+	instances := slices.Clone(w.instances)
+	w.mu.Unlock()
+	for _, in := range instances {
+		in.kill(false)
+		in.dispose()
+	}
+}
+
+// refuse ends the check: the service is set up wrongly.
+func (w *world) refuse(mistake error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.over.Swap(true) {
+		w.mistake = mistake
+	}
+}
+
+// find records the run's violation, unless it has one.
+func (w *world) find(kind model.Kind, about *unit, format string, args ...any) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.over.Swap(true) {
+		w.finding = &finding{kind, about, fmt.Sprintf(format, args...)}
+	}
+}
+
+// name returns base for its first bearer, and numbers the later ones.
+func (w *world) name(base string, numberFirst bool) string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.names[base]++; w.names[base] == 1 && !numberFirst {
+		return base
+	}
+	return fmt.Sprint(base, "/", w.names[base])
+}
+
+// stir notes that the service is not at rest. The caller holds mu.
+func (w *world) stir() {
+	w.lastProgress = time.Now()
+	w.progress.Add(1)
+}
+
+// expect keeps the world from resting until done is called.
+func (w *world) expect() (done func()) {
+	add := func(n int) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.expected += n
+		w.stir()
+	}
+	add(1)
+	return func() { add(-1) }
+}
+
+// rest lets the service work until nothing has happened for window, or until
+// enough holds, which it reports. enough may be nil, and is called with mu held.
+func (w *world) rest(window time.Duration, enough func() bool) bool {
+	w.mu.Lock()
+	w.window = window
+	w.stir()
+	w.mu.Unlock()
+	for !w.over.Load() && w.run.Err() == nil {
+		w.mu.Lock()
+		w.expire()
+		until, satisfied := w.horizon(), enough != nil && enough()
+		w.mu.Unlock()
+		if satisfied || !time.Now().Before(until) {
+			return satisfied
+		}
+		if w.progress.Load() > maxProgress {
+			w.find(model.Stuck, nil, "the service never comes to rest\nits last effect was %s", w.lastEffect())
+		}
+		w.run.Until(time.Until(until), func() bool {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			return w.over.Load() || w.horizon().Before(until) || enough != nil && enough()
+		})
+	}
+	return false
+}
+
+// horizon is when rest must look again: the next end of a lease or back-off,
+// or else the time at which the world will count as at rest.
+func (w *world) horizon() time.Time {
+	window := w.window
+	if w.expected > 0 || slices.ContainsFunc(w.units, (*unit).running) {
+		window = w.patience
+	}
+	// The extra quarter lets a poller that was held for the whole window look once more.
+	at, pending := w.lastProgress.Add(window+window/4), false
+	for _, u := range w.units {
+		if !u.due.IsZero() && (!pending || u.due.Before(at)) {
+			at, pending = u.due, true
+		}
+	}
+	return at
+}
+
+func (w *world) lastEffect() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.lastWrite
+}
+
+// play runs the input under the plan's faults and then in calm. It returns the
+// outcomes at which the service paused; the last is final. It goes on past one
+// only while known denies it.
+func (w *world) play(known func(*outcome) bool) (outcomes []*outcome) {
+	w.send()
+	settled := func() bool {
+		o, err := w.observe()
+		if err != nil || w.unfinished() != nil {
+			return false
+		}
+		outcomes = append(outcomes, o)
+		return known(o)
+	}
+	done := false
+	if !w.run.Virtual() { // time is dear
+		w.rest(w.quiet/10, nil)
+		done = settled()
+	}
+	if !done {
+		w.rest(w.quiet, nil)
+		w.run.Calm()
+		done = settled()
+	}
+	// What faults sent to the dead-letter queue gets another chance: at once,
+	// and again when any mark that a dead worker left must have run out.
+	if !done && w.revive() {
+		w.rest(w.quiet, nil)
+		done = settled()
+	}
+	if !done {
+		w.rest(w.patience, nil)
+		if w.revive() {
+			w.rest(w.quiet, nil)
+		}
+		if last := w.conclude(); last != nil {
+			outcomes = append(outcomes, last)
+		}
+	}
+	w.checkCharges()
+	w.checkFinally()
+	return outcomes
+}
+
+// conclude returns the outcome of a world at rest, or records why it has none.
+func (w *world) conclude() *outcome {
+	if w.over.Load() || w.run.Err() != nil {
+		return nil
+	}
+	if u := w.unfinished(); u != nil {
+		w.find(model.Stuck, u, "%s", w.whyStuck(u))
+		return nil
+	}
+	o, err := w.observe()
+	if errors.Is(err, errOpenTransaction) {
+		w.find(model.Stuck, nil, "%v", err)
+	} else if err != nil {
+		w.refuse(err)
+	}
+	return o
+}

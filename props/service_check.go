@@ -1,0 +1,87 @@
+package props
+
+import (
+	"testing"
+
+	"github.com/ackward-dev/ackward/chaos/httpseam"
+	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/internal/servicecheck"
+)
+
+const (
+	serviceLiveRuns = 40
+	// serviceRealRuns is for runs on real time, which take up to seconds each.
+	serviceRealRuns = 12
+)
+
+// CheckService looks for faults and interleavings after which the service ends
+// otherwise than in any run that handles the input one item at a time, without
+// faults. It fails t with the story of the shortest that it finds, and saves
+// that schedule under testdata, from where the next run tries it first.
+//
+// It tries every single fault, then pairs and random schedules up to the
+// budget, and last some live runs for the race detector. A pass says nothing of
+// other inputs, nor of a bug that needs no fault: [Service.Finally] catches those.
+func CheckService(t *testing.T, s Service) Report {
+	t.Helper()
+	system := servicecheck.New(t, s.spec())
+	defer system.Close()
+	on := func(mode servicecheck.Mode) search.System[servicecheck.Input] {
+		return withRunner[servicecheck.Input]{system, func() search.Runner[servicecheck.Input] { return system.RunnerFor(mode) }}
+	}
+	c := check[servicecheck.Input]{
+		target: "service", simulated: system,
+		live: on(servicecheck.Live), liveRuns: serviceLiveRuns,
+		fallback: on(servicecheck.RealTime), fallbackRuns: serviceRealRuns,
+		retell: system.Retell,
+		finish: func(r *Report, _ search.Stats, _ *search.Failure[servicecheck.Input]) {
+			r.Notes = append(r.Notes, system.Notes()...)
+		},
+	}
+	return c.test(t, s.Search, defaultSchedules)
+}
+
+func (s Service) spec() servicecheck.Spec {
+	spec := servicecheck.Spec{
+		Input: s.Input.plain(), Always: plainInvariant(s.Always), Finally: plainInvariant(s.Finally),
+		Queue: servicecheck.Queue(s.Broker), Receivers: map[string]httpseam.Receiver{},
+		Repeatable: s.Repeatable, Quiet: s.Quiet, Scripted: s.Search.Script != "",
+	}
+	for _, p := range append([]Peer{{"service", s.Database, s.Start, s.Instances, s.Observe}}, s.Peers...) {
+		part := servicecheck.Part{Name: p.Name, Database: sqlseam.Config(p.Database), Instances: p.Instances, Observe: p.Observe}
+		if p.Start != nil {
+			part.Start = func(in *servicecheck.Instance) {
+				p.Start(&Env{Context: in.Context, DB: in.DB, HTTP: in.HTTP, Broker: in.Broker, instance: in})
+			}
+		}
+		spec.Parts = append(spec.Parts, part)
+	}
+	for host, r := range s.Receivers {
+		spec.Receivers[host] = httpseam.Receiver(r)
+	}
+	if s.Generate != nil {
+		spec.Generate = func(seed int) servicecheck.Input { return s.Generate.Example(seed).plain() }
+	}
+	return spec
+}
+
+func (in Input) plain() (items servicecheck.Input) {
+	for _, item := range in {
+		items = append(items, servicecheck.Item(item))
+	}
+	return items
+}
+
+func plainInvariant(invariant func(*State) error) func(*servicecheck.State) error {
+	if invariant == nil {
+		return nil
+	}
+	return func(s *servicecheck.State) error {
+		state := State{DB: s.DB, Published: s.Published}
+		for _, c := range s.Calls {
+			state.Calls = append(state.Calls, Call(c))
+		}
+		return invariant(&state)
+	}
+}
