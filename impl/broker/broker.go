@@ -51,7 +51,7 @@ func newBroker(opts Options) *Broker {
 func (b *Broker) Guarantees() model.Guarantees {
 	g := model.AllGuarantees
 	if b.log == nil {
-		g &^= model.SurvivesKill | model.SurvivesPowerLoss
+		g &^= model.SurvivesKill | model.SurvivesPowerLoss | model.ReportsDamage
 	}
 	if b.opts.DedupWindow == 0 {
 		g &^= model.Dedup
