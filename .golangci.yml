@@ -6,7 +6,6 @@ linters:
     - bodyclose
     - depguard
     - errorlint
-    - misspell
     - nolintlint
     - revive
     - unconvert

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"runtime/debug"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -99,6 +100,10 @@ func (f *verifyFlags) run(cmd *cobra.Command) error {
 	if b.Server == nil && f.search.For == 0 && f.search.Schedules == 0 {
 		f.search.For = defaultVerifyTime
 	}
+
+	// A simulation keeps little and allocates much, so at the default the
+	// collector would run hundreds of times a second.
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 
 	bar := newProgress(cmd.ErrOrStderr(), "schedules", int64(f.search.Schedules), progressbar.OptionShowCount())
 	b.Search = f.search

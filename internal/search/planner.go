@@ -19,7 +19,6 @@ const maxDeep = 100_000
 type origin struct {
 	// class is that of the candidate, if there was one.
 	class uint64
-	novel bool
 	// borrowed marks a run that belongs to another shard, and is repeated only
 	// to learn its steps.
 	borrowed bool

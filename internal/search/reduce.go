@@ -3,6 +3,7 @@ package search
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
@@ -15,6 +16,7 @@ const (
 	reduceBudget = 8000
 	// refindBudget bounds one search for the same violation on another input.
 	refindBudget = 400
+	maxSlide     = 3
 	// replayTries is how often a failure must repeat to count as replayable.
 	replayTries = 5
 )
@@ -37,7 +39,9 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 	if !found.swept {
 		// Chance tends to find a roundabout way, from which no one change leads to the direct one.
 		shrunk := r.best
-		r.refind(append(w.system.Sweeps(), shrunk.Input), chaos.AllFaults, 3*refindBudget)
+		inputs := append(w.system.Sweeps(), shrunk.Input)
+		r.refind(inputs, faultsOf(shrunk.Moves), 2*refindBudget)
+		r.refind(inputs, chaos.AllFaults, 2*refindBudget)
 		if r.best != shrunk {
 			r.descend()
 			r.best = slices.MinFunc([]*Failure[I]{shrunk, r.best}, compare)
@@ -61,7 +65,7 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 }
 
 func (r *reducer[I]) descend() {
-	for r.dropMoves(); r.shrinkInput() || r.changeMoves(); {
+	for r.dropMoves(); r.shrinkInput() || r.dropAndSlide() || r.changeMoves(); {
 		r.dropMoves()
 	}
 }
@@ -121,6 +125,48 @@ func (r *reducer[I]) dropMoves() {
 	}
 }
 
+// dropAndSlide takes away a move whose only part was to make later steps come
+// round once more.
+func (r *reducer[I]) dropAndSlide() bool {
+	for i := range r.best.Moves {
+		for moves := range slid(slices.Delete(slices.Clone(r.best.Moves), i, i+1), i) {
+			if r.accept(r.try(r.best.Input, moves)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// slid yields moves with those from index from on made a few steps sooner: all
+// of them, or those of one actor.
+func slid(moves []chaos.Move, from int) iter.Seq[[]chaos.Move] {
+	actors := []string{""}
+	for _, m := range moves[from:] {
+		if !slices.Contains(actors, m.Actor) {
+			actors = append(actors, m.Actor)
+		}
+	}
+	if len(actors) == 2 {
+		actors = actors[:1]
+	}
+	return func(yield func([]chaos.Move) bool) {
+		for by := 1; by <= maxSlide; by++ {
+			for _, actor := range actors {
+				sooner := slices.Clone(moves)
+				for i, m := range sooner {
+					if i >= from && m.Nth > by && (actor == "" || m.Actor == actor) {
+						sooner[i].Nth -= by
+					}
+				}
+				if !slices.Equal(sooner, moves) && !yield(sooner) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // shrinkInput moves to a smaller input. The steps that the moves name may be
 // gone there, so it also searches afresh with the faults that were needed.
 func (r *reducer[I]) shrinkInput() bool {
@@ -130,10 +176,14 @@ func (r *reducer[I]) shrinkInput() bool {
 			return true
 		}
 	}
-	var needed chaos.Faults
-	for _, m := range r.best.Moves {
-		needed |= chaos.SetOf(m.Fault)
+	for _, input := range smaller {
+		for moves := range slid(r.best.Moves, 0) {
+			if r.accept(r.try(input, moves)) {
+				return true
+			}
+		}
 	}
+	needed := faultsOf(r.best.Moves)
 	// Each further move multiplies the schedules that are worth a try.
 	budget := min(refindBudget/2, 4<<(3*min(len(r.best.Moves), 2)))
 	for _, input := range smaller {
@@ -142,6 +192,13 @@ func (r *reducer[I]) shrinkInput() bool {
 		}
 	}
 	return false
+}
+
+func faultsOf(moves []chaos.Move) (faults chaos.Faults) {
+	for _, m := range moves {
+		faults |= chaos.SetOf(m.Fault)
+	}
+	return faults
 }
 
 // refind looks for the violation on other inputs, and takes the best that it sees.

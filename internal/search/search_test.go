@@ -1,0 +1,142 @@
+package search
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A toy has two actors take as many steps as its input says. A run is a word
+// with a letter for each step, in capitals where it met a fault.
+type toy struct {
+	judge func(word string) model.Kind
+
+	mu      sync.Mutex
+	planned []string
+}
+
+func (*toy) Sweeps() []int        { return []int{3} }
+func (*toy) Draw(seed uint64) int { return 4 + int(seed%8) }
+
+func (*toy) Smaller(n int) []int {
+	if n > 1 {
+		return []int{n - 1}
+	}
+	return nil
+}
+
+func (t *toy) NewRunner() Runner[int] { return toyRunner{t, chaos.NewCoroutines()} }
+
+type toyRunner struct {
+	*toy
+	engine chaos.Engine
+}
+
+func (r toyRunner) Close() { r.engine.Close() }
+
+func (r toyRunner) Run(n int, plan chaos.Plan) Outcome {
+	r.mu.Lock()
+	r.planned = append(r.planned, fmt.Sprint(plan.Moves, plan.Random.Seed))
+	r.mu.Unlock()
+	var word string
+	trace := r.engine.Run(plan, func(run *chaos.Run) {
+		for _, name := range []string{"a", "b"} {
+			run.Go(name, func(a *chaos.Actor) {
+				for range n {
+					if f, _ := a.Step(chaos.OpAck, chaos.SetOf(chaos.AckLost)); f != chaos.None {
+						word += strings.ToUpper(name)
+					} else {
+						word += name
+					}
+					run.Record(model.Event{Op: model.OpStep, By: name, Note: &model.Note{Text: word[len(word)-1:]}})
+				}
+			})
+		}
+		run.Until(time.Second, func() bool { return true })
+		if r.judge != nil && r.judge(word) != "" {
+			run.Record(model.Event{Op: model.OpFinding, Note: &model.Note{Kind: r.judge(word), Text: word}})
+		}
+	})
+	out := Outcome{Trace: trace, Result: model.Check(trace.History)}
+	if out.Result.Verdict == model.Inconclusive {
+		out.Result.Verdict = model.Held
+	}
+	return out
+}
+
+func breaksOn(part string) *toy {
+	return &toy{judge: func(word string) model.Kind {
+		if strings.Contains(word, part) {
+			return model.Lost
+		}
+		return ""
+	}}
+}
+
+func TestACompleteSweepHasRunEveryPairOfFaults(t *testing.T) {
+	words := map[string]bool{}
+	system := &toy{judge: func(word string) model.Kind { words[word] = true; return "" }}
+	res := Run(t.Context(), system, Config{Schedules: 400})
+	if !res.Singles.Complete || !res.Pairs.Complete || res.Schedules != 400 {
+		t.Fatalf("got %+v and %+v in %d schedules", res.Singles, res.Pairs, res.Schedules)
+	}
+	for i := range 6 {
+		for j := i; j < 6; j++ {
+			word := []byte("aaabbb")
+			word[i] &^= ' '
+			word[j] &^= ' '
+			if !words[string(word)] {
+				t.Errorf("%s was not run", word)
+			}
+		}
+	}
+	if short := Run(t.Context(), system, Config{Schedules: 30}); short.Pairs.Complete {
+		t.Errorf("30 schedules claim every pair: %+v", short.Pairs)
+	}
+}
+
+func TestShardsShareOutTheSweepsWithoutOverlap(t *testing.T) {
+	whole := Run(t.Context(), &toy{}, Config{Schedules: 400})
+	system, pairs := &toy{}, 0
+	for i := range 3 {
+		res := Run(t.Context(), system, Config{Schedules: 400, Shard: Shard{i, 3}})
+		if pairs += res.Pairs.Run; !res.Pairs.Complete {
+			t.Errorf("shard %d: %+v", i, res.Pairs)
+		}
+	}
+	slices.Sort(system.planned)
+	// Each shard runs the schedule without moves, to learn the steps.
+	if distinct := len(slices.Compact(slices.Clone(system.planned))); distinct != len(system.planned)-2 || pairs != whole.Pairs.Run {
+		t.Errorf("%d distinct of %d schedules; %d pairs of %d", distinct, len(system.planned), pairs, whole.Pairs.Run)
+	}
+}
+
+func TestAFailureIsShrunkToTheMovesAndTheInputThatItNeeds(t *testing.T) {
+	for seed := range uint64(5) {
+		system := breaksOn("AbbbbA")
+		f := Run(t.Context(), system, Config{Seed: seed, Schedules: 20_000}).Failure
+		if f == nil || !f.Replays || f.Input != 4 || len(f.Moves) != 3 {
+			t.Fatalf("seed %d: got %+v", seed, f)
+		}
+		schedule, err := f.Schedule("toy")
+		if again, _ := Replay(system, schedule); err != nil || again.Failure == nil {
+			t.Errorf("seed %d: %s does not replay: %v, %v", seed, schedule, err, again.Err)
+		}
+	}
+}
+
+func TestShrinkingKeepsTheKindOfViolation(t *testing.T) {
+	system := &toy{judge: func(word string) model.Kind {
+		return [...]model.Kind{"", model.Phantom, model.Lost}[min(strings.Count(word, "A"), 2)]
+	}}
+	plan := chaos.Plan{Random: chaos.Random{Faults: chaos.AllFaults, FaultRate: 1, MaxFaults: 9}}
+	if f := Once(t.Context(), system, 6, plan).Failure; f == nil || f.Result.Violations[0].Kind != model.Lost || len(f.Moves) != 2 {
+		t.Errorf("got %+v", f)
+	}
+}
