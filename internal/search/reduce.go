@@ -65,7 +65,7 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 }
 
 func (r *reducer[I]) descend() {
-	for r.dropMoves(); r.shrinkInput() || r.dropAndSlide() || r.changeMoves(); {
+	for r.dropMoves(); r.dropTwo() || r.shrinkInput() || r.dropAndSlide() || r.changeMoves(); {
 		r.dropMoves()
 	}
 }
@@ -123,6 +123,19 @@ func (r *reducer[I]) dropMoves() {
 			}
 		}
 	}
+}
+
+// dropTwo takes away two moves that undo each other, as pauses often do.
+func (r *reducer[I]) dropTwo() bool {
+	moves := r.best.Moves
+	for i := 0; i < len(moves) && len(moves) <= 12; i++ {
+		for j := range i {
+			if r.accept(r.try(r.best.Input, slices.Concat(moves[:j], moves[j+1:i], moves[i+1:]))) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // dropAndSlide takes away a move whose only part was to make later steps come
