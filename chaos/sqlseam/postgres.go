@@ -37,6 +37,8 @@ CREATE SEQUENCE ackward.clock;
 CREATE FUNCTION ackward.now() RETURNS timestamptz STABLE LANGUAGE sql
 	AS $$ SELECT timestamptz 'epoch' + last_value * interval '1 microsecond' FROM ackward.clock $$`
 
+var listens = regexp.MustCompile(`(?i)^LISTEN\b`)
+
 var postgresClockReads = regexp.MustCompile(`(?i)'(?:[^']|'')*'|(pg_catalog\.)?\b((now|(clock|statement|transaction)_timestamp)\(\)|current_timestamp\b(\(\d\))?)`)
 
 // followClock makes text read the run's clock.
@@ -155,7 +157,7 @@ func (e *postgres) borrow() (*wire, error) {
 }
 
 func (e *postgres) giveBack(w *wire, sticky bool) {
-	if sticky && w.run("RESET ALL; UNLISTEN *; DISCARD TEMP; SELECT pg_advisory_unlock_all()") != nil {
+	if sticky && w.run("RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all()") != nil {
 		return // it is broken, and its locks went with it
 	}
 	e.mu.Lock()
@@ -195,6 +197,9 @@ func (e *postgres) reset(shift bool) error {
 }
 
 func (e *postgres) adapt(s *Statement) error {
+	if listens.MatchString(s.whole) {
+		return errors.New("LISTEN cannot be checked, since no notification would arrive: have the service poll")
+	}
 	text := followClock(s.SQL)
 	s.SQL, s.clock = text, text != s.SQL
 	e.mu.Lock()

@@ -78,11 +78,18 @@ func (s *Session) Statement(text string) (*Statement, error) { return s.stage.db
 
 // Do takes the step for st and, unless a fault comes first, calls f outside
 // the bubble with the session's real connection. It is for clients that do not
-// use database/sql. An error that is not f's own has ended the session, unless
-// it is the server's or the context's.
+// use database/sql. It carries out a rollback by itself, without f.
 func (s *Session) Do(ctx context.Context, st *Statement, f func(*sql.Conn) Reply) error {
 	return s.do(ctx, st, false, func(w *wire, _ string) Reply { return f(w.conn) })
 }
+
+// Aside is Do with no step, for work that runs no statement, such as preparing one.
+func (s *Session) Aside(f func(*sql.Conn) Reply) error {
+	return s.peek(&Statement{}, func(w *wire, _ string) Reply { return f(w.conn) })
+}
+
+// InTransaction reports whether a transaction has begun and not ended.
+func (s *Session) InTransaction() bool { return s.tx != nil }
 
 // release gives the real connection back. The session has been marked broken.
 func (s *Session) release() {

@@ -103,10 +103,11 @@ func (s *Stage) watch() <-chan struct{} {
 
 // A Client is one instance's way to the database. It is the driver of its DB.
 type Client struct {
-	stage  *Stage
-	gate   seam.Gate
-	db     *sql.DB
-	fenced atomic.Bool
+	stage   *Stage
+	gate    seam.Gate
+	db      *sql.DB
+	fenced  atomic.Bool
+	onClose []func() // guarded by the stage's lock
 }
 
 // Client connects an instance, whose calls pass gate.
@@ -118,6 +119,27 @@ func (s *Stage) Client(gate seam.Gate) *Client {
 
 // DB returns the client's pool. Close it when the run is over.
 func (c *Client) DB() *sql.DB { return c.db }
+
+// Postgres reports whether the database is PostgreSQL.
+func (c *Client) Postgres() bool { return !c.stage.db.exclusive }
+
+// OnClose has f called when the client's pool is closed.
+func (c *Client) OnClose(f func()) {
+	c.stage.mu.Lock()
+	defer c.stage.mu.Unlock()
+	c.onClose = append(c.onClose, f)
+}
+
+// Close is called by the pool as it closes.
+func (c *Client) Close() error {
+	c.stage.mu.Lock()
+	hooks := c.onClose
+	c.stage.mu.Unlock()
+	for _, f := range hooks {
+		f()
+	}
+	return nil
+}
 
 // Fence rolls back the client's transactions and frees its locks, and makes
 // every later call fail.

@@ -36,7 +36,7 @@ var (
 	changes    = regexp.MustCompile(`(?i)\b(INSERT|UPDATE|DELETE|MERGE)\b`)
 	toSave     = regexp.MustCompile(`(?i)^ROLLBACK (\w+ )?TO\b`)
 	procedure  = regexp.MustCompile(`(?i)^SELECT (\* FROM )?[\w.]+\([^()]*\);?$`)
-	connection = regexp.MustCompile(`(?i)^SET (SESSION )?\w+ ?(=|TO\b)|advisory_lock|^LISTEN\b|\bTEMP(ORARY)? TABLE\b|set_config`)
+	connection = regexp.MustCompile(`(?i)^SET (SESSION )?\w+ ?(=|TO\b)|advisory_lock|\bTEMP(ORARY)? TABLE\b|set_config`)
 	savepoint  = regexp.MustCompile(`(?i)(SAVEPOINT) \S+`)
 )
 
