@@ -62,6 +62,7 @@ type finding struct {
 	at              pos
 	kind            Kind
 	id, sub, detail string
+	late            bool // not an OpFinding, but a retired message's second effect
 }
 
 // byAck reports whether acks stand in for effects.

@@ -111,7 +111,7 @@ func TestSummary(t *testing.T) {
 		"deliver a; deliver a; deliver a; effect a; deliver d; dead d; drained", model.Terms{})...)
 	_, s := c.Summarize()
 	want := model.Counts{Published: 4, Confirmed: 2, Unknown: 1, Delivered: 2, Redelivered: 2, Dead: 1}
-	if s.Subscriptions[0].Counts != want || s.Messages != 5 || s.Unpublished != 1 || s.Events != 17 {
+	if s.Subscriptions[0].Counts != want || s.Messages != 5 || s.Unowed != 1 || s.Events != 17 {
 		t.Errorf("got %+v, want %+v", s, want)
 	}
 }

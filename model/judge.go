@@ -49,7 +49,7 @@ func (c *Checker) Result() Result {
 		result.Reason = "an event concerns a message that was already retired"
 	case c.pending > 0:
 		result.Reason = c.whyPending()
-	case !c.owedAtAll && !c.retired.owed:
+	case !c.owedAtAll && c.retired.owed == 0:
 		result.Reason = "no message was owed to any subscription"
 	default:
 		result.Verdict = Held
@@ -94,9 +94,12 @@ func (c *Checker) judgeFindings() {
 	clear(c.replaced)
 	for i := range c.findings {
 		f := &c.findings[i]
-		c.prove(proof{kind: f.kind, finding: f}, f.at)
 		id, _ := c.ids.find(f.id)
 		sub, _ := c.subNames.find(f.sub)
+		if f.late && c.subs[sub-1].byAck() {
+			continue
+		}
+		c.prove(proof{kind: f.kind, finding: f}, f.at)
 		put(&c.replaced, [2]ref{id, sub}, true)
 	}
 }

@@ -14,7 +14,7 @@ var retireBatch ref = 1 << 13
 type retired struct {
 	spans map[series]*[]span
 	count int
-	owed  bool // some were owed to a subscription
+	owed  int  // those that were owed to a subscription
 	blind bool // an event could not be judged without them
 	kept  ref  // messages that the last round left
 	next  ref  // messages at which to start the next round
@@ -35,7 +35,7 @@ type span struct{ from, to uint64 } // inclusive
 
 func (r *retired) reset() {
 	clear(r.spans)
-	r.count, r.owed, r.blind, r.kept, r.next = 0, false, false, 0, 0
+	r.count, r.owed, r.blind, r.kept, r.next = 0, 0, false, 0, 0
 }
 
 func (r *retired) pin(m ref) {
@@ -158,8 +158,8 @@ func (c *Checker) settled(r ref) bool {
 func (c *Checker) countRetired(r ref) {
 	m := c.messages.at(r)
 	c.count(r, func(sub ref) *Counts { return &c.subs[sub-1].past })
-	if claims := c.claimsOn(m); len(claims) > 0 && claims[0].since < m.published {
-		c.retired.owed = true
+	if c.claimed(m) {
+		c.retired.owed++
 	}
 	for i := m.slot; i != 0; i = c.slots.at(i).next {
 		sub := &c.subs[c.slots.at(i).sub-1]
@@ -211,6 +211,8 @@ func (c *Checker) addLate(e *Event, r ref) {
 	case e.Op == OpDeliver:
 		sub.redelivered++
 	case e.Op == OpEffect && !sub.pastByAck && len(c.findings) < MaxViolations:
-		c.findings = append(c.findings, finding{at: c.now, kind: DuplicateEffect, id: strings.Clone(e.ID), sub: e.Sub})
+		c.findings = append(c.findings, finding{
+			at: c.now, kind: DuplicateEffect, id: strings.Clone(e.ID), sub: c.subNames.name(r), late: true,
+		})
 	}
 }

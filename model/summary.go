@@ -35,9 +35,9 @@ type Summary struct {
 	// Unproven counts the losses and overtakings that were not reported because
 	// [Checker.Before] did not vouch for the order of their events.
 	Unproven int `json:"unproven,omitempty"`
-	// Unpublished counts the messages that have a confirm but no publish.
-	// Their topic is unknown, so they are owed to nobody.
-	Unpublished int `json:"unpublished,omitempty"`
+	// Unowed counts the confirmed messages that no subscription is owed: they
+	// have no publish, or no subscribe to their topic came before it.
+	Unowed int `json:"unowed,omitempty"`
 	// Subscriptions are in the order of their first mention.
 	Subscriptions []SubscriptionSummary `json:"subscriptions"`
 }
@@ -47,6 +47,7 @@ func (c *Checker) Summarize() (Result, Summary) {
 	result := c.Result()
 	s := Summary{
 		Events: int(c.now), Messages: c.retired.count, TotalViolations: c.violations, Unproven: c.unproven,
+		Unowed:        c.retired.count - c.retired.owed,
 		Subscriptions: make([]SubscriptionSummary, len(c.subs)),
 	}
 	for i, sub := range c.subs {
@@ -57,14 +58,21 @@ func (c *Checker) Summarize() (Result, Summary) {
 		}
 	}
 	for r := ref(1); r <= c.messages.len; r++ {
-		if m := c.messages.at(r); m.published != 0 {
+		m := c.messages.at(r)
+		if m.published != 0 {
 			s.Messages++
-		} else if m.confirmed != 0 {
-			s.Unpublished++
+		}
+		if m.confirmed != 0 && !c.claimed(m) {
+			s.Unowed++
 		}
 		c.count(r, func(sub ref) *Counts { return &s.Subscriptions[sub-1].Counts })
 	}
 	return result, s
+}
+
+// claimed reports whether any subscription is owed m.
+func (c *Checker) claimed(m *message) bool {
+	return m.published != 0 && len(c.claimsOn(m)) > 0 && c.claimsOn(m)[0].since < m.published
 }
 
 // count adds one message to the counts of the subscriptions that it concerns.

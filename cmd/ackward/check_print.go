@@ -50,8 +50,9 @@ func printCheck(w io.Writer, c checked) error {
 	}
 	printCounts(&b, c.Subscriptions)
 
-	if c.Unpublished > 0 {
-		fmt.Fprintf(&b, "note: %s with a confirm but no publish, and so owed to nobody\n", countOf(c.Unpublished, "message"))
+	if c.Unowed > 0 {
+		fmt.Fprintf(&b, "note: %s owed to nobody, for want of a publish line or an earlier subscribe to the topic\n",
+			countOf(c.Unowed, "confirmed message"))
 	}
 	if c.Unproven > 0 {
 		fmt.Fprintf(&b, "note: %s not reported, because events of different files are too close in time to prove an order\n",

@@ -95,7 +95,7 @@ function drawArrow(g, row, y, lanes, text) {
     label(tip, middle, y + 22, "middle", row.fault, Math.abs(to - from) + 160, "strong");
   }
   add(tip, "path", { class: row.fault ? "hollow" : "solid", d: `M${to - way * 2} ${y}l${-way * 10} -5v10z` });
-  label(g, middle, y - 9, "middle", text, Math.abs(to - from) + 60);
+  label(g, middle, y - (row.fault ? 12 : 8), "middle", text, Math.abs(to - from) + 60);
 }
 
 function drawPoint(g, row, y, lanes, text) {
@@ -117,7 +117,7 @@ function drawPoint(g, row, y, lanes, text) {
 
 function drawRow(row, top, height, lanes, step, mark) {
   const g = add($("rows"), "g", { class: mark?.style ?? (tale && !step ? "aside" : ""), "data-pos": row.pos });
-  const y = top + 26, text = (lanes.has(row.actor) || ACROSS.has(row.op) ? "" : row.actor + " ") + row.text;
+  const y = top + 27, text = (lanes.has(row.actor) || ACROSS.has(row.op) ? "" : row.actor + " ") + row.text;
   add(g, "title", {}, [`event ${row.pos + 1}: ${row.actor} ${row.text}`, row.key && "key " + row.key, row.sub, row.at, row.fault].filter(Boolean).join("\n"));
   add(g, "rect", { class: "band", x: 3, y: top + 3, width: lanes.width - 6, height: height - 4, rx: 6 });
   if (step) g.dataset.step = step.number;

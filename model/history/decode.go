@@ -275,6 +275,8 @@ func syntaxError(text []byte) error {
 	dec := json.NewDecoder(bytes.NewReader(text))
 	err := dec.Decode(&value)
 	switch syntax, ok := errors.AsType[*json.SyntaxError](err); {
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")):
+		return errors.New("the line is not a JSON object but an array; jq -c '.[]' turns one into lines")
 	case ok:
 		return fmt.Errorf("broken JSON at byte %d: %w", syntax.Offset, err)
 	case err != nil:
