@@ -31,6 +31,7 @@ type bubbleHost struct {
 	t        *testing.T
 	calls    chan func()
 	signals  chan chan struct{}
+	returned chan struct{} // tells quiesce that a call outside has ended
 	ticker   *time.Ticker
 	progress atomic.Int64
 	inCalls  atomic.Int64
@@ -39,6 +40,7 @@ type bubbleHost struct {
 
 func newBubbleHost(t *testing.T) *bubbleHost {
 	h := &bubbleHost{t: t, calls: make(chan func()), signals: make(chan chan struct{}, 16), ticker: time.NewTicker(watchInterval)}
+	h.returned = make(chan struct{}, 1)
 	go h.serve()
 	return h
 }
@@ -65,7 +67,13 @@ func (h *bubbleHost) serve() {
 
 func (h *bubbleHost) outside(f func()) {
 	h.inCalls.Add(1)
-	defer h.inCalls.Add(-1)
+	defer func() {
+		h.inCalls.Add(-1)
+		select {
+		case h.returned <- struct{}{}:
+		default:
+		}
+	}()
 	done := <-h.signals
 	h.calls <- func() {
 		defer close(done)
@@ -157,6 +165,7 @@ func (h *bubbleHost) quiesce() {
 		runtime.Gosched()
 		before := h.progress.Load()
 		if h.inCalls.Load() > 0 {
+			<-h.returned // spinning would starve the poller that the call waits for
 			continue
 		}
 		metrics.Read(counts)

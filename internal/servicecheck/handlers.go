@@ -188,7 +188,7 @@ func (w *world) send() {
 	if !w.serial {
 		w.startRequests(nil)
 	}
-	if w.serial || len(messages) < 2 || !w.paced {
+	if w.serial || len(messages) == 0 {
 		for _, i := range messages {
 			publish(i, "publisher", nil)
 		}

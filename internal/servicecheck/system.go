@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/internal/story"
 	"github.com/ackward-dev/ackward/model"
@@ -147,6 +148,8 @@ func (s *System) Retell(st *story.Story, f *search.Failure[Input]) {
 	switch remedy, ok := remedies[v.Kind]; {
 	case ok:
 		st.Remedy = remedy
+	case v.Kind == model.WrongState && len(f.Moves) > 0 && !slices.ContainsFunc(f.Moves, func(m chaos.Move) bool { return m.Fault != chaos.Pause }):
+		st.Remedy = "Two handlers overlapped. Read and write in one statement, or lock what is read (SELECT … FOR UPDATE)."
 	case strings.Contains(v.Detail, needsKey):
 		st.Remedy = "Send a key that follows from the event's id, to a receiver that honours it."
 	case strings.Contains(v.Detail, underTwoIDs):
