@@ -153,7 +153,9 @@ func WriteTable(w io.Writer, results []Result) error {
 	for i, r := range results {
 		if i == 0 || r.Broker != results[i-1].Broker {
 			fmt.Fprintf(&out, "\n%s\n", printable(strings.TrimSuffix(r.Broker+": "+r.Durability, ": ")))
-			fmt.Fprintf(&out, "  checked: %s\n", strings.Join(r.Checked, ", "))
+			if len(r.Checked) > 0 {
+				fmt.Fprintf(&out, "  checked: %s\n", strings.Join(r.Checked, ", "))
+			}
 			if len(r.NotChecked) > 0 {
 				fmt.Fprintf(&out, "  not checked: %s\n", strings.Join(r.NotChecked, ", "))
 			}

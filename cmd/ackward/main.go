@@ -66,7 +66,7 @@ Exit status: 0 held, 1 violated, 2 bad usage or input, 3 inconclusive.`,
 
 	root.AddCommand(newCheckCommand())
 
-	// bench
+	root.AddCommand(newBenchCommand())
 
 	root.SetArgs(args)
 	root.SetIn(stdin)
