@@ -70,6 +70,8 @@ type Result struct {
 	Effect *Effect
 	// Digest sums up the answer, so that a poll that finds nothing new shows.
 	Digest uint64
+	// Empty says that the call found nothing and changed nothing.
+	Empty bool
 	// Open says that the caller is left in a transaction.
 	Open bool
 }

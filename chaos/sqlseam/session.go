@@ -229,6 +229,7 @@ func (s *Session) account(turn seam.Turn, st *Statement, reply Reply) seam.Resul
 		res.Wrote = []string{st.whole}
 	}
 	res.Open = s.tx != nil
+	res.Empty = !res.Open && reply.Err == nil && reply.Rows == 0 && (st.kind == reads || st.kind == writes)
 	return res
 }
 

@@ -109,7 +109,8 @@ func (w *world) publish(t *turn, msgs []model.Message, stored int) error {
 
 // label names a published message in the history. The caller holds mu.
 func (w *world) label(m model.Message) string {
-	if w.run.Narrating() {
+	// A random id would make each replay tell another story.
+	if w.run.Narrating() && (len(m.ID) < 16 || !looksLikeID.MatchString(m.ID)) {
 		return m.ID
 	}
 	at := slices.Index(w.outward.ids, m.ID)
@@ -185,6 +186,7 @@ func (c *consumer) Receive(ctx context.Context, into []model.Delivery) (int, err
 		return 0, fmt.Errorf("%w: %w", model.ErrClosed, err)
 	}
 	me := w.callerOf(w.run.Self(c.in.name, c.sub.name))
+	me.receives = true
 	for {
 		w.mu.Lock()
 		if c.idle = !c.closed; c.idle {

@@ -20,8 +20,9 @@ const (
 
 // A caller is a goroutine of the service.
 type caller struct {
-	actor *chaos.Actor
-	boots bool // it runs Start
+	actor    *chaos.Actor
+	boots    bool // it runs Start
+	receives bool // it runs a consumer loop
 	// attempt is what it is handling. The world's lock guards it.
 	attempt *attempt
 	polls   polls
@@ -333,7 +334,9 @@ func (t *turn) Leave(res seam.Result) {
 	stale := t.polls.learn(w, t.step.Text, res.Digest)
 	w.mu.Unlock()
 
-	if acted := len(res.Wrote) > 0 || res.Effect != nil; t.in.state() != dead && (news || !t.idle && !t.boots) || acted && news {
+	// A poll that finds nothing is not told. A handler's question is, whatever the answer.
+	vain := t.idle || res.Empty && t.attempt == nil && !t.receives
+	if acted := len(res.Wrote) > 0 || res.Effect != nil; t.in.state() != dead && (news || !vain && !t.boots) || acted && news {
 		switch {
 		case t.fault == chaos.None && res.Err != nil:
 			t.note.Text += prefixed(" fails", w.aside(res.Err))

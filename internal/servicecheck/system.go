@@ -145,6 +145,9 @@ var remedies = map[model.Kind]string{
 // Retell fits the remedy to the service.
 func (s *System) Retell(st *story.Story, f *search.Failure[Input]) {
 	v := f.Result.Violations[0]
+	if at := slices.IndexFunc(st.Steps, func(s story.Step) bool { return s.Text == "dead-letters "+story.Name(v.ID) }); at >= 0 && v.Kind == model.WrongDeadLetter {
+		st.Steps = st.Steps[:at+1] // sending it back is the check's own doing
+	}
 	switch remedy, ok := remedies[v.Kind]; {
 	case ok:
 		st.Remedy = remedy

@@ -54,7 +54,7 @@ func (n *Narrator) Say(e model.Event) Phrase {
 	p := Phrase{Actor: Name(n.actor(e)), Verb: verbs[e.Op], ID: Name(e.ID), At: Name(note.At), Fault: oneLine(note.Fault)}
 	switch e.Op {
 	case model.OpPublish, model.OpDeliver, model.OpEffect:
-		key := about{op: e.Op, id: e.ID, sub: e.Sub}
+		key := about{op: e.Op, id: e.ID, sub: cmp.Or(e.Sub, e.Topic)}
 		if n.seen[key] {
 			p.Tail = " again"
 		}
