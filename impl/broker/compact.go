@@ -21,7 +21,7 @@ type upkeep struct {
 	freed       amount // since then
 	stateSize   int64
 	listed      int64 // the messages that the state file lists
-	starved     error // why the one under way spent the reserve
+	starved bool // the one under way has spent the reserve
 	finished    waitList
 
 	// Only the caller that compacts uses these.
@@ -59,6 +59,8 @@ func (b *Broker) squeeze() bool {
 	if l.freed.n == 0 || l.compacting || l.failure() != nil {
 		return false
 	}
+	l.starved = true
+	l.spendReserve()
 	l.frame, l.sealSoon = append(l.frame, byte(recordNothing)), true
 	return b.compactLocked() == nil
 }
@@ -78,7 +80,7 @@ func (b *Broker) compactLocked() error {
 		err = b.checkpoint()
 	}
 	l.mu.Lock()
-	l.compacting, l.starved = false, nil
+	l.compacting, l.starved = false, false
 	l.finished.wakeAll()
 	return err
 }
@@ -159,7 +161,7 @@ func (l *log) install(content []byte) error {
 		return err
 	}
 	l.mu.Lock()
-	l.starved = err
+	l.starved = true
 	spent := l.spendReserve()
 	l.mu.Unlock()
 	if !spent {

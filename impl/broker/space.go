@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/ackward-dev/ackward/model"
@@ -28,6 +29,8 @@ const (
 	minAhead = 32 << 10
 	maxAhead = 1 << 20
 )
+
+var errStarved = errors.New("a compaction is using the last of it")
 
 var zeros [maxAhead]byte
 
@@ -102,8 +105,8 @@ func (l *log) refill() (err error) {
 	if goal < minReserve || l.reserveSize >= goal {
 		return nil
 	}
-	if l.starved != nil {
-		return l.starved // a compaction is living on the reserve
+	if l.starved {
+		return errStarved
 	}
 	if l.reserveFile == nil {
 		if l.reserveFile, err = l.disk.Create(reserveName); err != nil {

@@ -186,7 +186,7 @@ func (s *subscription) admit(want int) (more bool) {
 		}
 		c := s.chunk
 		if s.cursor == c.end.Load() {
-			c = s.topic.leave(c)
+			c = c.leave()
 			s.chunk = c
 		}
 		if at := s.cursor - c.first.n; c.bodies != nil {

@@ -2,6 +2,8 @@ package broker
 
 import (
 	"hash/maphash"
+	"math/bits"
+	"sync"
 	"sync/atomic"
 )
 
@@ -13,8 +15,7 @@ import (
 // below visible under their own locks, so the two sides run in parallel.
 type topic struct {
 	*topicName
-	subs  atomic.Pointer[[]*subscription] // replaced, never changed
-	spare atomic.Pointer[chunk]           // one that every cursor has left
+	subs atomic.Pointer[[]*subscription] // replaced, never changed
 
 	// Guarded by Broker.mu.
 	tail    *chunk
@@ -74,8 +75,8 @@ func hashKeyBytes(key []byte) uint64 {
 }
 
 const (
-	minChunk = 8
-	maxChunk = 1024
+	minChunkBits = 3
+	maxChunkBits = 10
 	// chunkBytes ends a chunk of large messages early, because a chunk keeps
 	// its payloads alive until every cursor has left it.
 	chunkBytes = 1 << 20
@@ -90,6 +91,7 @@ type chunk struct {
 	cursors atomic.Int32 // that have yet to leave it
 	bodies  []body
 	entries []entry
+	pool    *sync.Pool // nil for the empty chunk that a topic starts with
 }
 
 func newTopic(name string) *topic {
@@ -131,34 +133,40 @@ func (t *topic) addEntry(e entry) {
 	t.stored = t.stored.plus(amount{1, int64(e.size)})
 }
 
+// Chunks that every cursor has left, by the bit length of their size.
+var spareBodies, spareEntries [maxChunkBits + 1]sync.Pool
+
+// extend starts a chunk about twice as long as the last one became.
 func (t *topic) extend(onDisk bool) *chunk {
 	old := t.tail
-	size := min(max(2*int(t.stored.n-old.first.n), minChunk), maxChunk)
-	c := t.spare.Swap(nil)
-	if c == nil || c.capacity() < size {
-		if c = new(chunk); onDisk {
-			c.entries = make([]entry, size)
+	sizeBits := min(max(bits.Len64(uint64(t.stored.n-old.first.n)), minChunkBits), maxChunkBits)
+	pool := &spareBodies[sizeBits]
+	if onDisk {
+		pool = &spareEntries[sizeBits]
+	}
+	c, _ := pool.Get().(*chunk)
+	if c == nil {
+		if c = (&chunk{pool: pool}); onDisk {
+			c.entries = make([]entry, 1<<sizeBits)
 		} else {
-			c.bodies = make([]body, size)
+			c.bodies = make([]body, 1<<sizeBits)
 		}
 	}
 	c.first = t.stored
-	c.end.Store(t.stored.n + int64(c.capacity()))
+	c.end.Store(t.stored.n + 1<<sizeBits)
 	c.cursors.Store(int32(len(t.subscriptions())))
 	old.next, t.tail = c, c
 	old.end.Store(t.stored.n)
 	return c
 }
 
-func (c *chunk) capacity() int { return len(c.bodies) + len(c.entries) }
-
 // leave moves a cursor from c to the next chunk.
-func (t *topic) leave(c *chunk) *chunk {
+func (c *chunk) leave() *chunk {
 	next := c.next
-	if c.cursors.Add(-1) == 0 {
+	if c.cursors.Add(-1) == 0 && c.pool != nil {
 		clear(c.bodies)
 		c.next = nil
-		t.spare.Store(c)
+		c.pool.Put(c)
 	}
 	return next
 }
