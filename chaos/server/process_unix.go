@@ -159,6 +159,7 @@ rm -rf "$1" || { sleep 1; rm -rf "$1"; }
 
 func watch(dir string) (*watchdog, error) {
 	cmd := exec.Command("/bin/sh", "-c", watchdogScript, "ackward-watchdog", dir)
+	cmd.Env = []string{"PATH=/bin:/usr/bin:" + searchPath()}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	input, err := cmd.StdinPipe()
 	if err != nil {

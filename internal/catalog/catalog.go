@@ -85,9 +85,9 @@ func (t *Target) start(ctx context.Context) (err error) {
 	case t.Embedded() && (c.URL != "" || len(c.ServerSettings) > 0):
 		return fmt.Errorf("the broker %s runs in this process, so it takes no URL and no server settings", t.name)
 	case t.Embedded():
-		t.declared = t.safe
-		t.place.dir, err = os.MkdirTemp(c.Dir, "ackward-"+t.name+"-")
-		return err
+		if t.place.dir, err = os.MkdirTemp(c.Dir, "ackward-"+t.name+"-"); err != nil {
+			return err
+		}
 	case c.URL != "" && len(c.ServerSettings) > 0:
 		return errors.New("server settings are for a private server: the one at a URL is never changed")
 	case c.URL != "":
@@ -124,7 +124,10 @@ func (t *Target) try(ctx context.Context) error {
 		return err
 	}
 	defer b.Close()
-	t.declared = b.(Remote).Guarantees()
+	t.declared = b.(interface{ Guarantees() model.Guarantees }).Guarantees() & (t.safe | model.SurvivesPowerLoss)
+	if t.Embedded() {
+		return nil
+	}
 	if t.server != nil && t.syncs != nil && t.declared.Has(model.SurvivesKill) && t.syncs(t.config.ServerSettings) {
 		t.declared |= model.SurvivesPowerLoss
 	}
