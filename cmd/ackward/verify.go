@@ -6,12 +6,13 @@ import (
 	"io"
 	"math/rand/v2"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/ackward-dev/ackward/internal/embedded"
+	"github.com/ackward-dev/ackward/internal/catalog"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -50,6 +51,7 @@ type verifyFlags struct {
 	reportFlags
 	broker, out string
 	search      props.Search
+	servers     serverFlags
 }
 
 func newVerifyCommand() *cobra.Command {
@@ -63,21 +65,30 @@ failing handlers, and crashes of every part.
 The embedded broker is simulated on all cores, with its log on a simulated disk:
 "memory" meets every fault up to a kill, and "disk" also power loss, failed
 syncs, a full disk and flipped bits. The same --seed and --schedules give the
-same counts on any machine. A violation is shrunk, told and saved for replay.`,
+same counts on any machine. A violation is shrunk, told and saved for replay.
+
+A real broker runs live, once unless --for or --schedules asks for more. Its
+server is started in a temporary folder, killed and paused, and reached through
+a proxy that cuts, stalls, delays and loses replies. With --url the proxy stands
+before your own server instead. Settings ask "what if": a run is judged against
+the guarantees of the safe configuration.`,
 		Example: `  ackward verify
   ackward verify --broker disk --for 1m
-  ackward verify --seed 7 --schedules 100000 --shard 2/4 --json`,
+  ackward verify --seed 7 --schedules 100000 --shard 2/4 --json
+  ackward verify --broker redis --server appendonly=no
+  ackward verify --broker postgres --url postgres://app@localhost/test`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.broker, "broker", "memory", "the broker to check: memory or disk")
+	flags.StringVar(&f.broker, "broker", "memory", "the broker to check: "+strings.Join(catalog.Names(), ", "))
 	flags.Uint64Var(&f.search.Seed, "seed", 0, "seed of the random schedules (default: a new one)")
 	flags.DurationVar(&f.search.For, "for", 0, "how long to search (default 5s)")
 	flags.IntVar(&f.search.Schedules, "schedules", 0, "how many schedules to run, in place of --for")
 	flags.StringVar(&f.search.Shard, "shard", "", "run only part `i/n` of the search")
 	flags.StringVar(&f.out, "out", "ackward-out", "save the evidence of a violation in `DIR`")
 	f.register(cmd)
+	f.servers.register(cmd)
 	return cmd
 }
 
@@ -93,10 +104,18 @@ func (f *verifyFlags) run(cmd *cobra.Command) error {
 	case !changed("seed"):
 		f.search.Seed = uint64(rand.Uint32())
 	}
-	b, ok := embedded.Broker(f.broker)
-	if !ok {
-		return fmt.Errorf("--broker is %q, not memory or disk", f.broker)
+	b, note, stop, err := f.servers.subject(cmd.Context(), f.broker)
+	if err != nil && cmd.Context().Err() != nil {
+		r := props.Report{Result: model.Result{Reason: "interrupted while the server was starting"}}
+		return f.print(cmd.OutOrStdout(), r, r.String())
+	} else if err != nil {
+		return err
 	}
+	defer func() {
+		if err := stop(); err != nil {
+			fmt.Fprintln(cmd.ErrOrStderr(), "ackward: cleaning up:", err)
+		}
+	}()
 	if b.Server == nil && f.search.For == 0 && f.search.Schedules == 0 {
 		f.search.For = defaultVerifyTime
 	}
@@ -111,6 +130,9 @@ func (f *verifyFlags) run(cmd *cobra.Command) error {
 	r, err := props.VerifyBroker(cmd.Context(), b)
 	if _ = bar.Finish(); err != nil {
 		return err
+	}
+	if note != "" {
+		r.Notes = append(r.Notes, note)
 	}
 	text := r.String()
 	if r.Verdict == model.Violated {
