@@ -62,20 +62,20 @@ func LastResortInMemory(broken bool) props.Service {
 	}))
 }
 
-// LastTryWins adds to one total by compare and swap. After two conflicts it
-// writes without comparing, where the twin gives up and nacks.
+// LastTryWins adds to one total by compare and swap. After a conflict it reads
+// again and writes without comparing. The twin compares, and nacks if it loses.
 func LastTryWins(broken bool) props.Service {
 	errConflict := errors.New("the total has changed")
 	s := subscriber("", func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
 			err := errConflict
-			for try := 1; try <= 3 && errors.Is(err, errConflict); try++ {
+			for try := 1; try <= 2 && errors.Is(err, errConflict); try++ {
 				var total int
 				if err := env.DB.QueryRowContext(ctx, `SELECT balance FROM accounts WHERE key = 'a'`).Scan(&total); err != nil {
 					return err
 				}
 				err = once(env.DB, func(ctx context.Context, tx *sql.Tx, _ model.Message) error {
-					swapped, err := changed(ctx, tx, `UPDATE accounts SET balance = $1 + 5 WHERE key = 'a' AND (balance = $1 OR $2)`, total, broken && try == 3)
+					swapped, err := changed(ctx, tx, `UPDATE accounts SET balance = $1 + 5 WHERE key = 'a' AND (balance = $1 OR $2)`, total, broken && try == 2)
 					if err == nil && !swapped {
 						return fmt.Errorf("add to %d: %w", total, errConflict)
 					}
@@ -85,6 +85,6 @@ func LastTryWins(broken bool) props.Service {
 			return err
 		}
 	})
-	s.Input = props.Messages("payments", events("a1", "b1", "c1", "d1")...)
+	s.Input = props.Messages("payments", events("a1", "b1", "c1")...)
 	return s
 }

@@ -25,6 +25,15 @@ func wasSeen(ctx context.Context, db *sql.DB, m model.Message) (seen bool, err e
 	return seen, err
 }
 
+const addOrder = `INSERT INTO orders VALUES ($1, 'paid') ON CONFLICT DO NOTHING`
+
+// keepsOrders is a subscriber whose state is a table of orders.
+func keepsOrders(build func(*props.Env) model.Handler) props.Service {
+	s := subscriber(ordersTable, build)
+	s.Observe = props.Tables("orders")
+	return s
+}
+
 // NoIDs applies every delivery.
 func NoIDs(broken bool) props.Service {
 	return subscriber("", func(env *props.Env) model.Handler {
@@ -97,8 +106,7 @@ func WorkThenRecord(broken bool) props.Service {
 
 // ChargeWithoutKey charges a card and then books the payment.
 func ChargeWithoutKey(broken bool) props.Service {
-	return subscriber("", func(env *props.Env) model.Handler {
-		book := creditOnce(env.DB)
+	return keepsOrders(func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
 			req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://pay.example/charges", strings.NewReader("payment="+m.ID))
 			if err != nil {
@@ -115,23 +123,21 @@ func ChargeWithoutKey(broken bool) props.Service {
 			if resp.StatusCode != http.StatusOK {
 				return fmt.Errorf("charge: %s", resp.Status)
 			}
-			return book(ctx, m)
+			return exec(ctx, env.DB, addOrder, m.ID)
 		}
 	})
 }
 
 // AcksFailedWrite swallows the error of its write.
 func AcksFailedWrite(broken bool) props.Service {
-	s := subscriber(ordersTable, func(env *props.Env) model.Handler {
+	return keepsOrders(func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
-			if err := exec(ctx, env.DB, `INSERT INTO orders VALUES ($1, 'paid') ON CONFLICT DO NOTHING`, m.ID); !broken {
+			if err := exec(ctx, env.DB, addOrder, m.ID); !broken {
 				return err
 			}
 			return nil
 		}
 	})
-	s.Observe = props.Tables("orders")
-	return s
 }
 
 // NoVersionCheck keeps the latest address of each customer, whose versions are
@@ -142,9 +148,7 @@ func NoVersionCheck(broken bool) props.Service {
 		update += ` AND trail < $1`
 	}
 	s := subscriber("", func(env *props.Env) model.Handler {
-		return once(env.DB, func(ctx context.Context, tx *sql.Tx, m model.Message) error {
-			return exec(ctx, tx, update, m.ID, m.Key)
-		})
+		return func(ctx context.Context, m model.Message) error { return exec(ctx, env.DB, update, m.ID, m.Key) }
 	})
 	s.Broker.Unordered = true
 	return s
@@ -154,33 +158,31 @@ func NoVersionCheck(broken bool) props.Service {
 // know, on a broker without order. The twin keeps it for the payment to find.
 func CancelOnlyAfterPaid(broken bool) props.Service {
 	statements := map[string]string{
-		"paid":      `INSERT INTO orders VALUES ($1, 'paid') ON CONFLICT DO NOTHING`,
+		"paid":      addOrder,
 		"cancelled": `INSERT INTO orders VALUES ($1, 'cancelled') ON CONFLICT (id) DO UPDATE SET state = 'cancelled'`,
 	}
 	if broken {
 		statements["cancelled"] = `UPDATE orders SET state = 'cancelled' WHERE id = $1 AND state = 'paid'`
 	}
-	s := subscriber(ordersTable, func(env *props.Env) model.Handler {
+	s := keepsOrders(func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error { return exec(ctx, env.DB, statements[m.ID], m.Key) }
 	})
 	s.Input = props.Messages("payments", model.Message{ID: "paid", Key: "1001"}, model.Message{ID: "cancelled", Key: "1001"})
-	s.Observe, s.Broker.Unordered = props.Tables("orders"), true
+	s.Broker.Unordered = true
 	return s
 }
 
 // RefusesRepeat saves a new order, and announces it only if it was new.
 func RefusesRepeat(broken bool) props.Service {
-	s := subscriber(ordersTable, func(env *props.Env) model.Handler {
+	return keepsOrders(func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
-			isNew, err := changed(ctx, env.DB, `INSERT INTO orders VALUES ($1, 'processing') ON CONFLICT DO NOTHING`, m.ID)
+			isNew, err := changed(ctx, env.DB, addOrder, m.ID)
 			if err != nil || broken && !isNew {
 				return err
 			}
 			return env.Broker.Publish(ctx, model.Message{ID: "pick-" + m.ID, Topic: "picking", Payload: m.Payload})
 		}
 	})
-	s.Observe = props.Tables("orders")
-	return s
 }
 
 // CheckOutsideTransaction asks the inbox first, and then trusts its answer.

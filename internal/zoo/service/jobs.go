@@ -17,36 +17,21 @@ import (
 func jobs(tables string, startWorkers func(env *props.Env, b bell, finish func(context.Context, stored) error)) props.Service {
 	const table = `CREATE TABLE jobs (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL, key TEXT NOT NULL,
 		owner TEXT, since BIGINT);`
-	return billing(table+tables, func(env *props.Env) {
-		b, apply := newBell(), creditOnce(env.DB)
+	s := billing(table+ordersTable+tables, func(env *props.Env) {
+		b := newBell()
 		env.Subscribe("payments", "billing", func(ctx context.Context, m model.Message) error {
 			defer b.ring()
 			return exec(ctx, env.DB, `INSERT INTO jobs (id, key) VALUES ($1, $2)`, m.ID, m.Key)
 		})
 		startWorkers(env, b, func(ctx context.Context, s stored) error {
-			if err := apply(ctx, s.Message); err != nil {
+			if err := exec(ctx, env.DB, addOrder, s.ID); err != nil {
 				return err
 			}
 			return exec(ctx, env.DB, `DELETE FROM jobs WHERE seq = $1`, s.seq)
 		})
 	})
-}
-
-// GoesOnAfterFailure works through a batch, and leaves a job that fails for the
-// next. The twin leaves the rest of that job's key too.
-func GoesOnAfterFailure(broken bool) props.Service {
-	return jobs("", func(env *props.Env, b bell, finish func(context.Context, stored) error) {
-		poll(env, "worker", b, func(ctx context.Context) error {
-			batch, err := load(ctx, env.DB, `SELECT seq, id, key FROM jobs ORDER BY seq`)
-			failed := map[string]bool{}
-			for _, s := range batch {
-				if broken || !failed[s.Key] {
-					failed[s.Key] = finish(ctx, s) != nil
-				}
-			}
-			return err
-		})
-	})
+	s.Observe = props.Tables("orders")
+	return twoKeys(s)
 }
 
 // claimed returns a round that gives me the jobs without an owner, and finishes all mine.
@@ -61,16 +46,10 @@ func claimed(env *props.Env, me string, finish func(context.Context, stored) err
 	}
 }
 
-// twoKeys is for workers that promise no order.
-func twoKeys(s props.Service) props.Service {
-	s.Input = props.Messages("payments", events("a1", "b1")...)
-	return s
-}
-
 // DropsDeadConsumer reclaims a page of a dead worker's jobs, and then removes
 // the worker with all that it owns. The twin leaves the rest for the next page.
 func DropsDeadConsumer(broken bool) props.Service {
-	return twoKeys(jobs("", func(env *props.Env, b bell, finish func(context.Context, stored) error) {
+	return jobs("", func(env *props.Env, b bell, finish func(context.Context, stored) error) {
 		me := uuid.NewString()
 		work := claimed(env, me, finish)
 		poll(env, "worker", b, func(ctx context.Context) error {
@@ -83,14 +62,14 @@ func DropsDeadConsumer(broken bool) props.Service {
 			}
 			return errors.Join(err, work(ctx))
 		})
-	}))
+	})
 }
 
 // ReclaimsWithinLease frees owned jobs at every tick, without asking how long
 // they have been held. A trigger logs each takeover for the invariant.
 func ReclaimsWithinLease(broken bool) props.Service {
 	const lease = 20
-	s := twoKeys(jobs(`CREATE TABLE holds (seq INTEGER, id TEXT, owner TEXT, since BIGINT);
+	s := jobs(`CREATE TABLE holds (seq INTEGER, id TEXT, owner TEXT, since BIGINT);
 		CREATE TRIGGER log_holds AFTER UPDATE OF owner ON jobs WHEN old.owner IS NULL AND new.owner IS NOT NULL
 		BEGIN INSERT INTO holds VALUES (new.seq, new.id, new.owner, new.since); END;`,
 		func(env *props.Env, b bell, finish func(context.Context, stored) error) {
@@ -103,7 +82,7 @@ func ReclaimsWithinLease(broken bool) props.Service {
 				}
 				return errors.Join(exec(ctx, env.DB, `UPDATE jobs SET owner = NULL, since = NULL WHERE owner = 'worker-1' AND since < $1`, idle), work(ctx))
 			})
-		}))
+		})
 	s.Finally = func(s *props.State) error {
 		var id string
 		err := s.DB.QueryRow(`SELECT coalesce(min(a.id), '') FROM holds a JOIN holds b

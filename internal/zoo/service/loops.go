@@ -4,80 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
-
-// A loop is a consumer loop that the service wrote itself.
-type loop struct {
-	model.Consumer
-	env   *props.Env
-	apply model.Handler
-}
-
-// ownLoop is billing with a consumer loop of its own. An error restarts it.
-func ownLoop(run func(context.Context, loop) error) props.Service {
-	return billing("", func(env *props.Env) {
-		c, err := env.Broker.Subscribe(env.Context, "payments", "billing")
-		if err != nil {
-			panic(err)
-		}
-		l := loop{c, env, env.Track("billing", creditOnce(env.DB))}
-		env.Go("loop", func(ctx context.Context) error {
-			defer c.Close()
-			return run(ctx, l)
-		})
-	})
-}
-
-// each receives up to n messages at a time and passes them to do, until an error.
-func (l loop) each(ctx context.Context, n int, do func([]model.Delivery) error) error {
-	for {
-		batch := make([]model.Delivery, n)
-		got, err := l.Receive(ctx, batch)
-		if err == nil {
-			err = do(batch[:got])
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// insist applies d until that works or ctx ends.
-func (l loop) insist(ctx context.Context, d model.Delivery) error {
-	return persist(ctx, func() error { return l.apply(ctx, d.Message) })
-}
-
-// commit acks. If that fails, the messages come again.
-func (l loop) commit(ctx context.Context, ds ...model.Delivery) {
-	if len(ds) > 0 {
-		_ = l.Ack(ctx, ds...)
-	}
-}
-
-// A basket holds deliveries for another goroutine.
-type basket struct {
-	mu  sync.Mutex
-	all []model.Delivery
-}
-
-func (b *basket) put(ds ...model.Delivery) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.all = append(b.all, ds...)
-}
-
-func (b *basket) take() []model.Delivery {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	all := b.all
-	b.all = nil
-	return all
-}
 
 // CommitsWhatWasPolled commits on a timer. The twin commits only what it has handled.
 func CommitsWhatWasPolled(broken bool) props.Service {
@@ -85,7 +16,9 @@ func CommitsWhatWasPolled(broken bool) props.Service {
 		var ready basket
 		go func() {
 			for sleep(ctx, 500*time.Millisecond, nil) {
-				l.commit(ctx, ready.take()...)
+				ds := ready.first(all)
+				l.commit(ctx, ds...)
+				ready.remove(ds)
 			}
 		}()
 		return l.each(ctx, 1, func(ds []model.Delivery) error {
@@ -104,7 +37,7 @@ func CommitsWhatWasPolled(broken bool) props.Service {
 // CommitsPastRunning handles a batch side by side. Like an offset, a commit
 // covers all that came before. The twin commits only what has no gap before it.
 func CommitsPastRunning(broken bool) props.Service {
-	return ownLoop(func(ctx context.Context, l loop) error {
+	return twoKeys(ownLoop(func(ctx context.Context, l loop) error {
 		return l.each(ctx, 4, func(batch []model.Delivery) error {
 			finished := make(chan int, len(batch))
 			for i, d := range batch {
@@ -131,7 +64,32 @@ func CommitsPastRunning(broken bool) props.Service {
 			}
 			return nil
 		})
+	}))
+}
+
+// GoesOnAfterFailure works through a batch, and tries again later what failed.
+// The twin puts off the rest of that key too.
+func GoesOnAfterFailure(broken bool) props.Service {
+	s := ownLoop(func(ctx context.Context, l loop) error {
+		return l.each(ctx, 4, func(batch []model.Delivery) error {
+			for {
+				failed := map[string]bool{}
+				var later []model.Delivery
+				for _, d := range batch {
+					if failed[d.Key] && !broken || l.apply(ctx, d.Message) != nil {
+						failed[d.Key], later = true, append(later, d)
+					} else {
+						l.commit(ctx, d)
+					}
+				}
+				if batch = later; len(batch) == 0 || !sleep(ctx, time.Second, nil) {
+					return ctx.Err()
+				}
+			}
+		})
 	})
+	s.Broker.Pipelined = true
+	return s
 }
 
 // NoFlushOnStop writes in batches of three, or after a second. When it is
@@ -141,22 +99,21 @@ func NoFlushOnStop(broken bool) props.Service {
 		var batch []model.Delivery
 		flush := func(ctx context.Context) error {
 			for _, d := range batch {
-				if err := l.apply(ctx, d.Message); err != nil {
+				if err := l.insist(ctx, d); err != nil {
 					return err
 				}
 			}
 			return nil
 		}
 		for ctx.Err() == nil {
-			wait, cancel := context.WithCancel(ctx)
+			patience := time.Hour
 			if len(batch) > 0 {
-				timer := time.AfterFunc(time.Second, cancel)
-				defer timer.Stop()
+				patience = time.Second
 			}
-			into := make([]model.Delivery, 3-len(batch))
-			n, err := l.Receive(wait, into)
+			wait, cancel := context.WithTimeout(ctx, patience)
+			ds, err := l.receive(wait, 3-len(batch))
 			cancel()
-			batch = append(batch, into[:n]...)
+			batch = append(batch, ds...)
 			if (err != nil || len(batch) == 3) && ctx.Err() == nil {
 				if flush(ctx) == nil {
 					l.commit(ctx, batch...)
@@ -173,7 +130,7 @@ func NoFlushOnStop(broken bool) props.Service {
 }
 
 // parking is a loop that tries each message three times and then calls giveUp,
-// which reports whether to ack it.
+// which reports whether to ack it. If not, the loop starts afresh.
 func parking(giveUp func(context.Context, loop, model.Message) bool) props.Service {
 	s := ownLoop(func(ctx context.Context, l loop) error {
 		return l.each(ctx, 1, func(ds []model.Delivery) error {
@@ -184,9 +141,10 @@ func parking(giveUp func(context.Context, loop, model.Message) bool) props.Servi
 				}
 				err = l.apply(ctx, m)
 			}
-			if err == nil || giveUp(ctx, l, m) {
-				l.commit(context.WithoutCancel(ctx), ds...)
+			if err != nil && !giveUp(ctx, l, m) {
+				return err
 			}
+			l.commit(context.WithoutCancel(ctx), ds...)
 			return nil
 		})
 	})
@@ -219,42 +177,24 @@ func ShutdownIsFailure(broken bool) props.Service {
 // PrefetchRunsOut fetches ahead of its one worker, and renews the lease of the
 // message at work. The twin renews those that wait as well.
 func PrefetchRunsOut(broken bool) props.Service {
-	return ownLoop(func(ctx context.Context, l loop) error {
-		leases := l.Consumer.(model.Extender)
-		var mu sync.Mutex
-		var line []model.Delivery // the first is at work
-		front := func(n int) []model.Delivery {
-			mu.Lock()
-			defer mu.Unlock()
-			return slices.Clone(line[:min(n, len(line))])
-		}
-		fetched := newBell()
+	renewed := all
+	if broken {
+		renewed = 1
+	}
+	return renewing(renewed, func(ctx context.Context, l loop) error {
+		fetched := make(chan model.Delivery, 16)
+		defer close(fetched)
 		go func() {
-			renewed := 1 << 10
-			if broken {
-				renewed = 1
-			}
-			for sleep(ctx, leases.Lease()/3, nil) {
-				if ds := front(renewed); len(ds) > 0 {
-					_ = leases.Extend(ctx, ds...)
-				}
-			}
-		}()
-		go func() {
-			for sleep(ctx, time.Hour, fetched) {
-				for ds := front(1); len(ds) > 0 && l.insist(ctx, ds[0]) == nil; ds = front(1) {
-					l.commit(ctx, ds...)
-					mu.Lock()
-					line = line[1:]
-					mu.Unlock()
+			for d := range fetched {
+				if l.insist(ctx, d) == nil {
+					l.commit(ctx, d)
 				}
 			}
 		}()
 		return l.each(ctx, 4, func(ds []model.Delivery) error {
-			mu.Lock()
-			defer mu.Unlock()
-			line = append(line, ds...)
-			fetched.ring()
+			for _, d := range ds {
+				fetched <- d
+			}
 			return nil
 		})
 	})

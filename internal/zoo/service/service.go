@@ -43,6 +43,12 @@ func subscriber(tables string, build func(*props.Env) model.Handler) props.Servi
 	return billing(tables, func(env *props.Env) { env.Subscribe("payments", "billing", build(env)) })
 }
 
+// twoKeys is for workers that promise no order.
+func twoKeys(s props.Service) props.Service {
+	s.Input = props.Messages("payments", events("a1", "b1")...)
+	return s
+}
+
 // A handle is a database or a transaction.
 type handle interface {
 	ExecContext(context.Context, string, ...any) (sql.Result, error)
