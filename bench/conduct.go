@@ -30,7 +30,7 @@ type conductor struct {
 	point         mark // the last point of the timeline
 	first, last   mark // the two ends of the measured span
 	killedAt      time.Duration
-	filledIn      time.Duration
+	sentAll       instant // when the last publisher returned
 	timeline      []Point
 	pointEvery    time.Duration
 	deepestBehind int64
@@ -166,7 +166,6 @@ func (c *conductor) drainBacklog() error {
 	if err := c.await(never, func() bool { return c.publishing.Load() == 0 }); err != nil {
 		return err
 	}
-	c.filledIn = c.now() - c.began
 	c.startMeasuring()
 	if err := c.join(c.load.Consumers, c.startConsumer); err != nil {
 		return err
@@ -228,11 +227,13 @@ func (c *conductor) startPublishers() {
 			quota = uint64((c.load.Backlog + i) / len(c.publishers))
 		}
 		c.workers.Go(func() {
-			defer c.publishing.Add(-1)
 			if c.load.Rate > 0 {
 				p.pace(c.calls, c.sending)
 			} else {
 				p.flood(c.calls, c.sending, quota)
+			}
+			if c.publishing.Add(-1) == 0 {
+				c.sentAll.set(c.now())
 			}
 		})
 	}

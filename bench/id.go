@@ -103,13 +103,18 @@ func (m *mint) refill() {
 
 // stamp returns id with the time of sending.
 func (m *mint) stamp(id string, sent time.Duration) string {
-	if m.timed.Cap()-m.timed.Len() < timedIDLen {
-		m.timed.Reset()
-		m.timed.Grow(128 * timedIDLen)
+	var buf [timedIDLen]byte
+	copy(buf[:], id)
+	binary.BigEndian.PutUint64(buf[idLen:], encode(uint64(sent)>>stampShift))
+	return cut(&m.timed, buf[:])
+}
+
+// cut returns b as a string that shares one allocation with many others.
+func cut(text *strings.Builder, b []byte) string {
+	if text.Cap()-text.Len() < len(b) {
+		text.Reset()
+		text.Grow(4096)
 	}
-	var at [8]byte
-	binary.BigEndian.PutUint64(at[:], encode(uint64(sent)>>stampShift))
-	m.timed.WriteString(id)
-	m.timed.Write(at[:])
-	return m.timed.String()[m.timed.Len()-timedIDLen:]
+	text.Write(b)
+	return text.String()[text.Len()-len(b):]
 }

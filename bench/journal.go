@@ -1,8 +1,6 @@
 package bench
 
 import (
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -139,96 +137,4 @@ func (j *journal) close(drained bool) model.Result {
 		v.ID, v.Other, v.Events = j.scribe.idOf(v.ID), j.scribe.idOf(v.Other), nil
 	}
 	return result
-}
-
-// A scribe turns entries into events. To the checker a message is "3-1041", by
-// publisher and sequence number, since it retires ids that end in a decimal counter.
-type scribe struct {
-	r       *round
-	checker model.Checker
-	batch   []model.Event
-	text    strings.Builder
-
-	call      []string // the messages of the latest publish call
-	published uint64   // messages in the calls before that one
-	lastOfKey []uint64 // by key: which of all published messages, from 1, last had it
-}
-
-func (s *scribe) start(r *round) {
-	s.r, s.checker.Retire, s.batch = r, true, make([]model.Event, 0, 64)
-	if r.load.Batch > 1 {
-		s.lastOfKey = make([]uint64, r.traffic.keys)
-	}
-	terms := model.Terms{Unordered: !r.target.Guarantees.Has(model.Ordered), Effects: model.EffectsAreAcks}
-	for _, sub := range r.subs {
-		s.checker.Add(model.Event{Op: model.OpSubscribe, Topic: r.topic, Sub: sub.name, Terms: terms})
-	}
-}
-
-func (s *scribe) write(page []entry) {
-	r := s.r
-	for _, e := range page {
-		if e.opensCall {
-			s.published, s.call = s.published+uint64(len(s.call)), s.call[:0]
-		}
-		for seq := e.first; seq < e.first+uint64(e.count); seq++ {
-			if len(s.batch) == cap(s.batch) {
-				s.flush()
-			}
-			s.batch = s.batch[:len(s.batch)+1]
-			event := &s.batch[len(s.batch)-1]
-			event.Op, event.ID = e.op, s.name(e.publisher, seq)
-			switch e.op {
-			case model.OpAck:
-				event.Sub = r.subs[e.sub].name
-			case model.OpPublish:
-				key := r.traffic.keyAt(r.publishers[e.publisher].first + seq)
-				event.Topic, event.Key, event.After = r.topic, r.traffic.key(key), s.follow(key, event.ID)
-			}
-		}
-	}
-	s.flush()
-}
-
-func (s *scribe) flush() {
-	s.checker.Add(s.batch...)
-	clear(s.batch)
-	s.batch = s.batch[:0]
-}
-
-// follow adds a message to the current call, and returns the one before it
-// there that has the same key, if any.
-func (s *scribe) follow(key uint32, name string) (after string) {
-	if len(s.lastOfKey) == 0 {
-		return ""
-	}
-	if last := s.lastOfKey[key]; last > s.published {
-		after = s.call[last-s.published-1]
-	}
-	s.call = append(s.call, name)
-	s.lastOfKey[key] = s.published + uint64(len(s.call))
-	return after
-}
-
-func (s *scribe) name(publisher uint16, seq uint64) string {
-	var buf [32]byte
-	name := strconv.AppendUint(append(strconv.AppendUint(buf[:0], uint64(publisher), 10), '-'), seq, 10)
-	if s.text.Cap()-s.text.Len() < len(name) {
-		s.text.Reset()
-		s.text.Grow(16 << 10)
-	}
-	s.text.Write(name)
-	return s.text.String()[s.text.Len()-len(name):]
-}
-
-// idOf returns the id that the broker saw for a name, less any time.
-func (s *scribe) idOf(name string) string {
-	publisher, seq, ok := strings.Cut(name, "-")
-	if !ok {
-		return name
-	}
-	var m ref
-	m.publisher, _ = strconv.ParseUint(publisher, 10, 64) // name wrote both numbers
-	m.seq, _ = strconv.ParseUint(seq, 10, 64)
-	return s.r.tag.id(m)
 }

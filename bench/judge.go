@@ -143,6 +143,12 @@ func (c *conductor) audit(s *subscription, losses bool) {
 func (c *conductor) figures(o *outcome) {
 	acks := float64(c.last.acked - c.first.acked)
 	o.span = c.last.at - c.first.at
+	if c.load.Backlog > 0 { // the last mark may have come a tick after the last ack
+		o.span = 1
+		for _, s := range c.subs {
+			o.span = max(o.span, s.drained.load()-c.first.at)
+		}
+	}
 	o.rate = acks / o.span.Seconds()
 	o.allocs = float64(c.last.mallocs-c.first.mallocs) / acks
 	o.backlog, o.stride, o.timeline = c.deepestBehind, c.stride.Load(), c.timeline
@@ -150,7 +156,7 @@ func (c *conductor) figures(o *outcome) {
 		o.unsent += p.unsent
 	}
 	if c.load.Backlog > 0 {
-		o.fillRate, o.backlog = float64(c.load.Backlog)/c.filledIn.Seconds(), int64(c.load.Backlog)
+		o.fillRate, o.backlog = float64(c.load.Backlog)/(c.sentAll.load()-c.began).Seconds(), int64(c.load.Backlog)
 	}
 	if c.load.Kill {
 		o.restart, o.recovery = c.restarted.load()-c.killedAt, c.recovered.load()-c.killedAt

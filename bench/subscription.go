@@ -22,7 +22,8 @@ type subscription struct {
 	unsure     map[ref]bool  // in a ledger on an ack of unknown outcome
 	deliveries int64
 
-	acking atomic.Int32 // consumers that are inside Ack
+	drained instant      // when it acked the last of a backlog
+	acking  atomic.Int32 // consumers that are inside Ack
 
 	_     [64]byte
 	acked atomic.Int64 // distinct messages
@@ -108,7 +109,11 @@ func (s *subscription) settle(ds []model.Delivery, err error) {
 		}
 	}
 	s.mu.Unlock()
-	r.window.noteAcks(s.acked.Add(fresh))
+	acked := s.acked.Add(fresh)
+	if acked == int64(r.load.Backlog) && fresh > 0 {
+		s.drained.set(r.now())
+	}
+	r.window.noteAcks(acked)
 }
 
 // admit reports whether a message whose ack returned err belongs in the ledger.
