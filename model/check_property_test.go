@@ -23,7 +23,7 @@ func damagedRun(r *rand.Rand, messages int, declared bool) []model.Event {
 		e := model.Event{Op: model.OpSubscribe, Sub: sub, Topic: pick("a", "a", "a", "a", "a", "a", "a", "a", "b")}
 		e.Terms = model.Terms{Unordered: r.IntN(6) == 0, Effects: model.Effects(r.IntN(3))}
 		if declared {
-			e.Terms.Declared = model.Guarantees(r.Uint32()) & model.AllGuarantees
+			e.Terms.Declared = model.Guarantees(r.Uint32()|r.Uint32()) & model.AllGuarantees
 		}
 		h, topicOf[sub] = append(h, e), e.Topic
 	}
@@ -35,7 +35,7 @@ func damagedRun(r *rand.Rand, messages int, declared bool) []model.Event {
 		if p.Key != "" && p.Key == previous.Key && p.Topic == previous.Topic && r.IntN(3) == 0 {
 			p.After = previous.ID
 		}
-		if previous = p; r.IntN(8) == 0 {
+		if previous = p; r.IntN(4) == 0 {
 			h = append(h, p, model.Event{Op: []model.Op{model.OpRefuse, model.OpStep}[r.IntN(2)], ID: p.ID})
 		}
 		if h = append(h, p); r.IntN(6) > 0 {

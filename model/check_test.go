@@ -135,6 +135,18 @@ func TestTheEarliestViolationsAreListed(t *testing.T) {
 	}
 }
 
+func TestDisorderThatCannotBeProvedIsNotSearchedForEver(t *testing.T) {
+	for n, want := range map[int]model.Verdict{100: model.Held, 4000: model.Inconclusive} {
+		h := steadyRun(n, 1, n, model.Terms{})
+		slices.Reverse(h[1+2*n:])
+		c := model.Checker{Before: func(i, _ int) bool { return i == 0 }}
+		c.Add(h...)
+		if got := c.Result(); got.Verdict != want {
+			t.Errorf("%d messages: got %+v, want %v", n, got, want)
+		}
+	}
+}
+
 func steadyID(n int) string { return "evt-" + strconv.Itoa(10_000_000+n) }
 
 // steadyEvents is a correct run, in which the consumer is backlog messages behind.

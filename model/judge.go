@@ -17,7 +17,8 @@ type judgement struct {
 	owedAtAll   bool
 	pending     int // confirmed, owed and not known to be lost
 	firstOwed   [2]ref
-	unproven    int // would be violations, if Before vouched for the order
+	unproven    int   // would be violations, if Before vouched for the order
+	patience    int64 // negative once the order rule has given up
 	replaced    map[[2]ref]bool
 	grouped     []ref
 	groupEnds   []ref
@@ -47,6 +48,8 @@ func (c *Checker) Result() Result {
 		result.Verdict = Violated
 	case c.retired.blind || c.reinterpreted():
 		result.Reason = "an event concerns a message that was already retired"
+	case c.patience < 0:
+		result.Reason = "too many messages of one key are out of order by less than the skew to compare them all"
 	case c.pending > 0:
 		result.Reason = c.whyPending()
 	case !c.owedAtAll && c.retired.owed == 0:

@@ -5,12 +5,17 @@ import (
 	"slices"
 )
 
+// patience bounds the pairs of messages that are compared one by one. That is
+// needed only where clocks leave the order open, and could take quadratic time.
+const patience = 1 << 22
+
 // judgeOrder reports each overtaken message once for each subscription.
 func (c *Checker) judgeOrder() {
 	c.overtaken = zeroed(c.overtaken, int(c.slots.len)+1)
 	for i := range c.subs {
 		c.subs[i].group = 0
 	}
+	c.patience = patience + 16*int64(c.slots.len)
 	c.groupByLane()
 	for lane := ref(1); lane <= c.lanes.len; lane++ {
 		if group := c.grouped[c.groupEnds[lane-1]:c.groupEnds[lane]]; len(group) > 1 && c.keyed(lane) {
@@ -109,6 +114,9 @@ func (c *Checker) judgeOvertaking(a, sub ref, later, leaders []ref) {
 	}
 	// The clocks leave the leader's case open. Another may be provable.
 	for i := 0; i < len(later) && leaders[i] != 0 && c.effectIn(leaders[i], sub) < due; i++ {
+		if c.patience--; c.patience < 0 {
+			break
+		}
 		if overtook(later[i]) {
 			return
 		}

@@ -118,7 +118,7 @@ function drawPoint(g, row, y, lanes, text) {
 function drawRow(row, top, height, lanes, step, mark) {
   const g = add($("rows"), "g", { class: mark?.style ?? (tale && !step ? "aside" : ""), "data-pos": row.pos });
   const y = top + 27, text = (lanes.has(row.actor) || ACROSS.has(row.op) ? "" : row.actor + " ") + row.text;
-  add(g, "title", {}, [`event ${row.pos + 1}: ${row.actor} ${row.text}`, row.key && "key " + row.key, row.sub, row.at, row.fault].filter(Boolean).join("\n"));
+  add(g, "title", {}, [`${row.actor} ${row.text}`, row.key && "key " + row.key, row.sub, row.at, row.fault].filter(Boolean).join("\n"));
   add(g, "rect", { class: "band", x: 3, y: top + 3, width: lanes.width - 6, height: height - 4, rx: 6 });
   if (step) g.dataset.step = step.number;
   if (step?.first) {
@@ -126,7 +126,6 @@ function drawRow(row, top, height, lanes, step, mark) {
     add(g, "text", { class: "number", x: 22, y: y + 2, "text-anchor": "middle" }, step.number);
   }
   if (ACROSS.has(row.op)) {
-    add(g, "line", { class: "arrow broken", x1: GUTTER, x2: lanes.width - 16, y1: y, y2: y });
     label(g, lanes.width / 2, y + 4, "middle", row.op === "drained" ? "drained: nothing more will arrive" : text, lanes.width - 120);
   } else if ((TO_BROKER.has(row.op) || FROM_BROKER.has(row.op)) && row.actor !== data.broker) {
     drawArrow(g, row, y, lanes, REPLIES[row.op] ? `${row.id ?? ""} ${REPLIES[row.op]}` : text);

@@ -25,6 +25,7 @@ type Picker struct {
 	budget     map[string]int // by id
 	faults     []picked       // the latest that were not kept
 	faultsOwed int
+	open       int // publishes of the messages involved that await their outcome
 	kept       []picked
 }
 
@@ -47,7 +48,7 @@ func NewPicker(violations []model.Violation, total int) *Picker {
 
 // done reports whether the rest of the history can be skipped.
 func (p *Picker) done() bool {
-	return p.total > wholeUpTo && p.next >= opening && len(p.proofs) == 0
+	return p.total > wholeUpTo && p.next >= opening && len(p.proofs) == 0 && p.open <= 0
 }
 
 // Add offers the history's next event.
@@ -64,6 +65,12 @@ func (p *Picker) offer(e *model.Event, take func() model.Event) {
 	switch {
 	case p.budget[e.ID] > 0:
 		p.budget[e.ID]--
+		switch e.Op {
+		case model.OpPublish:
+			p.open++
+		case model.OpConfirm, model.OpRefuse:
+			p.open--
+		}
 		p.kept, p.faults, p.faultsOwed = append(p.kept, p.faults...), p.faults[:0], faultsNear
 		keep = true
 	case keep || e.Op != model.OpCrash && (e.Note == nil || e.Note.Fault == ""):
