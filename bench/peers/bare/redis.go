@@ -1,0 +1,133 @@
+package bare
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// RedisStreams is Redis at its fastest: pipelined XADD, XREADGROUP and XACK,
+// with no dedup, no order among consumers, and nothing ever trimmed.
+func RedisStreams(ctx context.Context, url, name string) (Queue, error) {
+	return openStream(ctx, url, name)
+}
+
+type stream struct {
+	client *redis.Client
+	name   string
+}
+
+func openStream(ctx context.Context, url, name string) (*stream, error) {
+	options, err := redis.ParseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	options.PoolSize, options.MaxRetries = 128, -1
+	s := &stream{redis.NewClient(options), name}
+	if err := s.client.XGroupCreateMkStream(ctx, name, "g", "$").Err(); err != nil {
+		return nil, errors.Join(err, s.client.Close())
+	}
+	return s, nil
+}
+
+func (s *stream) send(ctx context.Context, msgs []message) error {
+	pipe := s.client.Pipeline()
+	for _, m := range msgs {
+		pipe.Do(ctx, "XADD", s.name, "*", "i", m.id, "k", m.key, "p", m.payload)
+	}
+	_, err := pipe.Exec(ctx)
+	return err
+}
+
+// consume sends each ack with the next read, so that the two share a sync.
+func (s *stream) consume(ctx context.Context, acked func(int)) error {
+	var ids []string
+	for ctx.Err() == nil {
+		pipe := s.client.Pipeline()
+		args := &redis.XReadGroupArgs{Group: "g", Consumer: "c", Streams: []string{s.name, ">"}, Count: receiveSize, Block: 50 * time.Millisecond}
+		if len(ids) > 0 {
+			pipe.XAck(ctx, s.name, "g", ids...)
+			args.Block = -1
+		}
+		read := pipe.XReadGroup(ctx, args)
+		if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
+			return err
+		}
+		acked(len(ids))
+		ids = ids[:0]
+		for _, stream := range read.Val() {
+			for _, entry := range stream.Messages {
+				ids = append(ids, entry.ID)
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *stream) drop(ctx context.Context) error {
+	return errors.Join(s.client.Unlink(ctx, s.name, s.name+":seen").Err(), s.client.Close())
+}
+
+// Redis adds to [RedisStreams] what the adapter guarantees: dedup by id, stale
+// acks refused, space given back, and order among competing consumers. It gets
+// order the cheap way, with one batch out at a time, so one stuck message would
+// hold up every key.
+func Redis(ctx context.Context, url, name string) (Queue, error) {
+	s, err := openStream(ctx, url, name)
+	return &guardedStream{s, make(bell, 1)}, err
+}
+
+type guardedStream struct {
+	*stream
+	more bell
+}
+
+var (
+	addNew = redis.NewScript(`
+		for i = 1, #ARGV, 3 do
+			if redis.call('SADD', KEYS[2], ARGV[i]) == 1 then
+				redis.call('XADD', KEYS[1], '*', 'i', ARGV[i], 'k', ARGV[i + 1], 'p', ARGV[i + 2])
+			end
+		end
+		return 0`)
+	readAlone = redis.NewScript(`
+		if redis.call('XPENDING', KEYS[1], 'g')[1] > 0 then return {} end
+		local read = redis.call('XREADGROUP', 'GROUP', 'g', 'c', 'COUNT', ARGV[1], 'STREAMS', KEYS[1], '>')
+		return read and read[1][2] or {}`)
+	ackOwn = redis.NewScript(`
+		local owners = redis.call('XPENDING', KEYS[1], 'g')[4]
+		if #owners ~= 1 or owners[1][1] ~= 'c' then return redis.error_reply('stale') end
+		redis.call('XACK', KEYS[1], 'g', unpack(ARGV))
+		return redis.call('XTRIM', KEYS[1], 'MINID', '~', ARGV[#ARGV])`)
+)
+
+func (s *guardedStream) send(ctx context.Context, msgs []message) error {
+	args := make([]any, 0, 3*len(msgs))
+	for i := range msgs {
+		args = append(args, &msgs[i].id, &msgs[i].key, msgs[i].payload)
+	}
+	defer s.more.ring()
+	return addNew.Run(ctx, s.client, []string{s.name, s.name + ":seen"}, args...).Err()
+}
+
+func (s *guardedStream) consume(ctx context.Context, acked func(int)) error {
+	for {
+		entries, err := readAlone.Run(ctx, s.client, []string{s.name}, receiveSize).Slice()
+		if err != nil {
+			return err
+		}
+		if len(entries) == 0 {
+			s.more.wait(ctx)
+			continue
+		}
+		for i, entry := range entries {
+			entries[i] = entry.([]any)[0]
+		}
+		if err := ackOwn.Run(ctx, s.client, []string{s.name}, entries...).Err(); err != nil {
+			return err
+		}
+		acked(len(entries))
+	}
+}

@@ -1,0 +1,202 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/perf/benchmath"
+
+	"github.com/ackward-dev/ackward/bench"
+	"github.com/ackward-dev/ackward/bench/peers/bare"
+	"github.com/ackward-dev/ackward/bench/peers/inproc"
+	"github.com/ackward-dev/ackward/internal/benchtarget"
+	"github.com/ackward-dev/ackward/internal/catalog"
+	"github.com/ackward-dev/ackward/internal/figure"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A side measures one round, in messages a second.
+type side func(context.Context) (float64, error)
+
+// race has the sides take turns, and returns the median of each.
+func race(ctx context.Context, rounds int, sides ...side) ([]float64, error) {
+	rates := make([][]float64, len(sides))
+	for range rounds {
+		for i, side := range sides {
+			rate, err := side(ctx)
+			if err != nil {
+				return nil, err
+			}
+			rates[i] = append(rates[i], rate)
+		}
+	}
+	medians := make([]float64, len(sides))
+	for i := range rates {
+		medians[i] = benchmath.AssumeNothing.Summary(benchmath.NewSample(rates[i], &benchmath.DefaultThresholds), 0.95).Center
+	}
+	return medians, nil
+}
+
+func harness(target bench.Target, load bench.Load, d time.Duration) side {
+	load.For, load.Rounds = d, 1
+	return func(ctx context.Context) (float64, error) {
+		results, err := bench.Run(ctx, load, target)
+		if err != nil {
+			return 0, err
+		}
+		r := results[0]
+		if r.Speed == nil {
+			return 0, fmt.Errorf("%s is %s: %s", r.Broker, r.Verdict, r.Notes()[0])
+		}
+		if load.Backlog > 0 {
+			return r.FillPerSec, nil
+		}
+		return r.MsgsPerSec, nil
+	}
+}
+
+func loop(open bare.Open, url string, load bench.Load, d time.Duration) side {
+	return func(ctx context.Context) (float64, error) {
+		return bare.Rate(ctx, open, url, load.Batch, load.Publishers, d)
+	}
+}
+
+// with starts a broker of the catalog for the length of use.
+func with(ctx context.Context, name string, use func(target bench.Target, url string) error) error {
+	started, err := catalog.Start(ctx, catalog.Config{Broker: name, Direct: true})
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(benchtarget.New(name, started, 0), started.URL()), started.Close())
+}
+
+func times(ours, theirs float64) string { return figure.Rate(figure.Round(ours/theirs, 3)) + "×" }
+
+func aim(target string, met bool) string {
+	if met {
+		return target + ", met"
+	}
+	return target + ", **missed**"
+}
+
+func peer(name string, open func() model.Broker) bench.Target {
+	return bench.Target{Name: name, Open: func(context.Context) (model.Broker, error) { return open(), nil }}
+}
+
+func memory(ctx context.Context, t *table) error {
+	const d = 400 * time.Millisecond
+	return with(ctx, "memory", func(ours bench.Target, _ string) error {
+		var sides []side
+		for _, load := range []bench.Load{{}, {Receive: 1}, {Batch: 256}} {
+			for _, load.Check = range []bench.Check{bench.CheckCount, bench.CheckFull} {
+				sides = append(sides, harness(ours, load, d))
+			}
+		}
+		sides = append(sides, func(context.Context) (float64, error) { return bare.Channel(d), nil })
+		// Watermill has two goroutines for each message in flight, so the bound
+		// matters to it. The best of these counts.
+		for _, inFlight := range []int{16, 128, 1024} {
+			sides = append(sides, harness(peer("watermill", inproc.Watermill), bench.Load{Check: bench.CheckCount, InFlight: inFlight}, d))
+		}
+		r, err := race(ctx, *rounds, sides...)
+		if err != nil {
+			return err
+		}
+		// mempubsub sleeps a quarter of a second when it runs dry and ramps up its
+		// fetches over seconds, so it gets one long round and a deep backlog.
+		goCloud, err := harness(peer("gocloud", func() model.Broker { return inproc.GoCloud(time.Minute) }),
+			bench.Load{Check: bench.CheckCount, InFlight: 1 << 16, Publishers: 8}, 10*d)(ctx)
+		if err != nil {
+			return err
+		}
+		channel, watermill := r[6], slices.Max(r[7:])
+
+		t.head("`--broker memory`", "Counted", "Fully checked", "Peer", "Its rate", "Counted ÷ peer", "Target")
+		row := func(flags string, at int, name string, theirs float64, target string) {
+			t.row("`"+flags+"`", figure.Rate(r[at]), figure.Rate(r[at+1]), name, figure.Rate(theirs), times(r[at], theirs), target)
+		}
+		row("--batch 1", 0, "Watermill GoChannel", watermill, aim("10×", r[0] >= 10*watermill))
+		t.row("", "", "", "gocloud mempubsub", figure.Rate(goCloud), times(r[0], goCloud), "")
+		row("--batch 1 --receive 1", 2, "Watermill GoChannel", watermill, "")
+		row("--batch 256", 4, "a bare channel", channel, aim("0.5×", r[4] >= channel/2))
+		return nil
+	})
+}
+
+// loads are the two shapes in which a durable broker can share its syncs.
+var loads = []bench.Load{{Batch: 256, Publishers: 1}, {Batch: 1, Publishers: 64}}
+
+func flagsOf(l bench.Load) string {
+	if l.Publishers > 1 {
+		return fmt.Sprintf("`--batch %d --publishers %d`", l.Batch, l.Publishers)
+	}
+	return fmt.Sprintf("`--batch %d`", l.Batch)
+}
+
+func disk(ctx context.Context, t *table) error {
+	const d = 600 * time.Millisecond
+	t.head("`--broker disk`, embedded", "Fully checked", "Peer", "Its rate", "Ratio", "Target")
+	return with(ctx, "disk", func(ours bench.Target, _ string) error {
+		err := with(ctx, "redis", func(_ bench.Target, url string) error {
+			for _, load := range loads {
+				r, err := race(ctx, *rounds, harness(ours, load, d), loop(bare.RedisStreams, url, load, d))
+				if err != nil {
+					return err
+				}
+				t.row(flagsOf(load), figure.Rate(r[0]), "Redis Streams, across loopback", figure.Rate(r[1]), times(r[0], r[1]), aim("4×", r[0] >= 4*r[1]))
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		r, err := race(ctx, *rounds, func(context.Context) (float64, error) { return bare.Sync(d / 2) },
+			harness(ours, bench.Load{Backlog: 3000}, d), harness(ours, bench.Load{}, d))
+		if err != nil {
+			return err
+		}
+		for i, name := range []string{"`--batch 1 --backlog 3000`, the publisher alone", "`--batch 1`, the consumer's acks synced too"} {
+			t.row(name, figure.Rate(r[1+i]), "a bare `fdatasync`", figure.Rate(r[0]), times(r[0], r[1+i])+" the cost", aim("1.3×", r[0] <= 1.3*r[1+i]))
+		}
+		return nil
+	})
+}
+
+var clients = map[string]bare.Open{
+	"redis": bare.Redis, "jetstream": bare.JetStream, "rabbitmq": bare.RabbitMQ, "kafka": bare.Kafka, "postgres": bare.Postgres,
+}
+
+func realBrokers(ctx context.Context, t *table) (failures error) {
+	const d = 1200 * time.Millisecond
+	t.head("Broker", "Load", "Adapter, fully checked", "Bare client", "Share", "Target")
+	for name := range strings.SplitSeq(*servers, ",") {
+		err := with(ctx, name, func(ours bench.Target, url string) error {
+			open, ok := clients[name]
+			if !ok {
+				return errors.New("there is no bare loop for it")
+			}
+			// Until the JVM has compiled its hot paths, whoever goes later wins.
+			if name == "kafka" {
+				if _, err := race(ctx, 1, loop(open, url, loads[0], 3*d), loop(open, url, loads[1], 3*d)); err != nil {
+					return err
+				}
+			}
+			for _, load := range loads {
+				r, err := race(ctx, min(*rounds, 3), harness(ours, load, d), loop(open, url, load, d))
+				if err != nil {
+					return err
+				}
+				t.row(name, flagsOf(load), figure.Rate(r[0]), figure.Rate(r[1]), fmt.Sprintf("%.0f%%", 100*r[0]/r[1]), aim("90%", r[0] >= 0.9*r[1]))
+			}
+			return nil
+		})
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", name, err))
+		}
+	}
+	return failures
+}
