@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -21,7 +20,7 @@ type upkeep struct {
 	freed       amount // since then
 	stateSize   int64
 	listed      int64 // the messages that the state file lists
-	starved bool // the one under way has spent the reserve
+	starved     bool  // the one under way has spent the reserve
 	finished    waitList
 
 	// Only the caller that compacts uses these.
@@ -95,7 +94,7 @@ func (b *Broker) checkpoint() error {
 	l.replayFrom, l.freed = st.pos, amount{}
 	l.mu.Unlock()
 	content := startState(l.scratch[:0], st.pos, st.lastID, &b.seen)
-	subs := b.subscriptions()
+	head, subs := len(content), b.subscriptions()
 	b.mu.Unlock()
 
 	// Each subscription is read a little after the position, while the others
@@ -112,38 +111,55 @@ func (b *Broker) checkpoint() error {
 	}
 	st.durable = l.synced.Load()
 
-	last := len(segments) - 1
-	kept := l.repack(segments, &live, st.compactions)
-	for _, s := range kept {
-		st.files = append(st.files, s.segmentID)
+	weights := live.weights(segments)
+	kept := l.repack(segments, weights, &live, st.compactions)
+	content, err := l.adopt(kept, segments, content, &st)
+	if err != nil {
+		// The packs may have taken the last of the space.
+		kept = nil
+		for i, s := range segments {
+			if weights[i] > 0 {
+				kept = append(kept, s)
+			}
+		}
+		content, err = l.adopt(kept, segments, content[:head], &st)
 	}
-	content = finishState(content, &st)
 	if cap(content) <= maxSpare {
 		l.scratch = content
 	}
-	err := l.install(content)
-	if err != nil {
-		l.retire(kept, segments)
-	}
 
 	l.mu.Lock()
-	if err == nil {
-		l.stateSize, l.listed, l.logSize = int64(len(content)), listed, 0
-		l.segmentsMu.Lock()
-		l.segments = append(slices.Clip(kept), l.segments[last+1:]...)
-		l.segmentsMu.Unlock()
-		for _, s := range l.segments {
-			l.logSize += s.size
-		}
-	} else {
+	if err != nil {
 		l.freed.n += min(freed.n, 1) // still worth a squeeze
+		l.mu.Unlock()
+		return err
+	}
+	l.stateSize, l.listed, l.logSize = int64(len(content)), listed, 0
+	l.segmentsMu.Lock()
+	l.segments = append(slices.Clip(kept), l.segments[len(segments):]...)
+	l.segmentsMu.Unlock()
+	for _, s := range l.segments {
+		l.logSize += s.size
 	}
 	l.mu.Unlock()
-	if err == nil {
-		l.env.yield()
-		l.retire(segments, kept)
+	l.env.yield()
+	l.retire(segments, kept)
+	return nil
+}
+
+// adopt completes the state file so that it lists kept, and installs it. If
+// that fails, it removes those of kept that are not among old.
+func (l *log) adopt(kept, old []*segment, content []byte, st *state) ([]byte, error) {
+	st.files = st.files[:0]
+	for _, s := range kept {
+		st.files = append(st.files, s.segmentID)
 	}
-	return err
+	content = finishState(content, st)
+	err := l.install(content)
+	if err != nil {
+		l.retire(kept, old)
+	}
+	return content, err
 }
 
 // install is writeState at the cost of the reserve, if need be.
@@ -190,96 +206,4 @@ func (l *log) discard(name string) {
 	if err := l.disk.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		l.litter = append(l.litter, name)
 	}
-}
-
-// liveness says which messages some subscription still needs.
-type liveness struct {
-	floors map[string]floor // by topic
-	behind []needed         // those behind a cursor
-}
-
-// A floor is the position from which all of a topic's messages are needed.
-type floor struct {
-	topic *topic
-	pos   int64
-}
-
-type needed struct{ pos, weight int64 }
-
-func byPosition(a, b needed) int { return cmp.Compare(a.pos, b.pos) }
-
-func (v *liveness) settle() {
-	slices.SortFunc(v.behind, byPosition)
-	v.behind = slices.Compact(v.behind)
-}
-
-// snapshot describes s for the state file, and adds what it needs to live.
-func (s *subscription) snapshot(live *liveness) subState {
-	s.mu.Lock()
-	st := subState{id: s.id, topic: s.topic.name, name: s.name, from: s.from}
-	first := len(live.behind)
-	live.behind = slices.Grow(live.behind, s.admitted)
-	for i := uint32(1); i < s.nodes.len; i++ {
-		n := s.nodes.at(i)
-		if n.size == 0 {
-			continue
-		}
-		live.behind = append(live.behind, needed{n.pos, weigh(s.topic, amount{1, int64(n.size)})})
-		if n.turns > 0 && n.next != deadNode {
-			st.changes = appendChange(st.changes, change{recordOwed, s.id, n.pos, n.counts})
-		}
-	}
-	for _, i := range s.dead.oldest(int(s.dead.n)) {
-		n := s.nodes.at(s.dead.all.at(i).node)
-		st.changes = appendChange(st.changes, change{recordDead, s.id, n.pos, n.counts})
-	}
-	s.mu.Unlock()
-
-	mine, last := live.behind[first:], int64(0)
-	slices.SortFunc(mine, byPosition)
-	for _, m := range mine {
-		st.owed, last = appendNumber(st.owed, m.pos-last), m.pos
-	}
-	if f, ok := live.floors[st.topic]; !ok || st.from < f.pos {
-		live.floors[st.topic] = floor{s.topic, st.from}
-	}
-	return st
-}
-
-// closeLog waits for the calls under way, and leaves a state file that vouches
-// for the whole log: after that, nothing in it can pass for a torn tail.
-func (b *Broker) closeLog() error {
-	l, ctx := b.log, context.Background()
-	l.mu.Lock()
-	for l.compacting {
-		_ = l.finished.wait(ctx, l.env, &l.mu, 1) // fails only with its context
-	}
-	if l.failure() == nil && (l.end() != l.opened || l.replayFrom != l.opened) {
-		_ = b.compactLocked() // the log is complete without it
-	}
-	l.compacting = true // for good
-	l.mu.Unlock()
-	err := cmp.Or(l.commit(ctx, l.position()), l.failure())
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.syncing {
-		_ = l.followers.wait(ctx, l.env, &l.mu, 0)
-	}
-	_ = l.stop(fs.ErrClosed)
-	return cmp.Or(err, l.closeFiles())
-}
-
-func (l *log) closeFiles() error {
-	var err error
-	for _, s := range l.segments {
-		err = cmp.Or(err, s.file.Close())
-	}
-	if l.reserveFile != nil {
-		_ = l.reserveFile.Close() // only zeros
-	}
-	if l.release != nil {
-		err = cmp.Or(err, l.release())
-	}
-	return err
 }

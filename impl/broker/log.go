@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -31,7 +30,7 @@ type log struct {
 	syncing      bool
 	sealSoon     bool
 	followers    waitList // of the caller that is syncing
-	company      int      // how many shared the last sync
+	gathering
 	space
 	upkeep
 
@@ -110,6 +109,9 @@ func (l *log) commit(ctx context.Context, pos int64) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.synced.Load() < pos {
+		l.missing.Add(-1)
+	}
 	for l.synced.Load() < pos {
 		err := l.failure()
 		switch {
@@ -135,26 +137,12 @@ func (l *log) lead() error {
 	l.gather()
 	err := l.flush()
 	l.syncing = false
-	l.company = len(l.followers.waiting)
-	l.followers.wake(l.synced.Load(), 1)
-	if err == nil && l.company == 0 {
+	followers := len(l.followers.waiting)
+	l.disperse(followers)
+	if err == nil && followers == 0 {
 		l.writeOutLocked()
 	}
 	return err
-}
-
-// gather lets the callers that the last sync woke join this one.
-func (l *log) gather() {
-	if l.env.hook == nil && l.company < 2 {
-		return
-	}
-	l.mu.Unlock()
-	if l.env.hook != nil {
-		l.env.hook()
-	} else {
-		runtime.Gosched()
-	}
-	l.mu.Lock()
 }
 
 func (l *log) flush() error {

@@ -1,40 +1,6 @@
 package broker
 
-import (
-	"errors"
-	"slices"
-)
-
-// needs reports whether some subscription needs the message r.
-func (v *liveness) needs(r *record) (*topic, bool) {
-	f, ok := v.floors[string(r.topic)]
-	if ok && r.pos < f.pos {
-		_, ok = slices.BinarySearchFunc(v.behind, needed{pos: r.pos}, byPosition)
-	}
-	return f.topic, ok
-}
-
-// weights returns how much of each segment is needed, or more, but 0 for nothing.
-func (v *liveness) weights(segments []*segment, end int64) []int64 {
-	weights, i := make([]int64, len(segments)), 0
-	for _, m := range v.behind {
-		if m.pos >= end {
-			break
-		}
-		for i+1 < len(segments) && m.pos >= segments[i+1].base {
-			i++
-		}
-		weights[i] += m.weight
-	}
-	for i, s := range segments {
-		for t, sum := range s.tallies {
-			if f := v.floors[t.name]; f.topic == t && sum.last >= f.pos {
-				weights[i] += sum.weight
-			}
-		}
-	}
-	return weights
-}
+import "errors"
 
 // sparse reports whether copying what is needed would halve s. A pack is
 // compared with its own first weight, or a tiny one would be copied for ever.
@@ -51,7 +17,7 @@ func (s *segment) sparse(weight int64) bool {
 
 // repack returns the files that should stand for segments, of which the last
 // is the active one and stays.
-func (l *log) repack(segments []*segment, live *liveness, number int64) []*segment {
+func (l *log) repack(segments []*segment, weights []int64, live *liveness, number int64) []*segment {
 	last := len(segments) - 1
 	var kept, group []*segment
 	var groupWeight int64
@@ -67,7 +33,7 @@ func (l *log) repack(segments []*segment, live *liveness, number int64) []*segme
 		}
 		kept, group, groupWeight = append(kept, group...), group[:0], 0
 	}
-	for i, weight := range live.weights(segments[:last], segments[last].base) {
+	for i, weight := range weights[:last] {
 		switch s := segments[i]; {
 		case weight == 0:
 		case s.sparse(weight) || s.size < l.segmentSize/4:

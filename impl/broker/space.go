@@ -19,6 +19,7 @@ type space struct {
 	reserveFile model.File
 	reserveSize int64
 	logSize     int64 // of all segments
+	tight       bool  // the reserve has been spent, so zeros ahead would eat it
 }
 
 const (
@@ -54,7 +55,7 @@ func (l *log) extend(n int64) error {
 		return nil
 	}
 	goal := need
-	if frame < largeFrame {
+	if frame < largeFrame && !l.tight {
 		goal = max(need, min(need+min(max(seg.size, minAhead), maxAhead), l.segmentSize))
 	}
 	before := seg.size
@@ -83,7 +84,7 @@ func (l *log) spendReserve() bool {
 	if l.reserveSize == 0 || l.reserveFile.Truncate(0) != nil {
 		return false
 	}
-	l.reserveSize = 0
+	l.reserveSize, l.tight = 0, true
 	return true
 }
 
@@ -91,6 +92,7 @@ func (l *log) spendReserve() bool {
 func (l *log) reserve(n int64) error {
 	err := l.refill()
 	if err == nil {
+		l.tight = false
 		err = l.extend(n)
 	}
 	if err != nil {

@@ -201,10 +201,11 @@ func TestFailedSyncStopsAllWrites(t *testing.T) {
 
 func TestFullDiskRefusesAndRecoversByAcks(t *testing.T) {
 	for _, segment := range []int{0, 32 << 10} { // larger than the disk, and smaller
-		const capacity = 400 << 10
-		d := disk.New()
+		d, capacity := disk.New(), int64(400<<10)
 		d.Before = func(op disk.Op) disk.Fault {
-			if op.Grows && usage(d)+int64(op.Len) > capacity {
+			used := usage(d)
+			capacity = max(capacity, used) // what a partial write stored did fit
+			if op.Grows && used+int64(op.Len) >= capacity {
 				return disk.Full
 			}
 			return disk.None
