@@ -13,6 +13,7 @@ import (
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/brokercheck"
 	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/internal/story"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -26,7 +27,8 @@ type Broker struct {
 	// Guarantees are what it claims. The rest are reported as not checked.
 	Guarantees model.Guarantees
 	// Server, if set, is the real server that Open connects to. The check then
-	// runs live only, on real time, and disturbs the server too.
+	// runs live only, on real time, and disturbs the server too. It opens two
+	// brokers with one prefix, as two processes would, and uses both.
 	Server chaos.Server
 	// Lease is passed on in [Setup]. 0 means a second; or half that, on a server.
 	Lease time.Duration
@@ -115,6 +117,10 @@ func (b Broker) check(ctx context.Context, simulator func() chaos.Engine) (check
 		return c, fmt.Errorf("props.Broker has the Name %q, which is not one line", b.Name)
 	case b.Server != nil:
 		c.live = b.system(ctx, cmp.Or(b.Lease, time.Second/2), realTime)
+		c.retell = func(s *story.Story, f *search.Failure[brokercheck.Workload]) {
+			v := f.Result.Violations[0]
+			*s = story.Tell(brokercheck.Focus(f.History, v), v)
+		}
 	default:
 		c.simulated = b.system(context.Background(), b.Lease, simulator)
 	}
@@ -141,7 +147,9 @@ func (b Broker) finish(r *Report, stats search.Stats, f *search.Failure[brokerch
 	var blamed model.Guarantees
 	if f != nil {
 		kind = f.Result.Violations[0].Kind
-		blamed = brokercheck.Blame(kind, b.Guarantees, f.Moves)
+		if blamed = brokercheck.Blame(kind, b.Guarantees, f.Moves); b.Server != nil {
+			blamed = brokercheck.BlameOnServer(f.Result.Violations[0], b.Guarantees, f.History)
+		}
 	}
 	line := func(name string, declared, broken bool, trial brokercheck.Situation, untried string) {
 		g := Guarantee{Name: name}
@@ -165,6 +173,13 @@ func (b Broker) finish(r *Report, stats search.Stats, f *search.Failure[brokerch
 	line("each effect once, with an inbox", true, kind == model.DuplicateEffect, brokercheck.Redelivered, "nothing was delivered twice")
 	for g := range model.AllGuarantees.Each() {
 		trial, untried := brokercheck.Trial(g)
+		switch {
+		case b.Server == nil:
+		case g == model.SurvivesPowerLoss:
+			untried = "a real server's power cannot be cut, and a kill leaves its page cache"
+		case g == model.SurvivesKill && !b.Server.Faults().Has(chaos.BrokerCrash):
+			untried = "this server cannot be killed from here"
+		}
 		line(g.String(), b.Guarantees.Has(g), blamed == g, trial, untried)
 	}
 }

@@ -64,7 +64,9 @@ func (w *world) operate(a *chaos.Actor) {
 
 	for echoes := 0; !w.over(); echoes++ {
 		if !w.drain(a, w.patience()) {
-			w.diagnose(a)
+			if w.Server == nil || !w.passedOver() {
+				w.diagnose(a)
+			}
 			break
 		}
 		// Whatever was wrongly kept comes back within a lease.
@@ -123,7 +125,8 @@ func (w *world) drain(a *chaos.Actor, patience time.Duration) bool {
 				return true
 			}
 		}
-		if idle >= patience {
+		// On real time the wait is long, and pointless once a message has been passed over.
+		if idle >= patience || w.Server != nil && idle >= 2*faultPatience*w.Lease && w.passedOver() {
 			break
 		}
 	}

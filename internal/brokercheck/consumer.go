@@ -13,10 +13,11 @@ import (
 // A consumer receives, applies and settles messages, one session after another.
 type consumer struct {
 	*world
-	actor *chaos.Actor
-	name  string
-	subAt int
-	sub   *subState
+	actor  *chaos.Actor
+	name   string
+	number int // within its subscription
+	subAt  int
+	sub    *subState
 
 	// These belong to the session.
 	life    *life
@@ -63,7 +64,7 @@ func (w *world) join(subAt int) {
 		w.mu.Unlock()
 		return
 	}
-	c := &consumer{world: w, name: names().consumers[subAt][n], subAt: subAt, sub: sub}
+	c := &consumer{world: w, name: names().consumers[subAt][n], number: n, subAt: subAt, sub: sub}
 	sub.consumers = append(sub.consumers, c)
 	w.mu.Unlock()
 	w.run.Go(c.name, c.work)
@@ -87,7 +88,7 @@ func (c *consumer) work(a *chaos.Actor) {
 			return
 		}
 		ctx, cancel := c.callContext(c.life.ctx)
-		handle, err := c.life.broker.Subscribe(ctx, c.sub.topic, c.sub.name)
+		handle, err := c.life.client(c.number).Subscribe(ctx, c.sub.topic, c.sub.name)
 		if cancel(); err != nil {
 			c.backOff(a, failures, fmt.Errorf("subscribe: %w", err))
 			continue

@@ -63,3 +63,25 @@ func (w *world) setUpset(on bool, f chaos.Fault) {
 		w.unsettle()
 	}
 }
+
+// passedOver reports whether a message that is still owed has been overtaken,
+// on an ordered broker, by one of its key that was sent after its confirm. It
+// is then lost, or will be out of order.
+func (w *world) passedOver() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, sub := range w.subs {
+		for n, f := range sub.fates {
+			m := &w.messages[n]
+			if !f.open() || f.wasDead || m.Key == "" || !w.Guarantees.Has(model.Ordered) {
+				continue
+			}
+			for i, later := range w.messages {
+				if sub.fates[i].applied && later.Key == m.Key && later.Topic == m.Topic && later.sentTick > m.confirmedTick {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}

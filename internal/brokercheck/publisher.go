@@ -1,6 +1,7 @@
 package brokercheck
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -14,7 +15,8 @@ var errInjected = errors.New("an injected fault")
 // batch until it is confirmed before it sends the next.
 type publisher struct {
 	*world
-	actor *chaos.Actor
+	actor  *chaos.Actor
+	number int
 	// batch holds the messages still to be confirmed, and index their numbers.
 	batch []model.Message
 	index []int
@@ -24,7 +26,7 @@ func (w *world) publish(a *chaos.Actor, n int) {
 	defer w.publishing.Add(-1)
 	early := int32(w.earlySubs())
 	a.Await(func() bool { return w.subscribed.Load() >= early })
-	p := publisher{world: w, actor: a, batch: make([]model.Message, 0, w.load.Batch), index: make([]int, 0, w.load.Batch)}
+	p := publisher{world: w, actor: a, number: n, batch: make([]model.Message, 0, w.load.Batch), index: make([]int, 0, w.load.Batch)}
 	for next := n; next < w.load.Messages && !w.enough.Load() && !w.over(); {
 		for ; next < w.load.Messages && len(p.batch) < w.load.Batch; next += w.load.Publishers {
 			p.batch, p.index = append(p.batch, w.load.message(next)), append(p.index, next)
@@ -62,7 +64,7 @@ func (p *publisher) attempt(l *life) error {
 	err := errInjected
 	if reached > 0 {
 		ctx, cancel := p.callContext(l.ctx)
-		err = l.broker.Publish(ctx, p.batch[:reached]...)
+		err = l.client(p.number).Publish(ctx, p.batch[:reached]...)
 		cancel()
 	}
 	// A dead broker's last words reach nobody.
@@ -159,7 +161,7 @@ func (p *publisher) returned(began int64, reached int, err error, heard bool) {
 
 func (w *world) confirm(n int, by string) {
 	m := &w.messages[n]
-	m.confirmed = true
+	m.confirmedTick = cmp.Or(m.confirmedTick, w.tick)
 	w.run.Record(model.Event{Op: model.OpConfirm, ID: m.ID, By: by})
 	w.confirms.Add(1)
 	w.progress++

@@ -5,11 +5,15 @@ import (
 	"fmt"
 	"path"
 	"runtime"
+	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/chaos/disk"
 	"github.com/ackward-dev/ackward/model"
 )
+
+// dropTimeout is a little less than the time that actors get to finish.
+const dropTimeout = 12 * time.Second
 
 var powerFaults = chaos.SetOf(chaos.PowerLoss, chaos.TornWrite)
 
@@ -33,8 +37,11 @@ func (w *world) supervise(a *chaos.Actor) {
 }
 
 func (w *world) close(l *life) {
-	if d, ok := l.broker.(interface{ Drop(context.Context) error }); ok && w.over() {
-		ctx, cancel := w.callContext(context.Background())
+	if l.twin != nil {
+		_ = l.twin.Close() // first, or its consumers could create again what Drop removes
+	}
+	if d, ok := l.broker.(interface{ Drop(context.Context) error }); ok && (w.over() || w.Server != nil) {
+		ctx, cancel := context.WithTimeout(context.Background(), dropTimeout)
 		defer cancel()
 		if err := d.Drop(ctx); err != nil {
 			w.mu.Lock()
@@ -59,7 +66,15 @@ func (w *world) start(first bool) *life {
 		_ = broker.Close() // the mistake below is what the user needs to hear
 		err = fmt.Errorf("it declares dead-lettering, but %T is not a model.DeadLetterer", broker)
 	}
-	l.broker = broker
+	if l.broker = broker; err == nil && w.Server != nil {
+		var twin model.Broker
+		if twin, err = w.Open(l.ctx, model.Env{Clock: w.run, Disk: d, Yield: w.yield}, w.prefix, w.load.Variant); err == nil {
+			l.twin = twin
+		} else {
+			l.end()
+			w.close(l)
+		}
+	}
 
 	w.mu.Lock()
 	crashed := w.restarts != restarts

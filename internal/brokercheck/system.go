@@ -8,6 +8,7 @@ package brokercheck
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -82,6 +83,10 @@ func (r *runner) judge(w *world, trace *chaos.Trace) search.Outcome {
 		out.Fatal = nil
 		if r.system.Server != nil {
 			out.Files = withFile(out.Files, "server.log", r.system.Server.Log())
+			// A server that loses messages breaks other guarantees on the way, so a loss is told first.
+			if i := slices.IndexFunc(out.Result.Violations, func(v model.Violation) bool { return v.Kind == model.Lost }); i > 0 {
+				out.Result.Violations[0], out.Result.Violations[i] = out.Result.Violations[i], out.Result.Violations[0]
+			}
 		}
 	case out.Fatal != nil:
 	case trace.Err != nil:

@@ -56,8 +56,18 @@ type world struct {
 // A life is the broker from one start to its crash.
 type life struct {
 	broker model.Broker
-	ctx    context.Context
-	end    context.CancelFunc
+	// twin, on a server, is a second client with the same prefix.
+	twin model.Broker
+	ctx  context.Context
+	end  context.CancelFunc
+}
+
+// client returns the broker that the nth publisher or consumer uses.
+func (l *life) client(n int) model.Broker {
+	if l.twin != nil && n%2 == 1 {
+		return l.twin
+	}
+	return l.broker
 }
 
 // A messageState is what the publishers know of a message.
@@ -67,7 +77,7 @@ type messageState struct {
 	sentTick  int64
 	// copies counts the publishes that were not refused, and stored those known to have acted.
 	copies, stored int
-	confirmed      bool
+	confirmedTick  int64
 }
 
 // A subState is what the consumers know of a subscription.
