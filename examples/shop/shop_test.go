@@ -19,8 +19,8 @@ import (
 )
 
 var (
-	twoMugs = shop.Order{ID: "1001", Customer: "ada@example.com", SKU: "mug", Pieces: 2, Cents: 2400}
-	oneMug  = shop.Order{ID: "1002", Customer: "ada@example.com", SKU: "mug", Pieces: 1, Cents: 1950}
+	twoMugs = shop.Order{ID: "1001", Customer: "customer@example.com", SKU: "mug", Pieces: 2, Cents: 2400}
+	oneMug  = shop.Order{ID: "1002", Customer: "customer@example.com", SKU: "mug", Pieces: 1, Cents: 1950}
 )
 
 func paid(o shop.Order) model.Message { return shop.Event{Type: shop.OrderPaid, Order: o}.Message() }
@@ -175,10 +175,12 @@ func TestPicking(t *testing.T) {
 
 func TestWholeShop(t *testing.T) {
 	s := checkout(func(env *props.Env) payFunc {
-		for _, s := range shop.Subscriptions(env.DB, env.Broker, mailer(env)) {
-			env.Subscribe("orders", s.Name, s.Handler)
+		whole, err := shop.Open(env.Context, env.DB, outbox.SQLite, env.Broker, mailer(env), slog.New(slog.DiscardHandler))
+		if err != nil {
+			panic(err)
 		}
-		return withOutbox(env)
+		env.Go("shop", whole.Run)
+		return whole.Pay
 	})
 	s.Observe = props.Tables("orders", "stock", "ledger", "statuses", "points")
 	holds(t, s)
