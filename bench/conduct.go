@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,13 +23,15 @@ type conductor struct {
 	publishing  atomic.Int64 // publishers that have not returned
 	crashing    atomic.Bool
 
-	progress      int64 // a sum that grows whenever anything moves
-	progressAt    time.Duration
+	progress      int64         // a sum that grows whenever anything moves
+	silence       time.Duration // since it last grew
+	watchedAt     time.Duration
 	horizon       mark // where the window's current count of acks began
 	point         mark // the last point of the timeline
 	first, last   mark // the two ends of the measured span
 	killedAt      time.Duration
-	sentAll       instant // when the last publisher returned
+	began         time.Duration // when the publishers started
+	sentAll       instant       // when the last publisher returned
 	timeline      []Point
 	pointEvery    time.Duration
 	deepestBehind int64
@@ -115,12 +116,14 @@ func (c *conductor) sustain() error {
 	if err := c.await(never, func() bool { return c.acked() > 0 }); err != nil {
 		return err
 	}
-	from := c.now() + c.length/5
-	until := from + c.length*4/5
-	if err := c.await(from, nil); err != nil {
+	c.flowingAt = c.now()
+	close(c.flowing)
+	if err := c.await(c.flowingAt+c.length/5, nil); err != nil {
 		return err
 	}
 	c.startMeasuring()
+	from := c.first.at
+	until := from + c.length*4/5
 	if c.load.Kill {
 		if err := c.kill(from + (until-from)/3); err != nil {
 			return err
@@ -138,7 +141,7 @@ func (c *conductor) sustain() error {
 
 	// Publishers in an open loop that are a little behind may catch up.
 	if c.load.Rate > 0 {
-		if err := c.await(c.now()+min(c.length/10, time.Second), func() bool { return c.publishing.Load() == 0 || c.caughtUp() }); err != nil {
+		if err := c.await(c.now()+min(c.length/10, time.Second), func() bool { return c.publishing.Load() == 0 }); err != nil {
 			return err
 		}
 	}
@@ -149,11 +152,6 @@ func (c *conductor) sustain() error {
 
 // idle reports whether the publishers have ended and all that they sent is acked.
 func (c *conductor) idle() bool { return c.publishing.Load() == 0 && c.acked() >= c.confirmed() }
-
-// caughtUp reports whether an open loop has sent all that was due.
-func (c *conductor) caughtUp() bool {
-	return float64(c.confirmed()) >= (c.until.load()-c.began).Seconds()*c.load.Rate
-}
 
 // drainBacklog publishes everything, and only then consumes.
 func (c *conductor) drainBacklog() error {
@@ -243,107 +241,4 @@ func (c *conductor) startMeasuring() {
 	c.first = c.mark(true)
 	c.point = c.first
 	c.from.set(c.first.at)
-}
-
-// mark reads the counters. Counting allocations stops the world for a moment.
-func (c *conductor) mark(allocations bool) mark {
-	var stats runtime.MemStats
-	if allocations {
-		runtime.ReadMemStats(&stats)
-	}
-	m := mark{shut: c.window.shutFor(), mallocs: stats.Mallocs, at: c.now(), acked: c.acked(), confirmed: c.confirmed()}
-	if c.journal != nil {
-		m.waited = time.Duration(c.journal.waited.Load())
-	}
-	return m
-}
-
-// await watches the round until the deadline, or until done, if not nil, says so.
-func (c *conductor) await(deadline time.Duration, done func() bool) error {
-	for began := c.now(); ; {
-		if err := c.watch(); err != nil {
-			return err
-		}
-		now := c.now()
-		if now >= deadline || done != nil && done() {
-			return nil
-		}
-		// Look often at first, so that a short phase ends promptly.
-		if err := pause(c.calls, min(deadline-now, max(tick, min((now-began)/50, slowTick)))); err != nil {
-			return err
-		}
-	}
-}
-
-// watch tunes the window and the sampling, draws the timeline, and notices a stall.
-func (c *conductor) watch() error {
-	if c.broken.Load() {
-		return errBroken
-	}
-	m := c.mark(false)
-	c.tune(m)
-	if c.first.at != 0 && c.last.at == 0 {
-		c.deepestBehind = max(c.deepestBehind, m.confirmed-m.acked)
-		c.plot(m)
-	}
-
-	progress := m.confirmed
-	for _, s := range c.subs {
-		progress += s.acked.Load()
-	}
-	if progress != c.progress || c.progressAt == 0 || c.crashing.Load() {
-		c.progress, c.progressAt = progress, m.at
-	}
-	if m.at-c.progressAt > c.patience() {
-		return errStalled
-	}
-	return nil
-}
-
-func (c *conductor) patience() time.Duration {
-	wait := c.load.Patience + c.lease + c.load.Work*time.Duration(c.load.Receive)
-	if c.load.Rate > 0 && !c.stopped.Load() {
-		wait += time.Duration(float64(c.load.Batch) / c.load.Rate * float64(time.Second))
-	}
-	return wait
-}
-
-func (c *conductor) tune(m mark) {
-	horizon := 100 * time.Millisecond
-	if c.load.Rate > 0 {
-		horizon = time.Second
-	}
-	acks, span := m.acked-c.horizon.acked, m.at-c.horizon.at
-	if span > horizon {
-		acks = int64(float64(acks) * float64(horizon) / float64(span))
-	}
-	_, most := c.windowBounds()
-	c.window.widen(min(acks, most))
-	// The stride stays as it is while measuring, so that every sample weighs the same.
-	if c.load.Rate == 0 && c.from.load() == never && span >= tick {
-		c.stride.Store(strideFor(float64(acks) / min(span, horizon).Seconds()))
-	}
-	if span >= horizon {
-		c.horizon = m
-	}
-}
-
-// plot adds a point to the timeline. When that is full, pairs of points become one.
-func (c *conductor) plot(m mark) {
-	if m.at-c.point.at < c.pointEvery {
-		return
-	}
-	c.timeline = append(c.timeline, Point{
-		Seconds:    (m.at - c.first.at).Seconds(),
-		MsgsPerSec: float64(m.acked-c.point.acked) / (m.at - c.point.at).Seconds(),
-		Backlog:    max(0, m.confirmed-m.acked),
-	})
-	c.point = m
-	if len(c.timeline) == pointsAtMost {
-		for i := range pointsAtMost / 2 {
-			a, b := c.timeline[2*i], c.timeline[2*i+1]
-			c.timeline[i] = Point{b.Seconds, (a.MsgsPerSec + b.MsgsPerSec) / 2, max(a.Backlog, b.Backlog)}
-		}
-		c.timeline, c.pointEvery = c.timeline[:pointsAtMost/2], 2*c.pointEvery
-	}
 }

@@ -62,6 +62,9 @@ func (c *conductor) doubtLoss() string {
 			}
 		}
 	}
+	if c.moved() {
+		return stalled + ", until new traffic woke the broker"
+	}
 	return ""
 }
 
@@ -166,10 +169,6 @@ func (c *conductor) figures(o *outcome) {
 
 func (c *conductor) limit(o *outcome) Limit {
 	share := func(d time.Duration) float64 { return float64(d) / float64(o.span) }
-	var inCalls time.Duration
-	for _, p := range c.publishers {
-		inCalls += p.inCalls / time.Duration(len(c.publishers))
-	}
 	cores := min(len(c.publishers), runtime.GOMAXPROCS(0))
 	switch l := c.load; {
 	case l.Rate > 0 && float64(o.unsent) <= l.Rate*o.span.Seconds()/100 &&
@@ -179,7 +178,7 @@ func (c *conductor) limit(o *outcome) Limit {
 		return LimitChecker
 	case l.Backlog > 0 || share(c.last.shut-c.first.shut) > 0.2 || l.Rate > 0 && o.unsent == 0:
 		return LimitConsumers
-	case l.Rate > 0 && share(inCalls) < 0.5, o.rate*c.ownCost().Seconds() > 0.5*float64(cores):
+	case o.rate*c.ownCost().Seconds() > 0.5*float64(cores):
 		return LimitGenerator
 	}
 	return LimitPublishers

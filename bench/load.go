@@ -74,7 +74,7 @@ type Load struct {
 	// run finds the highest rate that the broker sustains.
 	Rate float64 `json:"rate,omitempty"`
 	// InFlight bounds the messages that are published and not yet acked. By
-	// default the bound grows to what the broker acks in a tenth of a second,
+	// default the bound grows to what the broker acks in a quarter of a second,
 	// up to 8,192 or four batches a publisher; with a Rate, in a whole second.
 	InFlight int `json:"in_flight,omitempty"`
 

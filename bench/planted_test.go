@@ -58,6 +58,9 @@ func spoil(change func([]model.Message) []model.Message) plant {
 
 const strict = model.Ordered | model.AcksStick | model.StaleAcksRefused
 
+// patience is for the tests that must wait it out.
+const patience = 300 * time.Millisecond
+
 func runOne(t *testing.T, load bench.Load, target bench.Target) bench.Result {
 	t.Helper()
 	results, err := bench.Run(t.Context(), load, target)
@@ -109,7 +112,7 @@ func TestPlantedBugs(t *testing.T) {
 			t.Parallel()
 			load := brief(bench.Load{Batch: 4, Keys: 2, Check: c.check})
 			if c.want == model.Lost {
-				load.Patience = time.Second
+				load.Patience = patience
 			}
 			r := runOne(t, load, spoil(c.change).target(c.guarantees))
 			if c.want == "" {
@@ -192,7 +195,7 @@ func TestSilenceIsInconclusive(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := runOne(t, brief(bench.Load{Patience: time.Second}), p.target(strict))
+			r := runOne(t, brief(bench.Load{Patience: patience}), p.target(strict))
 			if r.Verdict != model.Inconclusive || !strings.Contains(r.Reason, name) {
 				t.Fatalf("got %s %v", r.Verdict, r.Notes())
 			}

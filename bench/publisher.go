@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -21,10 +20,10 @@ type publisher struct {
 
 	confirmed atomic.Uint64 // every message below this sequence number is
 	started   uint64        // no message at or past this one was sent
-	inCalls   time.Duration // spent in Publish while measuring, in an open loop
 	unsent    int64         // messages that were due when an open loop ended
 
 	ids     mint
+	credit  int   // batches that the window has room for
 	keyAt   int   // where the next key stands in the traffic's order
 	stride  int64 // one message in so many is timed
 	untimed int64 // messages before the next timed one
@@ -48,71 +47,20 @@ const sendNow time.Duration = -1
 // if sending ends first. Calls use ctx, which outlasts it, so that stopping
 // leaves no publish unknown.
 func (p *publisher) flood(ctx, sending context.Context, quota uint64) {
-	for p.started < quota {
-		batches := p.r.window.take(sending, len(p.msgs), len(p.r.publishers))
-		if batches == 0 {
+	for p.started < quota && !p.r.stopped.Load() && p.admitted(sending) {
+		if !p.send(ctx, p.msgs[:min(uint64(len(p.msgs)), quota-p.started)], sendNow) {
 			return
-		}
-		p.stride = p.r.stride.Load()
-		for ; batches > 0 && p.started < quota; batches-- {
-			if p.r.stopped.Load() || !p.send(ctx, p.msgs[:min(uint64(len(p.msgs)), quota-p.started)], sendNow) {
-				return
-			}
 		}
 	}
 }
 
-// pace publishes each batch when it is due, or as soon after as it can.
-func (p *publisher) pace(ctx, sending context.Context) {
-	r := p.r
-	timer, err := newTimer(sending)
-	if err != nil {
-		r.abort(err)
-		return
+// admitted waits until the window has room for a batch, unless ctx ends.
+func (p *publisher) admitted(ctx context.Context) bool {
+	if p.credit == 0 {
+		p.credit, p.stride = p.r.window.take(ctx, len(p.msgs), len(p.r.publishers)), p.r.stride.Load()
 	}
-	defer timer.close()
-
-	// The publishers take turns on one timetable.
-	gap := float64(len(p.msgs)) / r.load.Rate * float64(time.Second)
-	turn, batches := float64(p.index), 0
-	due := func() time.Duration { return r.began + time.Duration(turn*gap) }
-	p.stride = r.stride.Load()
-	for now := r.now(); due() < r.until.load() && !r.stopped.Load(); turn += float64(len(r.publishers)) {
-		if wait := due() - now; wait > 0 {
-			if timer.sleep(wait) != nil || due() >= r.until.load() {
-				break
-			}
-			if now = r.now(); due() >= r.from.load() {
-				r.lag.record(now-due(), 1)
-			}
-		}
-		if batches == 0 {
-			if batches = r.window.take(sending, len(p.msgs), len(r.publishers)); batches == 0 {
-				break
-			}
-			now = r.now()
-		}
-		batches--
-		if !p.send(ctx, p.msgs, due()) {
-			return
-		}
-		before := now
-		if now = r.now(); now >= r.from.load() {
-			p.inCalls += now - before
-		}
-	}
-
-	// Leaving out what was due and never sent would drop the worst latencies.
-	// Each counts with the wait that it has had so far.
-	now, until := r.now(), r.until.load()
-	for step := float64(p.stride); until != never && due() < until; turn += step * float64(len(r.publishers)) {
-		if due() >= r.from.load() {
-			r.confirm.record(now-due(), int64(len(p.msgs)))
-			r.endToEnd.record(now-due(), int64(len(p.msgs)))
-			left := math.Ceil(float64(until-due()) / gap / float64(len(r.publishers)))
-			p.unsent += int64(min(step, left)) * int64(len(p.msgs))
-		}
-	}
+	p.credit--
+	return p.credit >= 0
 }
 
 // fill makes msgs the next messages.
@@ -184,7 +132,7 @@ func (p *publisher) retry(ctx context.Context, msgs []model.Message, err error) 
 		if len(left) == 0 {
 			break
 		}
-		if failures == 3 && p.r.confirmed() == 0 && len(left) == len(p.msgs) && model.OutcomeOf(err, 0) == model.Refused {
+		if failures == 3 && p.r.confirmed() == 0 && len(left) == len(msgs) && model.OutcomeOf(err, 0) == model.Refused {
 			p.r.abort(fmt.Errorf("the first publish: %w", err))
 			return false
 		}

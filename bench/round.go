@@ -22,7 +22,8 @@ type round struct {
 	tag        tag
 	topic      string
 	epoch      time.Time
-	began      time.Duration // when the publishers started
+	flowing    chan struct{} // closed after the first ack
+	flowingAt  time.Duration
 	publishers []*publisher
 	subs       []*subscription
 	journal    *journal // nil unless the check is full
@@ -68,7 +69,7 @@ func (i *instant) set(at time.Duration) { i.early.CompareAndSwap(0, int64(never-
 func newRound(load Load, target Target, traffic *traffic, h histograms) *round {
 	r := &round{
 		load: load, target: target, traffic: traffic, histograms: h,
-		repeats: repeatRuleFor(load, target.Guarantees), tag: newTag(), epoch: time.Now(),
+		repeats: repeatRuleFor(load, target.Guarantees), tag: newTag(), epoch: time.Now(), flowing: make(chan struct{}),
 	}
 	r.topic = "bench-" + r.tag.String()
 	for i := range load.Publishers {
@@ -92,8 +93,11 @@ func (r *round) windowBounds() (least, most int64) {
 	// The payloads in flight are kept to what a broker can be expected to hold.
 	fit := int64(32 << 20 / max(l.Size, 1))
 	calls := int64(l.Batch * l.Publishers)
-	least = max(2*calls, min(fit, 2*int64(l.Consumers)), min(fit, 16))
+	least = max(2*calls, min(fit, max(16, 2*int64(l.Consumers))))
 	most = max(least, min(fit, max(8192, 4*calls, 8*int64(l.Consumers))))
+	if l.Work == 0 {
+		least = max(least, min(most, 4*calls))
+	}
 	switch {
 	case l.Backlog > 0:
 		return math.MaxInt64 / 2, math.MaxInt64 / 2

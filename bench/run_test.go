@@ -83,7 +83,7 @@ func TestLostAcksComeAgain(t *testing.T) {
 }
 
 func TestDeadLettersAreNotLost(t *testing.T) {
-	load := brief(bench.Load{LoseAcks: 0.5, Batch: 64, InFlight: 64, Patience: time.Second})
+	load := brief(bench.Load{LoseAcks: 0.5, Batch: 64, InFlight: 64, Patience: patience})
 	r := runOne(t, load, memory(broker.Options{Lease: 5 * time.Millisecond, MaxAttempts: 1}))
 	if r.Verdict != model.Inconclusive {
 		t.Fatalf("got %s %v", r.Verdict, r.Notes())
@@ -103,7 +103,7 @@ func TestKillThatLoses(t *testing.T) {
 	t.Parallel()
 	target := spoil(func(m []model.Message) []model.Message { return m[1:] }).target(strict | model.SurvivesKill)
 	target.Crash = func(_ context.Context, b model.Broker) (model.Broker, error) { return b, nil }
-	r := runOne(t, brief(bench.Load{Kill: true, Batch: 2, Patience: time.Second}), target)
+	r := runOne(t, brief(bench.Load{Kill: true, Batch: 2, Patience: patience}), target)
 	if r.Verdict != model.Violated || r.Violations[0].Kind != model.Lost {
 		t.Fatalf("got %s %v", r.Verdict, r.Notes())
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -23,6 +24,7 @@ const lostAckLease = 100 * time.Millisecond
 
 // benchBrokers are the flags that say which brokers to measure.
 type benchBrokers struct {
+	serverFlags
 	names []string
 	dir   string
 	lease time.Duration
@@ -31,6 +33,7 @@ type benchBrokers struct {
 func (b *benchBrokers) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&b.names, "broker", []string{"memory"}, "the `brokers` to measure side by side: "+strings.Join(catalog.Names(), ", "))
+	b.serverFlags.register(cmd)
 	flags.StringVar(&b.dir, "dir", "", "keep data in a temporary folder under `DIR`, which picks the disk to measure")
 	flags.DurationVar(&b.lease, "lease", 0, fmt.Sprintf("how long a consumer may hold a message (default: the broker's; %v with --lose-acks)", lostAckLease))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("broker", cobra.FixedCompletions(catalog.Names(), cobra.ShellCompDirectiveNoFileComp)))
@@ -49,6 +52,8 @@ func (b *benchBrokers) validate() error {
 	switch {
 	case b.lease < 0:
 		return errors.New("--lease cannot be negative")
+	case len(b.names) > 1 && (b.url != "" || len(b.server)+len(b.adapter) > 0):
+		return errors.New("--url, --server and --adapter go with a single --broker")
 	}
 	return nil
 }
@@ -64,11 +69,12 @@ func (b *benchBrokers) with(ctx context.Context, load bench.Load, use func([]ben
 	}
 	var targets []bench.Target
 	for _, name := range b.names {
-		config := catalog.Config{Broker: name}
+		config := b.config(name)
 		config.Dir, config.Direct = b.dir, true
 		if load.Backlog > 0 && (name == "memory" || name == "disk") {
 			// At their usual limits they would make the publisher wait for a consumer.
 			config.AdapterSettings = map[string]string{"max-messages": strconv.Itoa(load.Backlog), "max-bytes": fmt.Sprint(int64(math.MaxInt64))}
+			maps.Copy(config.AdapterSettings, b.adapter)
 		}
 		started, startErr := catalog.Start(ctx, config)
 		if startErr != nil {

@@ -92,6 +92,7 @@ func (f *gateFlags) run(ctx context.Context, sides [2]string, benchArgs []string
 // gather returns the results of both sides.
 func (f *gateFlags) gather(ctx context.Context, sides [2]string, benchArgs []string, stderr io.Writer) (results [2][]bench.Result, _ error) {
 	var programs []int
+	var elsewhere error
 	for i, side := range sides {
 		if !strings.EqualFold(filepath.Ext(side), ".json") {
 			programs = append(programs, i)
@@ -105,7 +106,14 @@ func (f *gateFlags) gather(ctx context.Context, sides [2]string, benchArgs []str
 		if err != nil {
 			return results, fmt.Errorf("%s: %w", side, err)
 		}
+		if here := bench.NewReport(nil).Machine; saved.Machine.OS != here.OS || saved.Machine.Arch != here.Arch || saved.Machine.Cores != here.Cores {
+			elsewhere = fmt.Errorf("%s was measured on %d cores of %q, and this machine has %d of %q",
+				side, saved.Machine.Cores, saved.Machine.OS+"/"+saved.Machine.Arch, here.Cores, here.OS+"/"+here.Arch)
+		}
 		results[i] = saved.Results
+	}
+	if elsewhere != nil && len(programs) > 0 {
+		return results, elsewhere
 	}
 
 	bar := newProgress(stderr, "rounds", int64(f.rounds*len(programs)))
