@@ -81,7 +81,7 @@ func Check(history []Event) Result {
 // Before stay as they are.
 func (c *Checker) Reset() {
 	c.now, c.drained = 0, 0
-	c.ledger.reset()
+	c.forget()
 	c.subNames.reset()
 	c.topicNames.reset()
 	c.subs, c.owed, c.findings = c.subs[:0], c.owed[:0], c.findings[:0]

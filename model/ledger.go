@@ -42,7 +42,7 @@ type trouble struct {
 	revived             pos // the last revive
 }
 
-func (l *ledger) reset() {
+func (l *ledger) forget() {
 	l.ids.reset()
 	l.keys.reset()
 	l.messages.len, l.lanes.len, l.slots.len = 0, 0, 0

@@ -120,7 +120,7 @@ func (c *Checker) retireSettled() {
 	for _, p := range c.proofs {
 		r.pinned[p.id], r.pinned[p.other] = true, true
 	}
-	r.spare.reset()
+	r.spare.forget()
 	r.moved = zeroed(r.moved, int(c.messages.len)+1)
 	for m := ref(1); m <= c.messages.len; m++ {
 		if !r.pinned[m] && c.settled(m) && r.add(view(c.ids.bytes(m))) {
