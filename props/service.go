@@ -1,12 +1,14 @@
 package props
 
 import (
+	"context"
 	"database/sql"
 	"net/http"
 	"time"
 
 	"pgregory.net/rapid"
 
+	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/servicecheck"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -43,6 +45,8 @@ type Service struct {
 
 	// Broker says what the broker promises.
 	Broker Queue
+	// OwnClient is for a service that talks to a real broker by itself.
+	OwnClient *OwnClient
 	// Receivers answer the calls of [Env.HTTP], by host. Any other host
 	// answers 200 with {}, and honours the Idempotency-Key header.
 	Receivers map[string]Receiver
@@ -50,7 +54,8 @@ type Service struct {
 	Repeatable []string
 
 	// Quiet is how long nothing must happen for the service to count as at
-	// rest. Set it above the longest timer that matters. 0 means a minute.
+	// rest. Set it above the longest timer that matters. 0 means a minute of
+	// virtual time, or 1.5 seconds where time has to be real.
 	Quiet time.Duration
 
 	// Search says how hard to look.
@@ -102,6 +107,34 @@ type Queue struct {
 	// DeadLetterTopic is where a consumer loop of the service's own parks the
 	// messages that it gives up on, under their ids or with their payloads.
 	DeadLetterTopic string
+}
+
+// OwnClient checks a service that has its own client for a real broker, such as
+// franz-go or amqp091. The service connects to [Env.BrokerURL], and puts
+// [Env.Prefix] before the names of its topics, queues and groups. The check then
+// runs live, on real time, and disturbs the network as well.
+type OwnClient struct {
+	// Server is the broker. Package chaos/server starts one.
+	Server interface {
+		chaos.Server
+		URL() string
+	}
+	// Feed creates the topics of one run, with prefix before their names. The
+	// feed should not go through the server's proxy.
+	Feed func(ctx context.Context, prefix string) (Feed, error)
+	// Patience is how long the broker and client may take to hand a dead
+	// consumer's messages to another. 0 means a minute.
+	Patience time.Duration
+}
+
+// A Feed is the test's own way to the topics of one run.
+type Feed interface {
+	// Publish sends one message of the input, in the form that the service
+	// expects. Its topic has no prefix yet.
+	Publish(ctx context.Context, m model.Message) error
+	// Backlog counts the messages that the broker still has to deliver.
+	Backlog(ctx context.Context) (int, error)
+	Close() error
 }
 
 // A Receiver stands for an HTTP server that the service calls. GET, HEAD and

@@ -1,6 +1,7 @@
 package props
 
 import (
+	"context"
 	"testing"
 
 	"github.com/ackward-dev/ackward/chaos/httpseam"
@@ -34,10 +35,14 @@ func CheckService(t *testing.T, s Service) Report {
 		target: "service", simulated: system,
 		live: on(servicecheck.Live), liveRuns: serviceLiveRuns,
 		fallback: on(servicecheck.RealTime), fallbackRuns: serviceRealRuns,
-		retell: system.Retell,
+		retell: servicecheck.Retell,
 		finish: func(r *Report, _ search.Stats, _ *search.Failure[servicecheck.Input]) {
 			r.Notes = append(r.Notes, system.Notes()...)
 		},
+	}
+	if s.OwnClient != nil {
+		c.simulated, c.live, c.fallback = nil, c.fallback, nil
+		return c.test(t, s.Search, serviceRealRuns)
 	}
 	return c.test(t, s.Search, defaultSchedules)
 }
@@ -48,11 +53,19 @@ func (s Service) spec() servicecheck.Spec {
 		Queue: servicecheck.Queue(s.Broker), Receivers: map[string]httpseam.Receiver{},
 		Repeatable: s.Repeatable, Quiet: s.Quiet, Scripted: s.Search.Script != "",
 	}
+	var brokerURL string
+	if own := s.OwnClient; own != nil {
+		spec.Own = &servicecheck.OwnClient{Patience: own.Patience}
+		if own.Server != nil && own.Feed != nil {
+			brokerURL, spec.Own.Server = own.Server.URL(), own.Server
+			spec.Own.Feed = func(ctx context.Context, prefix string) (servicecheck.Feed, error) { return own.Feed(ctx, prefix) }
+		}
+	}
 	for _, p := range append([]Peer{{"service", s.Database, s.Start, s.Instances, s.Observe}}, s.Peers...) {
 		part := servicecheck.Part{Name: p.Name, Database: sqlseam.Config(p.Database), Instances: p.Instances, Observe: p.Observe}
 		if p.Start != nil {
 			part.Start = func(in *servicecheck.Instance) {
-				p.Start(&Env{Context: in.Context, DB: in.DB, HTTP: in.HTTP, Broker: in.Broker, instance: in})
+				p.Start(&Env{Context: in.Context, DB: in.DB, HTTP: in.HTTP, Broker: in.Broker, BrokerURL: brokerURL, Prefix: in.Prefix, instance: in})
 			}
 		}
 		spec.Parts = append(spec.Parts, part)

@@ -23,6 +23,8 @@ type Env struct {
 	// Broker publishes, and serves consumer loops of the service's own. Its
 	// consumers are [model.Extender]s.
 	Broker model.Broker
+	// BrokerURL and Prefix are set for an [OwnClient].
+	BrokerURL, Prefix string
 
 	instance *servicecheck.Instance
 }

@@ -128,7 +128,11 @@ func (n *Internet) serve(req *http.Request, method, body string, reads bool) (an
 	}
 	if strings.HasPrefix(req.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
 		if form, err := url.ParseQuery(body); err == nil {
-			effect.Args = form
+			fields := map[string]string{}
+			for name, values := range form {
+				fields[name] = strings.Join(values, ",")
+			}
+			effect.Args = fields
 		}
 	}
 	if !r.IgnoresKeys {

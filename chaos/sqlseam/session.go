@@ -125,7 +125,9 @@ func (s *Session) rollback() (err error) {
 		return nil
 	}
 	if !s.Broken() {
-		s.tx.Tell("ROLLBACK")
+		if len(s.wrote) > 0 {
+			s.tx.Tell("ROLLBACK")
+		}
 		s.stage.outside(func() {
 			s.io.Lock()
 			if w := s.wire.Load(); w != nil {
@@ -228,8 +230,7 @@ func (s *Session) account(turn seam.Turn, st *Statement, reply Reply) seam.Resul
 	case changed && s.tx == nil:
 		res.Wrote = []string{st.whole}
 	}
-	res.Open = s.tx != nil
-	res.Empty = !res.Open && reply.Err == nil && reply.Rows == 0 && (st.kind == reads || st.kind == writes)
+	res.Open, res.Empty = s.tx != nil, reply.Rows == 0 && res.Wrote == nil
 	return res
 }
 

@@ -100,17 +100,22 @@ func (w *world) publish(t *turn, msgs []model.Message, stored int) error {
 		if m.Topic != w.spec.Queue.DeadLetterTopic {
 			w.outward.publish(m, label, t.unit())
 			w.store(m, label, 0)
-		} else if err := w.park(t.in, m, t.unit()); err != nil && !w.over.Swap(true) {
-			w.mistake = err
+		} else if err := w.park(t.in, m, t.unit()); err != nil {
+			w.refuseLocked(err)
 		}
 	}
 	return nil
 }
 
-// label names a published message in the history. The caller holds mu.
+// label names a published message in the history. One whose id is generated is
+// numbered, so that a replay reads the same. The caller holds mu.
 func (w *world) label(m model.Message) string {
-	// A random id would make each replay tell another story.
-	if w.run.Narrating() && (len(m.ID) < 16 || !looksLikeID.MatchString(m.ID)) {
+	r := record{kind: publication, name: m.Topic}
+	if w.mask.hides(&r, field{"id", m.ID}) == nil {
+		// A message that is passed on keeps its id.
+		if slices.ContainsFunc(w.units, func(u *unit) bool { return u.sub != nil && u.ID == m.ID && u.Topic != m.Topic }) {
+			return m.ID + "@" + m.Topic
+		}
 		return m.ID
 	}
 	at := slices.Index(w.outward.ids, m.ID)
@@ -151,9 +156,7 @@ func (in *Instance) join(topic, name string) (*consumer, error) {
 		err = fmt.Errorf("subscription %q belongs to topic %q, and cannot also serve %q", name, s.topic, topic)
 	}
 	if err != nil {
-		if !w.over.Swap(true) {
-			w.mistake = err
-		}
+		w.refuseLocked(err)
 		return nil, fmt.Errorf("%w: %w", model.ErrRefused, err)
 	}
 	c := &consumer{in: in, sub: s, wake: make(chan struct{}, 1)}
@@ -187,6 +190,12 @@ func (c *consumer) Receive(ctx context.Context, into []model.Delivery) (int, err
 	}
 	me := w.callerOf(w.run.Self(c.in.name, c.sub.name))
 	me.receives = true
+	// A loop that collects a batch waits here with messages in hand.
+	if c.holdsAny() {
+		if _, err := c.in.enter(ctx, seam.Step{Op: chaos.OpReceive, Text: "its next receive"}, true); err != nil {
+			return 0, err
+		}
+	}
 	for {
 		w.mu.Lock()
 		if c.idle = !c.closed; c.idle {
@@ -204,6 +213,13 @@ func (c *consumer) Receive(ctx context.Context, into []model.Delivery) (int, err
 			return n, err
 		}
 	}
+}
+
+func (c *consumer) holdsAny() bool {
+	w := c.in.world
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !c.renews && slices.ContainsFunc(c.sub.units, func(u *unit) bool { return u.holder == c })
 }
 
 // take fills into with what is ready, which may be nothing.

@@ -9,12 +9,6 @@ import (
 	"github.com/ackward-dev/ackward/model"
 )
 
-// Findings that have a remedy of their own hold these words.
-const (
-	needsKey    = "an effect outside the database happens once only if its receiver honours an idempotency key"
-	underTwoIDs = "under two ids"
-)
-
 // A diagnosis says in what way an outcome is wrong. That it is wrong has been
 // settled; a rule here that misjudges costs only the right word.
 type diagnosis struct {
@@ -86,7 +80,7 @@ func (d diagnosis) surplus() (more, fewer bool) {
 
 func (d diagnosis) deadLetters() *finding {
 	if r := firstOf(d.extra, deadLetter); r != nil {
-		text := fmt.Sprintf("%s goes on failing after the faults have ended", r.by)
+		text := fmt.Sprintf("%s %s", r.by, goesOnFailing)
 		if r.by.lastErr != nil {
 			text += "\nits last error: " + r.by.lastErr.Error()
 		}
@@ -154,7 +148,7 @@ func (d diagnosis) overtaken() *finding {
 	}
 	for i, u := range d.run.units {
 		for _, earlier := range d.run.units[:i] {
-			if u.sub != nil && u.follows(earlier) && u.ID != earlier.ID && !earlier.revived && u.at < earlier.at {
+			if u.sub != nil && u.follows(earlier) && u.ID != earlier.ID && !earlier.revived && u.at > 0 && u.at < earlier.at {
 				return &finding{model.OutOfOrder, &unit{sub: u.sub}, fmt.Sprintf("%s took effect before %s", u.label, earlier)}
 			}
 		}
@@ -185,6 +179,9 @@ func (d diagnosis) sentTooLittle() *finding {
 	if u := d.own(r.by); u != nil && u.sub != nil {
 		return &finding{model.Lost, u, fmt.Sprintf("%s never %s for %s", who(u), d.deed(r), u.label)}
 	}
+	if r.by == nil {
+		return &finding{model.Lost, nil, fmt.Sprintf("the service never %s, %s", d.deed(r), inBackground)}
+	}
 	return &finding{model.Lost, nil, fmt.Sprintf("%s never %s", who(r.by), d.deed(r))}
 }
 
@@ -193,7 +190,7 @@ func (d diagnosis) sentOutOfOrder() *finding {
 		r := &d.got.records[i]
 		placed := func(old record) bool { return old.place == r.place && d.mask.shape(&old) == d.mask.shape(r) }
 		if r.kind == publication && !slices.Contains(d.extra, r) && len(d.missing) == len(d.extra) && !slices.ContainsFunc(d.want.records, placed) {
-			return &finding{model.OutOfOrder, nil, fmt.Sprintf("%s reached %s ahead of an earlier message with key %s", r.label, r.name, r.key)}
+			return &finding{model.OutOfOrder, nil, fmt.Sprintf("%s reached %s %s %s", r.label, r.name, aheadOfItsKey, r.key)}
 		}
 	}
 	return nil

@@ -131,7 +131,7 @@ func (d difference) describe(r *record, fields []field) string {
 			name += "/…"
 		case r.kind == call && f.name == "path":
 			name += "/" + f.value
-		case !hidden && f.value != "" && f.value != "NULL" && len(parts) < maxFields:
+		case !hidden && f.value != "" && f.value != "NULL" && !strings.HasSuffix(f.name, ".length") && len(parts) < maxFields:
 			parts = append(parts, strings.TrimPrefix(strings.TrimPrefix(f.name, "args."), "payload.")+" = "+d.show(r, f))
 		}
 	}

@@ -135,6 +135,9 @@ func (t *turn) begin() error {
 			t.step.Pinned = true
 			in.pinned.Add(1)
 		}
+	case chaos.NetCut, chaos.NetStall, chaos.RepliesLost:
+		t.interlude(model.OpStep, fault)
+		w.disturb(fault, func() { time.Sleep(w.outage) })
 	case chaos.Stall:
 		t.interlude(model.OpStep, fault)
 		return t.stall(w.lease + w.backoff)
@@ -160,7 +163,7 @@ func (t *turn) offer() chaos.Faults {
 		t.attempt = t.caller.attempt
 	}
 	t.idle = !t.routine && t.polls.repeats(w, step.Text)
-	if t.idle || t.boots || w.serial {
+	if t.idle || t.boots || w.serial || t.attempt == nil && !t.routine && w.chores > choresWithFaults {
 		return 0
 	}
 	offer := step.Offer
@@ -168,9 +171,12 @@ func (t *turn) offer() chaos.Faults {
 	fresh := func(what string) bool { return in.offeredAt[what] != w.effects || w.run.Live() }
 	if in.state() != starting && fresh("") {
 		offer |= chaos.SetOf(chaos.Crash)
-		if in.graceful && in.state() == up {
-			offer |= chaos.SetOf(chaos.GracefulStop)
-		}
+	}
+	if in.graceful && in.state() == up && (fresh("") || step.Op == chaos.OpHandle || step.Op == chaos.OpAck) {
+		offer |= chaos.SetOf(chaos.GracefulStop)
+	}
+	if w.feed != nil {
+		offer |= w.spec.Own.Server.Faults() & networkFaults
 	}
 	if t.routine {
 		return offer
@@ -331,17 +337,20 @@ func (t *turn) Leave(res seam.Result) {
 	if news {
 		w.stir()
 	}
-	stale := t.polls.learn(w, t.step.Text, res.Digest)
+	stale, booting := t.polls.learn(w, t.step.Text, res.Digest), len(w.units) == 0
+	if booting {
+		w.atBoot[t.step.Text] = res.Digest
+	}
+	digest, seen := w.atBoot[t.step.Text]
+	nothingNew := res.Empty || seen && digest == res.Digest
 	w.mu.Unlock()
 
-	// A poll that finds nothing is not told. A handler's question is, whatever the answer.
-	vain := t.idle || res.Empty && t.attempt == nil && !t.receives
-	if acted := len(res.Wrote) > 0 || res.Effect != nil; t.in.state() != dead && (news || !vain && !t.boots) || acted && news {
+	if news || !t.idle && !t.boots && !booting && t.in.state() != dead {
 		switch {
 		case t.fault == chaos.None && res.Err != nil:
 			t.note.Text += prefixed(" fails", w.aside(res.Err))
-		case t.fault == chaos.None && t.step.Opens:
-			t.note.Text = "" // the commit or rollback shows that there was one
+		case t.fault == chaos.None && (t.step.Opens || t.attempt == nil && !t.receives && !news && nothingNew):
+			t.note.Text = "" // a story does without it
 		}
 		t.record(model.Event{Op: model.OpStep})
 	}

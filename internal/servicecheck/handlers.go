@@ -76,6 +76,9 @@ func (in *Instance) Track(name string, h model.Handler) model.Handler {
 	step.Offer = chaos.SetOf(chaos.HandlerError, chaos.HandlerSlow)
 	return func(ctx context.Context, m model.Message) error {
 		u := w.inHand(s, m.ID)
+		if w.feed != nil {
+			u = w.received(in, m)
+		}
 		if u == nil {
 			w.refuse(fmt.Errorf("env.Track names subscription %q, which has not delivered %q", name, m.ID))
 			return errInjected
@@ -179,6 +182,10 @@ func (w *world) send() {
 	}
 	w.mu.Unlock()
 	publish := func(i int, by string, note *model.Note) {
+		if w.feed != nil {
+			w.queueForFeed(i)
+			return
+		}
 		m := w.input[i].Message
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -188,7 +195,7 @@ func (w *world) send() {
 	if !w.serial {
 		w.startRequests(nil)
 	}
-	if w.serial || len(messages) == 0 {
+	if w.serial || w.feed != nil || len(messages) == 0 {
 		for _, i := range messages {
 			publish(i, "publisher", nil)
 		}

@@ -41,6 +41,7 @@ type Instance struct {
 	DB      *sql.DB
 	HTTP    *http.Client
 	Broker  model.Broker
+	Prefix  string
 
 	world  *world
 	part   int
@@ -72,7 +73,7 @@ func (w *world) launch(part int) {
 	in := &Instance{world: w, part: part, killed: make(chan struct{}), offeredAt: map[string]int{}}
 	in.name = w.name(w.spec.Parts[part].Name, false)
 	in.Context, in.cancel = context.WithCancel(context.Background())
-	in.HTTP, in.Broker = w.internet.Client(in), broker{in}
+	in.HTTP, in.Broker, in.Prefix = w.internet.Client(in), broker{in}, w.prefix
 	if stage := w.stages[part]; stage != nil {
 		in.sql = stage.Client(in)
 		in.DB = in.sql.DB()
@@ -141,7 +142,9 @@ func (in *Instance) dispose() {
 }
 
 func (in *Instance) crash() {
-	if in.kill(true) {
+	if in.world.feed != nil {
+		in.crashWithClient()
+	} else if in.kill(true) {
 		in.world.launch(in.part)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos/seam"
@@ -163,58 +162,6 @@ func messageRecord(kind recordKind, name string, m model.Message, withID bool) r
 	r.add("key", m.Key)
 	r.add("payload", m.Payload)
 	return r
-}
-
-// bookkeepingWrites is how often a statement that changes nothing observed may
-// still count as progress. After that it is taken for a heartbeat.
-const bookkeepingWrites = 40
-
-// account notes what a call did, and reports whether that is progress. The caller holds mu.
-func (w *world) account(u *unit, res seam.Result) (progress bool) {
-	for _, statement := range res.Wrote {
-		w.wrote[statement]++
-		if observed := mentions(w.observed, statement); observed || u != nil || w.wrote[statement] <= bookkeepingWrites {
-			w.touch(u, statement)
-			progress = true
-		}
-		if u != nil {
-			u.wrote++
-		}
-	}
-	if res.Effect != nil {
-		w.touch(u, res.Effect.Name)
-		if err := w.outward.call(res.Effect, u); err != nil && !w.over.Swap(true) {
-			w.mistake = err
-		}
-		// A heartbeat outward is repeatable.
-		w.wrote[res.Effect.Name]++
-		progress = !res.Effect.Repeatable || u != nil || w.wrote[res.Effect.Name] <= bookkeepingWrites
-	}
-	return progress
-}
-
-var (
-	writeTarget  = regexp.MustCompile(`(?i)\b(?:INTO|UPDATE(?: OR \w+)?|DELETE FROM|TRUNCATE(?: TABLE)?)(?: ONLY)? (?:\S+\.)?["` + "`" + `]?(\w+)`)
-	word         = regexp.MustCompile(`\w+`)
-	writeTargets sync.Map // by statement
-)
-
-// wordsOf returns the words of text in lower case, between spaces.
-func wordsOf(text string) string {
-	return " " + strings.Join(word.FindAllString(strings.ToLower(text), -1), " ") + " "
-}
-
-// mentions reports whether statement writes to a table among words.
-func mentions(words, statement string) bool {
-	targets, ok := writeTargets.Load(statement)
-	if !ok {
-		var tables []string
-		for _, match := range writeTarget.FindAllStringSubmatch(statement, -1) {
-			tables = append(tables, wordsOf(match[1]))
-		}
-		targets, _ = writeTargets.LoadOrStore(statement, tables)
-	}
-	return slices.ContainsFunc(targets.([]string), func(table string) bool { return strings.Contains(words, table) })
 }
 
 var errOpenTransaction = errors.New("a transaction that has written is never committed or rolled back")

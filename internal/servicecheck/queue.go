@@ -104,6 +104,7 @@ func (w *world) dispatch(s *subscription) {
 func (w *world) deliver(c *consumer, u *unit) model.Delivery {
 	w.clock++
 	w.effects++
+	w.chores = 0
 	w.stir()
 	u.state, u.holder, u.receipt, u.reached, u.cut = held, c, uint64(w.clock), false, false
 	if u.turns++; !c.renews && !w.serial {

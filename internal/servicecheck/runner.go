@@ -28,6 +28,7 @@ type runner struct {
 	oracles   map[string]*oracle
 
 	readsWallClock bool
+	realRuns       int
 	// locksWhilePolling says that a live run has stalled, which a poller that is
 	// held with a mutex in hand can cause.
 	locksWhilePolling bool
@@ -96,7 +97,7 @@ func (r *runner) execute(e chaos.Engine, o *oracle, plan chaos.Plan, serial, shi
 	// An engine may give a run up and try again, and leaves its goroutines behind.
 	worlds := make(chan *world, 4)
 	trace := e.Run(plan, func(run *chaos.Run) {
-		w := &world{runner: r, input: o.input, serial: serial, paced: o.paced}
+		w := &world{runner: r, input: o.input, mask: &o.mask, serial: serial, paced: o.paced}
 		worlds <- w
 		defer w.close()
 		if err := w.open(run, start, shift); err != nil {
@@ -116,7 +117,7 @@ func (r *runner) execute(e chaos.Engine, o *oracle, plan chaos.Plan, serial, shi
 
 func (r *runner) executeSerial(o *oracle, narrate, shift bool, body func(*world)) (*world, *chaos.Trace) {
 	plan := chaos.Plan{Narrate: narrate, Without: chaos.AllFaults}
-	if r.serialOnRealTime == nil {
+	if r.serialOnRealTime == nil && r.spec.Own == nil {
 		if r.reference == nil {
 			r.reference = chaos.NewBubble(r.t)
 		}
@@ -146,7 +147,7 @@ func (r *runner) oracleFor(in Input) (*oracle, error) {
 	}
 	if !o.broken {
 		w := plainest.world
-		o.paced = w.background || w.ownLoop
+		o.paced = (w.background || w.ownLoop) && r.spec.Own == nil
 	}
 	if len(r.oracles) >= maxOracles {
 		clear(r.oracles)
@@ -190,6 +191,10 @@ func (r *runner) run(in Input, plan chaos.Plan) (search.Outcome, error) {
 		// Only a simulation can wake a sleeper whose mutex another goroutine waits for.
 		plan.Without |= chaos.SetOf(chaos.Stall, chaos.HandlerSlow)
 	}
+	if r.mode == RealTime {
+		r.realRuns++
+		plan.Random = aim(plan.Random, r.realRuns)
+	}
 	var outcomes []*outcome
 	w, trace := r.execute(r.engine(r.mode), o, plan, false, false, func(w *world) {
 		outcomes = w.play(func(out *outcome) bool { return o.known(out, w.allowance()) })
@@ -230,7 +235,7 @@ func (r *runner) runBroken(o *oracle) search.Outcome {
 	if w.finding == nil {
 		return search.Outcome{Trace: trace, Result: model.Result{Reason: errNondeterministic.Error()}}
 	}
-	w.finding.text += "\nthis needs no fault"
+	w.finding.text += "\n" + needsNoFault
 	return verdict(trace, w.finding)
 }
 

@@ -143,7 +143,7 @@ func (w *world) take(next option) (quiet bool) {
 	case u == nil:
 	case next.skip:
 		u.state = skipped
-	case u.sub != nil:
+	case u.sub != nil && w.feed == nil:
 		u.chosen = true
 		w.dispatch(u.sub)
 	default:
@@ -152,6 +152,10 @@ func (w *world) take(next option) (quiet bool) {
 	w.mu.Unlock()
 	if u == nil {
 		return !w.rest(w.quiet, func() bool { return len(w.units) > units })
+	}
+	if u.sub != nil && w.feed != nil {
+		w.feedAlone(u)
+		return false
 	}
 	if u.sub == nil && !next.skip {
 		w.startRequest(u)

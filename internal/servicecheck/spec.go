@@ -25,6 +25,8 @@ type Spec struct {
 	Receivers       map[string]httpseam.Receiver
 	Repeatable      []string
 	Quiet           time.Duration
+	// Own is set if the service has a client of its own for a real broker.
+	Own *OwnClient
 	// Scripted says that only the whole input is to be run.
 	Scripted bool
 }
@@ -95,6 +97,8 @@ func (s *Spec) complete() error {
 		return errors.New("the service has no Input: give it props.Messages or props.Requests")
 	case q.Consumers < 0 || q.MaxAttempts < 0 || q.Lease < 0 || s.Quiet < 0:
 		return errors.New("none of Consumers, MaxAttempts, Lease and Quiet may be negative")
+	case s.Own != nil && (s.Own.Server == nil || s.Own.Feed == nil):
+		return errors.New("an OwnClient needs a Server and a Feed")
 	case q.Unordered && q.Pipelined:
 		return errors.New("a broker cannot be both Unordered and Pipelined")
 	}
@@ -165,7 +169,7 @@ type timing struct {
 func (s *Spec) timing(virtual bool) timing {
 	if !virtual {
 		quiet := cmp.Or(s.Quiet, 1500*time.Millisecond)
-		return timing{lease: cmp.Or(s.Queue.Lease, time.Second), backoff: 20 * time.Millisecond, outage: 200 * time.Millisecond, quiet: quiet, patience: max(4*quiet, 32*time.Second)}
+		return timing{lease: cmp.Or(s.Queue.Lease, time.Second), backoff: 20 * time.Millisecond, outage: 200 * time.Millisecond, quiet: quiet, patience: max(4*quiet, s.realPatience())}
 	}
 	quiet := cmp.Or(s.Quiet, time.Minute)
 	return timing{lease: cmp.Or(s.Queue.Lease, 30*time.Second), backoff: time.Second, outage: 20 * time.Second, quiet: quiet, patience: max(4*quiet, time.Hour)}

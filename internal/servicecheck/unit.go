@@ -26,11 +26,9 @@ const (
 // run does at a time. The world's lock guards it.
 type unit struct {
 	model.Message
-	sub *subscription // nil for a request
-	// label is the id in the history. Unless the run is narrated, it hides one
-	// that may be generated.
-	label string
-	item  int // its place in the input, from 1; 0 if the service published it
+	sub   *subscription // nil for a request
+	label string        // its name in the history
+	item  int           // its place in the input, from 1; 0 if the service published it
 	state unitState
 	// chosen lets it be handled in a serial run.
 	chosen bool
@@ -139,7 +137,7 @@ func (in *Instance) handle(ctx context.Context, c *caller, at *attempt, h model.
 func (w *world) touch(u *unit, what string) {
 	w.effects++
 	w.clock++
-	w.lastWrite, w.uninspected = what, true
+	w.lastWrite, w.uninspected, w.chores = what, true, 0
 	if u == nil {
 		w.background = true
 	} else {

@@ -24,6 +24,7 @@ type world struct {
 	*runner
 	run   *chaos.Run
 	input Input
+	mask  *mask // the oracle's, which does not change during a run
 	timing
 	// serial is set in a reference run, where nothing is handled until chosen.
 	serial bool
@@ -32,6 +33,10 @@ type world struct {
 	began    time.Time
 	stages   []*sqlseam.Stage // by part
 	internet httpseam.Internet
+	// A real broker has the run's topics under prefix, and takes its input through feed.
+	feed         Feed
+	prefix       string
+	disturbances sync.WaitGroup
 
 	// progress counts what shows that the service is not at rest.
 	progress atomic.Int64
@@ -53,6 +58,8 @@ type world struct {
 	window       time.Duration // of the present rest
 	expected     int           // stalls and restarts under way
 	wrote        map[string]int
+	atBoot       map[string]uint64 // by call: the digest of its answer before there was any input
+	chores       int               // effects that nobody observes, since the last that somebody does
 	lastWrite    string
 	background   bool     // a goroutine that handles no unit has had an effect
 	ownLoop      bool     // the service receives messages by itself
@@ -82,6 +89,7 @@ func (f *finding) event() model.Event {
 func (w *world) open(run *chaos.Run, start time.Time, shift bool) error {
 	w.run, w.timing = run, w.spec.timing(run.Virtual())
 	w.callers, w.names, w.wrote = map[*chaos.Actor]*caller{}, map[string]int{}, map[string]int{}
+	w.atBoot = map[string]uint64{}
 	w.internet.Receivers = w.spec.Receivers
 	if run.Virtual() {
 		// A bubble starts in 2000, and inputs and column defaults speak of today.
@@ -105,7 +113,7 @@ func (w *world) open(run *chaos.Run, start time.Time, shift bool) error {
 		}
 		w.stages = append(w.stages, stage)
 	}
-	return nil
+	return w.openFeed()
 }
 
 // boot starts every instance, and reports whether the input has somewhere to go.
@@ -136,7 +144,7 @@ func (w *world) unready() error {
 		if item.Request && w.server(item.Topic, 0) == nil {
 			return fmt.Errorf("nothing handles the requests for %q: %s", item.Topic, w.endpoints())
 		}
-		if !item.Request && !slices.ContainsFunc(w.subs, func(s *subscription) bool { return s.topic == item.Topic }) {
+		if !item.Request && w.feed == nil && !slices.ContainsFunc(w.subs, func(s *subscription) bool { return s.topic == item.Topic }) {
 			return fmt.Errorf("nothing subscribes to %q, the topic of %s: %s", item.Topic, item.ID, w.topics())
 		}
 	}
@@ -176,12 +184,17 @@ func (w *world) close() {
 		in.kill(false)
 		in.dispose()
 	}
+	w.closeFeed(instances)
 }
 
 // refuse ends the check: the service is set up wrongly.
 func (w *world) refuse(mistake error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.refuseLocked(mistake)
+}
+
+func (w *world) refuseLocked(mistake error) {
 	if !w.over.Swap(true) {
 		w.mistake = mistake
 	}
@@ -288,7 +301,9 @@ func (w *world) play(known func(*outcome) bool) (outcomes []*outcome) {
 		return known(o)
 	}
 	done := false
-	if !w.run.Virtual() { // time is dear
+	if w.feed != nil {
+		done = w.drain(settled)
+	} else if !w.run.Virtual() { // time is dear
 		w.rest(w.quiet/10, nil)
 		done = settled()
 	}
@@ -304,7 +319,9 @@ func (w *world) play(known func(*outcome) bool) (outcomes []*outcome) {
 		done = settled()
 	}
 	if !done {
-		w.rest(w.patience, nil)
+		if w.feed == nil { // a real broker has said that nothing more will come
+			w.rest(w.patience, nil)
+		}
 		if w.revive() {
 			w.rest(w.quiet, nil)
 		}

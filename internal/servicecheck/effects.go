@@ -1,0 +1,64 @@
+package servicecheck
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/ackward-dev/ackward/chaos/seam"
+)
+
+// A chore is an effect of the background that nobody observes, such as a
+// heartbeat or a note of one more retry. Chores may never end, so of those in a
+// row only the first few meet faults, and only some more count as progress.
+const choresWithFaults, choresWithProgress = 6, 24
+
+// account notes what a call did, and reports whether that is progress. The caller holds mu.
+func (w *world) account(u *unit, res seam.Result) (progress bool) {
+	if len(res.Wrote) == 0 && res.Effect == nil {
+		return false
+	}
+	what, chore := "", u == nil
+	for _, statement := range res.Wrote {
+		w.wrote[statement]++
+		if what, chore = statement, chore && !mentions(w.observed, statement); u != nil {
+			u.wrote++
+		}
+	}
+	if res.Effect != nil {
+		what, chore = res.Effect.Name, chore && res.Effect.Repeatable
+		if err := w.outward.call(res.Effect, u); err != nil {
+			w.refuseLocked(err)
+		}
+	}
+	chores := w.chores
+	if w.touch(u, what); chore {
+		w.chores = chores + 1
+	}
+	return w.chores <= choresWithProgress
+}
+
+var (
+	writeTarget  = regexp.MustCompile(`(?i)\b(?:INTO|UPDATE(?: OR \w+)?|DELETE FROM|TRUNCATE(?: TABLE)?)(?: ONLY)? (?:\S+\.)?["` + "`" + `]?(\w+)`)
+	word         = regexp.MustCompile(`\w+`)
+	writeTargets sync.Map // by statement
+)
+
+// wordsOf returns the words of text in lower case, between spaces.
+func wordsOf(text string) string {
+	return " " + strings.Join(word.FindAllString(strings.ToLower(text), -1), " ") + " "
+}
+
+// mentions reports whether statement writes to a table among words.
+func mentions(words, statement string) bool {
+	targets, ok := writeTargets.Load(statement)
+	if !ok {
+		var tables []string
+		for _, match := range writeTarget.FindAllStringSubmatch(statement, -1) {
+			tables = append(tables, wordsOf(match[1]))
+		}
+		targets, _ = writeTargets.LoadOrStore(statement, tables)
+	}
+	return slices.ContainsFunc(targets.([]string), func(table string) bool { return strings.Contains(words, table) })
+}

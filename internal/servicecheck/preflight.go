@@ -1,0 +1,113 @@
+package servicecheck
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// preflight makes the runs without faults, and refuses a check that could not fail.
+func (s *System) preflight() error {
+	r := s.borrow(Simulated)
+	defer r.Close()
+	if err := r.open(); err != nil {
+		return err
+	}
+	samples := []Input{s.spec.Input}
+	if len(s.spec.Input) == 0 {
+		samples = nil
+		for seed := range uint64(12) {
+			samples = append(samples, s.Draw(seed<<44))
+		}
+		// Sweeps are for short inputs, but one item shows no race.
+		slices.SortStableFunc(samples, func(a, b Input) int { return max(len(a)-2, 3-len(a)-1) - max(len(b)-2, 3-len(b)-1) })
+	}
+	if len(samples[0]) == 0 {
+		return errors.New("the generator draws only empty inputs")
+	}
+	s.sweeps = samples[:1]
+	var runs []*reference
+	for _, in := range samples {
+		o, err := r.oracleFor(in)
+		if err != nil {
+			return err
+		}
+		if o.broken {
+			s.sweeps = []Input{in}
+			return nil
+		}
+		runs = append(runs, o.references[0])
+	}
+	// Most bugs show on one item, where they are found sooner and told shorter.
+	if w := runs[0].world; len(s.sweeps[0]) > 1 && len(w.units) > fewUnits && !s.spec.Scripted && s.spec.Own == nil {
+		s.sweeps = []Input{s.sweeps[0][:1], s.sweeps[0]}
+	}
+	return s.vet(runs)
+}
+
+// vet looks in the runs without faults for signs that nothing is being tested.
+func (s *System) vet(runs []*reference) error {
+	succeeded, failure := map[string]bool{}, map[string]*unit{}
+	changed := false
+	for _, r := range runs {
+		w := r.world
+		for _, u := range w.units {
+			handler := fmt.Sprintf("message of subscription %q", u.subName())
+			if u.sub == nil {
+				handler = fmt.Sprintf("request for %q", u.Topic)
+			}
+			if succeeded[handler] = succeeded[handler] || u.state == done; u.state == failed && failure[handler] == nil {
+				failure[handler] = u
+			}
+		}
+		var plain mask
+		d := plain.compare(r.outcome, w.initial)
+		changed = changed || len(d.missing) > 0 || firstOf(d.extra, row, publication, call) != nil
+	}
+	for _, handler := range slices.Sorted(maps.Keys(failure)) {
+		u, cause := failure[handler], ""
+		if u.lastErr != nil {
+			cause = ": " + u.lastErr.Error()
+		}
+		if !succeeded[handler] {
+			return fmt.Errorf("every %s fails though nothing was made to fail%s", handler, cause)
+		}
+		s.notes = append(s.notes, fmt.Sprintf("%s fails even without faults%s", u, cause))
+	}
+	w := runs[0].world
+	for _, sub := range w.subs {
+		if s.spec.Own != nil {
+			break
+		}
+		if sub.topic == "" {
+			return fmt.Errorf("env.Track names subscription %q, which nothing joins", sub.name)
+		}
+		if _, used := succeeded[fmt.Sprintf("message of subscription %q", sub.name)]; !used {
+			s.notes = append(s.notes, fmt.Sprintf("subscription %q was not tested: no message reached its topic %q", sub.name, sub.topic))
+		}
+	}
+	if s.observed == "" && len(w.wrote) > 0 && !slices.ContainsFunc(s.spec.Parts, func(p Part) bool { return len(p.Observe) > 0 }) {
+		return fmt.Errorf("the service writes to its database, and Observe is empty: name the tables that matter with props.Tables%s", w.tablesOf(0))
+	}
+	if !changed && s.spec.Always == nil && s.spec.Finally == nil {
+		return fmt.Errorf("the input changes nothing that is observed, publishes nothing and calls nobody, so no run could fail%s", prefixed("; the service's last write was ", lastStatement(w)))
+	}
+	return nil
+}
+
+func lastStatement(w *world) string {
+	if len(w.wrote) == 0 {
+		return ""
+	}
+	return w.lastWrite
+}
+
+// tablesOf lists a part's tables, for an error.
+func (w *world) tablesOf(part int) string {
+	if w.databases[part] == nil {
+		part = 0
+	}
+	return prefixed("; the schema has ", strings.Join(w.tables[part], ", "))
+}

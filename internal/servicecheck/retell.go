@@ -1,0 +1,78 @@
+package servicecheck
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/internal/story"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// Findings that have a remedy of their own hold these words.
+const (
+	needsNoFault  = "this needs no fault"
+	needsKey      = "an effect outside the database happens once only if its receiver honours an idempotency key"
+	underTwoIDs   = "under two ids"
+	aheadOfItsKey = "ahead of an earlier message with key"
+	goesOnFailing = "goes on failing after the faults have ended"
+	inBackground  = "as its background work does without faults"
+)
+
+// The first that fits applies. Where none does, a broker's remedy suits a service too.
+var remedies = []struct {
+	kind          model.Kind
+	words, remedy string
+}{
+	{model.Invariant, needsNoFault, ""},
+	{model.DuplicateEffect, needsKey, "Send a key that follows from the event's id, to a receiver that honours it."},
+	{model.DuplicateEffect, underTwoIDs, "Give an event its id once, and repeat that id on every attempt (impl/outbox)."},
+	{model.OutOfOrder, aheadOfItsKey, "Send a key's next message only once the one before is confirmed (impl/outbox)."},
+	{model.Lost, inBackground, "Keep what is to be sent until its confirm, and look for all that is unsent, not only the newest (impl/outbox)."},
+	{model.Lost, "", "Ack or answer only once the work is committed, and commit with it the event's id (impl/inbox)\nand what it publishes (impl/outbox)."},
+	{model.Phantom, "", "Publish only what has been committed: write the event in the same transaction (impl/outbox)."},
+	{model.Stuck, goesOnFailing, "Let an attempt finish what an earlier one left half done, and let a dead worker's marks run out."},
+	{model.Stuck, "", "Bound every wait and every retry, and return the error, so that the message can be dead-lettered."},
+	{model.WrongDeadLetter, "", "Renew the leases of messages that wait, and on a stop close the consumer instead of nacking."},
+}
+
+// Retell fits a story to a service.
+func Retell(st *story.Story, f *search.Failure[Input]) {
+	v := f.Result.Violations[0]
+	for _, r := range slices.Backward(remedies) {
+		if r.kind == v.Kind && strings.Contains(v.Detail, r.words) {
+			st.Remedy = r.remedy
+		}
+	}
+	if v.Kind == model.WrongState && len(f.Moves) > 0 && !slices.ContainsFunc(f.Moves, func(m chaos.Move) bool { return m.Fault != chaos.Pause }) {
+		st.Remedy = "Two handlers overlapped. Read and write in one statement, or lock what is read (SELECT … FOR UPDATE)."
+	}
+	if f.Replays { // its input has been shrunk, so every message has a part in it
+		v.ID = ""
+		st.Steps = story.Tell(f.History, v).Steps
+	}
+	st.Steps = st.Steps[:ending(st.Steps, f.History, v.Kind)]
+}
+
+// ending returns how many steps it takes for the violation to show.
+func ending(steps []story.Step, history []model.Event, kind model.Kind) int {
+	for i, step := range slices.Backward(steps) {
+		op := history[step.Events[0]].Op
+		shows := true
+		switch kind {
+		case model.WrongDeadLetter:
+			shows = op == model.OpDead
+		case model.DuplicateEffect:
+			repeats := slices.ContainsFunc(steps[:i], func(earlier story.Step) bool { return earlier.Text == step.Text })
+			shows = op == model.OpPublish || op == model.OpDeliver || op == model.OpStep && (repeats || strings.EqualFold(step.Text, "COMMIT"))
+		}
+		if shows || step.Fault != "" {
+			if op == model.OpDeliver { // no step repeats, so all that follows may matter
+				break
+			}
+			return i + 1
+		}
+	}
+	return len(steps)
+}
