@@ -123,7 +123,8 @@ type OwnClient struct {
 	// feed should not go through the server's proxy.
 	Feed func(ctx context.Context, prefix string) (Feed, error)
 	// Patience is how long the broker and client may take to hand a dead
-	// consumer's messages to another. 0 means a minute.
+	// consumer's messages to another, and so how long it takes to report a
+	// loss. 0 means a minute.
 	Patience time.Duration
 }
 

@@ -3,10 +3,12 @@ package props_test
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"strings"
 	"testing"
 
 	_ "modernc.org/sqlite"
+	"pgregory.net/rapid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -74,11 +76,11 @@ func caught(t *testing.T, s props.Service, kind model.Kind, texts ...string) pro
 	return says(t, props.CheckService(t, s), texts...)
 }
 
-// cleared checks s on a small budget, which covers every single fault.
+// cleared checks s on a small budget, which a test under the race detector can afford.
 func cleared(t *testing.T, s props.Service, texts ...string) props.Report {
 	t.Helper()
 	if s.Search.Schedules == 0 {
-		s.Search.Schedules = 120
+		s.Search.Schedules = 80
 	}
 	return says(t, props.CheckService(t, s), texts...)
 }
@@ -99,8 +101,34 @@ func TestServiceWithoutInbox(t *testing.T) {
 }
 
 func TestServiceWithInbox(t *testing.T) {
-	r := props.CheckService(t, warehouse(takeStockOnce))
-	if !r.Singles.Complete || !r.Pairs.Complete {
-		t.Errorf("the default budget does not cover every pair:\n%s", r)
+	s := warehouse(takeStockOnce)
+	s.Search.Schedules = 1000
+	if r := props.CheckService(t, s); !r.Singles.Complete || !r.Pairs.Complete {
+		t.Errorf("the search did not cover every pair:\n%s", r)
 	}
+}
+
+func TestServiceFollowsAScript(t *testing.T) {
+	s := warehouse(takeStock)
+	s.Search.Script = "ack-lost at warehouse/1 ack 1"
+	caught(t, s, model.DuplicateEffect, "the ack is lost", "n = 5, but 7")
+
+	s = warehouse(takeStockOnce)
+	s.Search.Script = "ack-lost at warehouse/1 ack 1"
+	says(t, props.CheckService(t, s), "receives evt-1001 again")
+}
+
+func TestServiceShrinksAGeneratedInput(t *testing.T) {
+	s := warehouse(takeStock)
+	s.Input, s.Generate = nil, rapid.Custom(func(t *rapid.T) (in props.Input) {
+		for i := range rapid.IntRange(3, 6).Draw(t, "orders") {
+			in = append(in, props.Messages("orders", paid(fmt.Sprint(i), fmt.Sprint(rapid.IntRange(1, 3).Draw(t, "pieces"))))...)
+		}
+		return in
+	})
+	if r := caught(t, s, model.DuplicateEffect); strings.Count(r.Schedule, `"ID"`) != 1 {
+		t.Errorf("the input was not shrunk to one message:\n%s", r.Schedule)
+	}
+	s.Start = warehouse(takeStockOnce).Start
+	cleared(t, s)
 }

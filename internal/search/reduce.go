@@ -72,7 +72,8 @@ func (r *reducer[I]) descend() {
 
 // compare puts the failure that is easier to read first.
 func compare[I any](a, b *Failure[I]) int {
-	return cmp.Or(a.length()-b.length(), len(a.Moves)-len(b.Moves), len(a.History)-len(b.History))
+	// The faults that come first in the list are the better known.
+	return cmp.Or(a.length()-b.length(), len(a.Moves)-len(b.Moves), len(a.History)-len(b.History), cmp.Compare(faultsOf(a.Moves), faultsOf(b.Moves)))
 }
 
 // length counts a story's lines and its moves, since a pause that the story

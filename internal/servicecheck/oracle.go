@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/ackward-dev/ackward/model"
 )
 
 // maxOrders bounds the serial runs for one input and allowance. On real time
@@ -19,8 +21,8 @@ type oracle struct {
 	// paced says that the service does things in the background, so that it
 	// matters when an item arrives.
 	paced bool
-	// broken is set if the plainest serial run breaks a guarantee.
-	broken     bool
+	// broken is the guarantee that the plainest serial run breaks, if any.
+	broken model.Kind
 	references []*reference
 	hinted     map[string]*reference
 	explored   map[string]*exploration

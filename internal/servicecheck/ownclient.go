@@ -214,8 +214,16 @@ func (w *world) drain(settled func() bool) bool {
 			in.stop()
 		}
 	}
-	if !empty && !w.emptied(w.patience) && !settled() {
-		w.find(model.Stuck, nil, "the service has stopped consuming\nthe broker still has a backlog %v after the last fault", w.patience)
+	// An empty backlog is no proof of a loss: the client may hold a message and be backing off.
+	for start := time.Now(); !w.over.Load() && w.run.Err() == nil; empty = w.emptied(w.patience) {
+		switch waited := time.Since(start) > w.patience; {
+		case (empty || waited) && settled():
+			return true
+		case waited && empty:
+			return false
+		case waited:
+			w.find(model.Stuck, nil, "the service has stopped consuming\nthe broker still has a backlog %v after the last fault", w.patience)
+		}
 	}
-	return settled()
+	return false
 }

@@ -34,7 +34,7 @@ func (s *System) preflight() error {
 		if err != nil {
 			return err
 		}
-		if o.broken {
+		if o.broken != "" {
 			s.sweeps = []Input{in}
 			return nil
 		}

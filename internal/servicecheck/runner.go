@@ -142,10 +142,11 @@ func (r *runner) oracleFor(in Input) (*oracle, error) {
 	}
 	o := &oracle{runner: r, input: in, hinted: map[string]*reference{}, explored: map[string]*exploration{}}
 	plainest, err := o.add(allowance{}, first)
-	if _, o.broken = errors.AsType[brokenReference](err); err != nil && !o.broken {
+	if broken, ok := errors.AsType[brokenReference](err); ok {
+		o.broken = broken.kind
+	} else if err != nil {
 		return nil, err
-	}
-	if !o.broken {
+	} else {
 		w := plainest.world
 		o.paced = (w.background || w.ownLoop) && r.spec.Own == nil
 	}
@@ -182,7 +183,7 @@ func (r *runner) run(in Input, plan chaos.Plan) (search.Outcome, error) {
 	switch {
 	case err != nil:
 		return search.Outcome{}, err
-	case o.broken:
+	case o.broken != "":
 		return r.runBroken(o), nil
 	case r.serialOnRealTime != nil && r.mode != RealTime:
 		return search.Outcome{}, r.serialOnRealTime
@@ -228,7 +229,7 @@ func (r *runner) run(in Input, plan chaos.Plan) (search.Outcome, error) {
 // runBroken stands for every run of an input on which the service breaks without faults.
 func (r *runner) runBroken(o *oracle) search.Outcome {
 	// The user's invariants may count on the whole input.
-	if r.spec.Generate == nil && len(o.input) < len(r.spec.Input) && (r.spec.Always != nil || r.spec.Finally != nil) {
+	if r.spec.Generate == nil && len(o.input) < len(r.spec.Input) && o.broken == model.Invariant {
 		return search.Outcome{Trace: &chaos.Trace{}, Result: model.Result{Verdict: model.Held}}
 	}
 	w, trace := r.executeSerial(o, true, false, func(w *world) { w.playSerial(allowance{}, first) })

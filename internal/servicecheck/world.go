@@ -319,7 +319,7 @@ func (w *world) play(known func(*outcome) bool) (outcomes []*outcome) {
 		done = settled()
 	}
 	if !done {
-		if w.feed == nil { // a real broker has said that nothing more will come
+		if w.feed == nil { // drain has been patient already
 			w.rest(w.patience, nil)
 		}
 		if w.revive() {

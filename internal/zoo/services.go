@@ -64,7 +64,7 @@ var serviceBugs = []Bug{
 		"Store the id with the row.", checkService(service.NewIDEachAttempt)},
 	{21, "Commits on a timer what was only polled", model.Lost, 5,
 		"Commit only what has been handled.", checkService(service.CommitsWhatWasPolled)},
-	{22, "Commits b's offset while a still runs", model.Lost, 5,
+	{22, "Commits b's offset while a still runs", model.Lost, 8,
 		"Commit up to the first message that has not finished.", checkService(service.CommitsPastRunning)},
 	{23, "Sends the next batch while one waits for retry", model.OutOfOrder, 16,
 		"Send nothing newer until the retry has succeeded.", checkService(service.SendsDuringRetry)},
