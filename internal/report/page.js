@@ -72,7 +72,7 @@ function layOut(visible) {
   const names = [...named.filter((a) => !consumers.has(a)), data.broker, ...named.filter((a) => consumers.has(a))];
   const index = new Map(names.map((name, i) => [name, i]));
   if (actors.length > MAX_LANES) names.push("others");
-  const room = $("scroll").clientWidth, gap = Math.max(140, Math.min(280, (room - GUTTER - 8) / names.length));
+  const room = $("scroll").clientWidth, gap = Math.max(124, Math.min(280, (room - GUTTER - 8) / names.length));
   const at = (i) => GUTTER + (i + 0.5) * gap;
   return {
     names, gap, at,
@@ -176,7 +176,7 @@ function draw() {
     const x = lanes.at(i);
     behind.prepend(add(behind, "line", { class: "life", x1: x, x2: x, y1: 0, y2: height }));
     add($("lanes"), "rect", { class: "head", x: x - lanes.gap / 2 + 6, y: 8, width: lanes.gap - 12, height: 30, rx: 6 });
-    const head = label($("lanes"), x, 28, "middle", name, lanes.gap - 32, "strong");
+    const head = label($("lanes"), x, 28, "middle", name, lanes.gap - 24, "strong");
     head.classList.remove("label");
     add(head, "title", {}, name);
   });

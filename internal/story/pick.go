@@ -12,6 +12,7 @@ const (
 	around     = 25   // events on each side of one in a proof
 	perMessage = 200  // events of a message involved
 	faultsNear = 10   // faults and crashes on each side of an event of such a message
+	outages    = 100  // crashes of the broker, which bear on every message
 	opening    = 500  // events from the start, if there is no violation
 )
 
@@ -25,6 +26,7 @@ type Picker struct {
 	budget     map[string]int // by id
 	faults     []picked       // the latest that were not kept
 	faultsOwed int
+	outages    int
 	open       int // publishes of the messages involved that await their outcome
 	kept       []picked
 }
@@ -73,6 +75,9 @@ func (p *Picker) offer(e *model.Event, take func() model.Event) {
 		}
 		p.kept, p.faults, p.faultsOwed = append(p.kept, p.faults...), p.faults[:0], faultsNear
 		keep = true
+	case brokerCrash(e) && p.outages < outages:
+		p.outages++
+		keep = true
 	case keep || e.Op != model.OpCrash && (e.Note == nil || e.Note.Fault == ""):
 	case p.faultsOwed > 0:
 		p.faultsOwed--
@@ -87,6 +92,8 @@ func (p *Picker) offer(e *model.Event, take func() model.Event) {
 		p.kept = append(p.kept, picked{at, take()})
 	}
 }
+
+func brokerCrash(e *model.Event) bool { return e.Op == model.OpCrash && e.By == Broker }
 
 // Excerpt returns the events that were kept, their positions in the whole
 // history, and the violations with positions in the excerpt.

@@ -77,7 +77,9 @@ func TestALongRunKeepsItsProofAndNearbyFaults(t *testing.T) {
 		}
 	}
 	h = append(h, model.Event{Op: model.OpPublish, ID: "a", Topic: "t"}, model.Event{Op: model.OpEffect, ID: "a", Sub: "s"})
-	crashes(0, 3000)
+	crashes(0, 1500)
+	h = append(h, model.Event{Op: model.OpCrash, By: story.Broker})
+	crashes(1500, 3000)
 	h = append(h, model.Event{Op: model.OpEffect, ID: "a", Sub: "s"})
 	crashes(3000, 6000)
 
@@ -91,7 +93,7 @@ func TestALongRunKeepsItsProofAndNearbyFaults(t *testing.T) {
 		t.Errorf("the excerpt has %d events", len(excerpt))
 	}
 	for _, s := range []story.Story{story.Tell(h, result.Violations[0]), story.Tell(excerpt, violations[0])} {
-		for _, want := range []string{"publishes a", "applies a\n", "w2999", "applies a again", "left out"} {
+		for _, want := range []string{"publishes a", "applies a\n", "broker", "w2999", "applies a again", "left out"} {
 			if len(s.Steps) > 40 || !strings.Contains(s.String(), want) {
 				t.Fatalf("want at most 40 steps and %q in\n%s", want, s)
 			}

@@ -241,6 +241,7 @@ func shorten(lines []*line) (kept []*line, cut int) {
 	}
 	choose(lines, maxSteps, func(l *line) bool { return l.proof })
 	choose(lines, maxSteps*3/4, func(l *line) bool { return l.wanted && l.event.ID != "" })
+	choose(lines, maxSteps*7/8, func(l *line) bool { return brokerCrash(&l.event) })
 	choose(lines[end:min(len(lines), end+3)], maxSteps, (*line).faulty)
 	choose(lines[:end], maxSteps, (*line).faulty)
 	choose(lines, maxSteps, func(l *line) bool { return l.wanted && !l.faulty() })
