@@ -3,7 +3,7 @@
 //
 // Each prefix is a schema named ackward_<prefix>, which Open creates if it is
 // missing. A message is one row for each subscription, deleted by its ack.
-// Only the oldest row of a key has a due time, so a claim never scans the rows
-// that wait behind it, and no transaction stays open while a handler runs.
+// A batch is leased with one row, each message is looked at once however long
+// it waits behind its key, and no transaction stays open while a handler runs.
 // Consumers in any number of processes compete for messages.
 package postgres

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -18,12 +19,15 @@ import (
 )
 
 type driver struct {
-	pool    *pgxpool.Pool
-	schema  string
-	lease   time.Duration
-	life    context.Context
-	end     context.CancelFunc
-	janitor sync.WaitGroup
+	pool   *pgxpool.Pool
+	schema string
+	lease  time.Duration
+	life   context.Context
+	end    context.CancelFunc
+
+	janitor     sync.WaitGroup
+	settlements atomic.Uint64
+	littered    remote.Bell
 }
 
 // sql puts the schema into a statement. A [remote.Name] needs no escaping.
@@ -39,12 +43,10 @@ func hash(s string) int64 {
 
 func (d *driver) topicHash(topic string) int64 { return hash(d.schema + "." + topic) }
 
-// outcome marks the errors after which a statement certainly had no effect:
-// it was never sent, or the server rolled it back and lived on.
+// outcome marks the error of a statement that was never sent. Any other may
+// have come after its commit.
 func outcome(err error) error {
-	failed, answered := errors.AsType[*pgconn.PgError](err)
-	_, unreachable := errors.AsType[*pgconn.ConnectError](err)
-	if unreachable || answered && failed.SeverityUnlocalized == "ERROR" {
+	if _, unreachable := errors.AsType[*pgconn.ConnectError](err); unreachable {
 		return remote.Refuse("%w", err)
 	}
 	return err
@@ -68,7 +70,7 @@ func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message
 		}
 		lanes, ids, keys, payloads = append(lanes, hash(lane)), append(ids, []byte(m.ID)), append(keys, []byte(m.Key)), append(payloads, m.Payload)
 	}
-	_, err := d.pool.Exec(ctx, d.sql("SELECT {schema}.publish($1, $2, $3, $4, $5, $6)"),
+	_, err := d.pool.Exec(ctx, d.sql("CALL {schema}.publish($1, $2, $3, $4, $5, $6)"),
 		[]byte(topic), d.topicHash(topic), lanes, ids, keys, payloads)
 	return outcome(err)
 }
@@ -89,7 +91,7 @@ func (d *driver) Subscribe(ctx context.Context, topic, name string, _ func()) (r
 }
 
 func (d *driver) find(ctx context.Context, name string) (*store, error) {
-	s := &store{driver: d}
+	s := &store{driver: d, lock: hash(d.schema + "/" + name)}
 	var topic []byte
 	err := d.pool.QueryRow(ctx, d.sql("SELECT sub, topic FROM {schema}.subscriptions WHERE name = $1"), []byte(name)).Scan(&s.id, &topic)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -121,7 +123,7 @@ func (d *driver) Revive(ctx context.Context, name string, ids map[string]bool) e
 	for id := range ids {
 		wanted = append(wanted, []byte(id))
 	}
-	_, err = d.pool.Exec(ctx, d.sql("SELECT {schema}.revive($1, $2, $3)"), s.id, d.topicHash(s.topic), wanted)
+	_, err = d.pool.Exec(ctx, d.sql("CALL {schema}.revive($1, $2, $3)"), s.id, d.topicHash(s.topic), wanted)
 	return outcome(err)
 }
 
@@ -147,16 +149,6 @@ func (d *driver) Listen(ctx context.Context, heard func(topic string)) error {
 			return err
 		}
 		heard(news.Payload)
-	}
-}
-
-// forgetIDs deletes the ids that have left the dedup window. The table holds
-// little more than one window, so a scan costs less than an index would.
-func (d *driver) forgetIDs(window time.Duration) {
-	for d.life.Err() == nil {
-		// After a failure the ids stay until the next round.
-		_, _ = d.pool.Exec(d.life, d.sql("DELETE FROM {schema}.seen WHERE at < now() - $1::interval"), window)
-		remote.Sleep(d.life, max(window/4, time.Second))
 	}
 }
 

@@ -25,12 +25,15 @@ const Guarantees = remote.Guarantees
 const (
 	maxPayload = 64 << 20
 	format     = 1
-	planner    = "SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off " +
-		"SET enable_mergejoin = off SET jit = off SET plan_cache_mode = force_generic_plan"
+	planner    = "SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan"
 )
 
-//go:embed schema.sql
-var schemaSQL string
+var (
+	//go:embed schema.sql
+	schemaSQL string
+	//go:embed routines.sql
+	routinesSQL string
+)
 
 // Options configure a [Broker]. The zero value is safe.
 type Options struct {
@@ -110,7 +113,7 @@ func open(ctx context.Context, url string, sized bool, o Options) (*Broker, erro
 		}
 	}
 
-	d := &driver{schema: "ackward_" + config.Prefix, lease: config.Lease}
+	d := &driver{schema: "ackward_" + config.Prefix, lease: config.Lease, littered: remote.NewBell()}
 	d.life, d.end = context.WithCancel(context.Background())
 	conn.DialFunc = remote.Scoped(d.life, config.Dial)
 	if d.pool, err = pgxpool.NewWithConfig(d.life, pool); err != nil {
@@ -124,7 +127,7 @@ func open(ctx context.Context, url string, sized bool, o Options) (*Broker, erro
 		d.Close()
 		return nil, err
 	}
-	d.janitor.Go(func() { d.forgetIDs(cmp.Or(o.DedupWindow, 2*time.Minute)) })
+	d.janitor.Go(func() { d.tidy(cmp.Or(o.DedupWindow, 2*time.Minute)) })
 	return &Broker{remote.New(d, config, g, maxPayload)}, nil
 }
 
@@ -144,7 +147,7 @@ func (d *driver) prepare(ctx context.Context, unlogged bool) (g model.Guarantees
 			if unlogged {
 				persistence = "UNLOGGED"
 			}
-			if _, err := tx.Exec(ctx, d.sql(strings.NewReplacer("{unlogged}", persistence, "{planner}", planner).Replace(schemaSQL))); err != nil {
+			if _, err := tx.Exec(ctx, d.sql(strings.NewReplacer("{unlogged}", persistence, "{planner}", planner).Replace(schemaSQL+routinesSQL))); err != nil {
 				return err
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -40,15 +42,22 @@ func (s *store) Take(ctx context.Context, token uint64, n int) ([]remote.Turn, t
 	if ms, _ := reply[0].(int64); ms >= 0 {
 		wait = time.Duration(ms) * time.Millisecond
 	}
-	turns := make([]remote.Turn, len(reply)/5)
+	entries, _ := reply[1].([]any)
+	states, _ := reply[2].([]any)
+	turns := make([]remote.Turn, len(entries))
 	for i := range turns {
-		t, f := &turns[i], reply[1+5*i:]
-		t.Ref, t.Token = f[0], token
-		t.Message = model.Message{ID: text(f[1]), Key: text(f[2]), Payload: []byte(text(f[3]))}
-		if before := text(f[4]); before != "" {
+		t := &turns[i]
+		entry, _ := entries[i].([]any)
+		fields, _ := entry[1].([]any)
+		if len(fields) != 6 {
+			return nil, 0, fmt.Errorf("entry %v was not added by a broker: it needs the fields key, id and payload", entry[0])
+		}
+		t.Ref, t.Token = entry[0], token
+		t.Message = model.Message{Key: text(fields[1]), ID: text(fields[3]), Payload: []byte(text(fields[5]))}
+		if i < len(states) {
 			var holder uint64
-			if _, err := fmt.Sscanf(before, "%x %d %d", &holder, &t.Attempts, &t.Failures); err != nil {
-				return nil, 0, fmt.Errorf("entry %v has the state %q: %w", t.Ref, before, err)
+			if _, err := fmt.Sscanf(text(states[i]), "%x %d %d", &holder, &t.Attempts, &t.Failures); err != nil {
+				return nil, 0, fmt.Errorf("entry %v has the state %q: %w", t.Ref, states[i], err)
 			}
 			t.Lapsed = holder != 0
 		}
@@ -58,19 +67,20 @@ func (s *store) Take(ctx context.Context, token uint64, n int) ([]remote.Turn, t
 }
 
 func (s *store) Settle(ctx context.Context, verb remote.Verb, changes []remote.Change) ([]int, error) {
-	args := append(make([]any, 0, 2+3*len(changes)), s.name, string(verb))
-	var token any
+	mixed := slices.ContainsFunc(changes, func(c remote.Change) bool { return c.Token != changes[0].Token })
+	var tokens []string
+	entries, args := make([]string, len(changes)), make([]any, 4+len(changes))
 	for i, c := range changes {
-		if i == 0 || c.Token != changes[i-1].Token {
-			token = tokenText(c.Token)
+		if i == 0 || mixed {
+			tokens = append(tokens, tokenText(c.Token))
 		}
-		var extra any = &c.Key
+		entries[i], args[4+i] = text(c.Ref), &c.Key
 		if verb == remote.Return || verb == remote.Renew {
 			// The server's clock is read rounded down, so a wait gets 1 ms more.
-			extra = fmt.Sprint(millis(c.Delay)+min(int64(c.Delay), 1), c.Attempts, c.Failed)
+			args[4+i] = fmt.Sprint(millis(c.Delay)+min(int64(c.Delay), 1), c.Attempts, c.Failed)
 		}
-		args = append(args, c.Ref, token, extra)
 	}
+	copy(args, []any{s.name, string(verb), strings.Join(tokens, " "), strings.Join(entries, " ")})
 	indexes, err := s.run(ctx, settleScript, args...).Int64Slice()
 	stale := make([]int, len(indexes))
 	for i, index := range indexes {

@@ -22,6 +22,7 @@ type Broker struct {
 	guarantees model.Guarantees
 	maxPayload int
 	herald     *herald // nil unless driver is an Announcer
+	depot      *depot  // likewise
 
 	life     context.Context // ends when Close or Drop begins
 	end      context.CancelFunc
@@ -54,7 +55,7 @@ func New(d Driver, c Config, g model.Guarantees, maxPayload int) *Broker {
 		return err
 	})
 	if a, ok := d.(Announcer); ok {
-		b.herald = newHerald(b, a)
+		b.herald, b.depot = newHerald(b, a), &depot{waiting: map[string][]*convoy{}}
 	}
 	return b
 }

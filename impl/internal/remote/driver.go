@@ -33,8 +33,9 @@ type Driver interface {
 	Close() error
 }
 
-// An Announcer is a [Driver] whose server does not push messages, so that
-// processes must wake each other. Topics go by their [Name].
+// An Announcer is a [Driver] whose server only answers requests. So processes
+// must wake each other, and small publishes are sent together, as the clients
+// of other servers do by themselves. Topics go by their [Name].
 type Announcer interface {
 	Announce(ctx context.Context, topic string) error
 	// Listen calls heard for each announcement until the connection fails.

@@ -27,18 +27,16 @@ func (b *Broker) Publish(ctx context.Context, msgs ...model.Message) error {
 	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(msgs[i].Topic, msgs[j].Topic) })
 
 	for sent := 0; sent < len(order); {
-		batch := nextBatch(msgs, order[sent:])
+		batch, size := nextBatch(msgs, order[sent:])
 		topic, n := batch[0].Topic, len(batch)
-		err := b.call(ctx, func(ctx context.Context) error { return b.driver.Publish(ctx, topic, batch) })
-		b.herald.spread(topic)
-		if err != nil {
+		if err := b.send(ctx, batch, size); err != nil {
 			if n == len(msgs) {
 				return fmt.Errorf("publish to %.64q: %w", topic, err)
 			}
 			results := make(model.BatchError, len(msgs))
 			for k, i := range order[sent:] {
 				if results[i] = errEarlierFailed; k < n {
-					results[i] = model.ErrorOf(err, k)
+					results[i] = err
 				}
 			}
 			return fmt.Errorf("publish: %w", results)
@@ -49,17 +47,16 @@ func (b *Broker) Publish(ctx context.Context, msgs ...model.Message) error {
 }
 
 // nextBatch copies as many of the messages at order as one call may carry.
-func nextBatch(msgs []model.Message, order []int) []model.Message {
-	batch := make([]model.Message, 0, min(len(order), MaxBatch))
-	size := 0
+func nextBatch(msgs []model.Message, order []int) (batch []model.Message, size int) {
+	batch = make([]model.Message, 0, min(len(order), MaxBatch))
 	for _, i := range order[:cap(batch)] {
-		size += len(msgs[i].Payload)
-		if len(batch) > 0 && (msgs[i].Topic != batch[0].Topic || size > maxBatchBytes) {
+		m := &msgs[i]
+		if len(batch) > 0 && (m.Topic != batch[0].Topic || size+len(m.Payload) > maxBatchBytes) {
 			break
 		}
-		batch = append(batch, msgs[i])
+		batch, size = append(batch, *m), size+len(m.Payload)
 	}
-	return batch
+	return batch, size
 }
 
 func (b *Broker) check(m model.Message) error {

@@ -10,6 +10,8 @@
 --   sub:S:due             sorted set: each key's oldest entry, by when it is free
 --   sub:S:turns           hash: entry -> "token attempts failures", and "cursor"
 --                         -> the last entry read; the token is 0 between turns
+--                         In those two, "#token" stands for all the entries of
+--                         a first turn until anything but their ack happens
 --   sub:S:dead            stream: dead letters
 local root = KEYS[1]
 local clock = redis.call('TIME')
@@ -25,4 +27,21 @@ local function each(command, key, list)
     return {}
   end
   return redis.call(command, key, unpack(list))
+end
+
+-- Gives each entry of a "#token" a turn of its own.
+local function unfold(stream, token)
+  local due, turns, bundle = stream .. ':due', stream .. ':turns', '#' .. token
+  local entries = redis.call('HGET', turns, bundle)
+  if not entries then
+    return
+  end
+  local at, state, times, states, n = redis.call('ZSCORE', due, bundle), token .. ' 1 0', {}, {}, 0
+  for entry in string.gmatch(entries, '%S+') do
+    times[n + 1], times[n + 2], states[n + 1], states[n + 2], n = at, entry, entry, state, n + 2
+  end
+  redis.call('HDEL', turns, bundle)
+  redis.call('ZREM', due, bundle)
+  each('ZADD', due, times)
+  each('HSET', turns, states)
 end

@@ -36,7 +36,7 @@ for _, name in ipairs(subs) do
   local stream = root .. 'sub:' .. name
   for i = 1, #ids do
     if recent[i] == 0 and older[i] == 0 then
-      call('XADD', stream, '*', 'id', ids[i], 'key', ARGV[3 * i + 1], 'payload', ARGV[3 * i + 2])
+      call('XADD', stream, '*', 'key', ARGV[3 * i + 1], 'id', ids[i], 'payload', ARGV[3 * i + 2])
     end
   end
 end

@@ -1,31 +1,47 @@
--- ARGV: subscription, verb, then three values for each turn: entry, token, and
--- the message's key (remove, bury) or "delay attempts failures" (return, renew).
+-- ARGV: subscription, verb, the turns' tokens and their entries, each as a list
+-- with spaces, and then a value for each turn: its message's key (remove, bury)
+-- or "delay attempts failures" (return, renew). One token stands for all.
 -- Returns the indexes, from 0, of the turns whose tokens no longer stand.
 local ARGV, call = ARGV, redis.call
 local stream, verb = root .. 'sub:' .. ARGV[1], ARGV[2]
 local due, turns = stream .. ':due', stream .. ':turns'
 
-local named = {}
-for i = 1, (#ARGV - 2) / 3 do
-  named[i] = ARGV[3 * i]
-end
-local states = each('HMGET', turns, named)
-local stale, entries, tokens, extras, n, find = {}, {}, {}, {}, 0, string.find
-for i = 1, #named do
-  local token = ARGV[3 * i + 1]
-  if states[i] and find(states[i], token, 1, true) == 1 then
+local function words(text)
+  local list, n = {}, 0
+  for word in string.gmatch(text, '%S+') do
     n = n + 1
-    entries[n], tokens[n], extras[n] = named[i], token, ARGV[3 * i + 2]
-  else
-    stale[#stale + 1] = i - 1
+    list[n] = word
+  end
+  return list
+end
+local named, stale, entries, tokens, extras = words(ARGV[4]), {}, {}, {}, {}
+-- The fields of turns and members of due that end here.
+local ended = entries
+
+if verb == 'remove' and call('HGET', turns, '#' .. ARGV[3]) == ARGV[4] then
+  entries, extras, ended = named, {unpack(ARGV, 5)}, {'#' .. ARGV[3]}
+else
+  local given = words(ARGV[3])
+  for i, token in ipairs(given) do
+    if token ~= given[i - 1] then
+      unfold(stream, token)
+    end
+  end
+  for i, state in ipairs(each('HMGET', turns, named)) do
+    local token, n = given[i] or given[1], #entries + 1
+    if state and string.find(state, token, 1, true) == 1 then
+      entries[n], tokens[n], extras[n] = named[i], token, ARGV[4 + i]
+    else
+      stale[#stale + 1] = i - 1
+    end
   end
 end
 -- Deletions come first: see take.lua.
-each('HDEL', turns, entries)
+each('HDEL', turns, ended)
 
 local times = {}
 if verb == 'return' or verb == 'renew' then
-  states = {}
+  local states = {}
   for i, entry in ipairs(entries) do
     local delay, counts = string.match(extras[i], '(%d+)(.*)')
     times[2 * i - 1], times[2 * i] = after(delay), entry
@@ -41,17 +57,21 @@ if verb == 'bury' then
     call('XADD', stream .. ':dead', '*', unpack(call('XRANGE', stream, entry, entry)[1][2]))
   end
 end
-local waiting, links, idle, at = each('HMGET', stream .. ':next', entries), {}, {}, after(0)
-for i = 1, n do
-  if waiting[i] then
-    local l = #links + 1
-    links[l], times[2 * l - 1], times[2 * l] = entries[i], at, waiting[i]
-  else
-    idle[#idle + 1] = extras[i]
+local links, idle = {}, extras
+if call('EXISTS', stream .. ':next') == 1 then
+  local at = after(0)
+  idle = {}
+  for i, waiting in ipairs(each('HMGET', stream .. ':next', entries)) do
+    if waiting then
+      local l = #links + 1
+      links[l], times[2 * l - 1], times[2 * l] = entries[i], at, waiting
+    else
+      idle[#idle + 1] = extras[i]
+    end
   end
 end
 each('XDEL', stream, entries)
-each('ZREM', due, entries)
+each('ZREM', due, ended)
 each('HDEL', stream .. ':next', links)
 each('HDEL', stream .. ':tails', idle)
 each('ZADD', due, times)

@@ -1,0 +1,104 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A publish of at least this many messages or bytes gains little from company.
+const (
+	aloneCount = 64
+	aloneBytes = 64 << 10
+)
+
+// A convoy is the small publishes to one topic that arrived while the one
+// before was under way. They share a request, a sync and an outcome.
+type convoy struct {
+	ctx    context.Context // ends when nobody waits for it any more
+	cancel context.CancelFunc
+	msgs   []model.Message
+	bytes  int
+	riders int
+	done   chan struct{}
+	err    error // set before done is closed
+}
+
+// A depot holds the convoys that wait. A topic is in it while one is under way.
+type depot struct {
+	mu      sync.Mutex
+	waiting map[string][]*convoy
+}
+
+// send publishes a batch of one topic, whose payloads have size bytes.
+func (b *Broker) send(ctx context.Context, batch []model.Message, size int) error {
+	topic := batch[0].Topic
+	if b.depot == nil || len(batch) >= aloneCount || size >= aloneBytes || ctx.Err() != nil {
+		return b.sendNow(ctx, batch)
+	}
+	c, first := b.board(batch, size)
+	if first && !b.start(b.life, func() { b.dispatch(topic) }) {
+		return model.ErrClosed
+	}
+	select {
+	case <-c.done:
+		return c.err
+	case <-b.life.Done():
+		return errInterrupted
+	case <-ctx.Done():
+		b.depot.mu.Lock()
+		defer b.depot.mu.Unlock()
+		if c.riders--; c.riders == 0 {
+			c.cancel()
+		}
+		return fmt.Errorf("no answer from the server: %w", ctx.Err())
+	}
+}
+
+func (b *Broker) sendNow(ctx context.Context, batch []model.Message) error {
+	topic := batch[0].Topic
+	defer b.herald.spread(topic)
+	return b.call(ctx, func(ctx context.Context) error { return b.driver.Publish(ctx, topic, batch) })
+}
+
+// board adds batch to a convoy, and reports whether its topic was idle.
+func (b *Broker) board(batch []model.Message, size int) (c *convoy, first bool) {
+	d, topic := b.depot, batch[0].Topic
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	queue, busy := d.waiting[topic]
+	if len(queue) > 0 {
+		c = queue[len(queue)-1]
+	}
+	if c == nil || c.ctx.Err() != nil || len(c.msgs)+len(batch) > MaxBatch || c.bytes+size > maxBatchBytes {
+		c = &convoy{done: make(chan struct{})}
+		c.ctx, c.cancel = context.WithTimeout(b.life, b.config.Timeout)
+		d.waiting[topic] = append(queue, c)
+	}
+	c.msgs = append(c.msgs, batch...)
+	c.bytes += size
+	c.riders++
+	return c, !busy
+}
+
+// dispatch sends the convoys of topic until none is left.
+func (b *Broker) dispatch(topic string) {
+	for d := b.depot; ; {
+		d.mu.Lock()
+		queue := d.waiting[topic]
+		if len(queue) == 0 {
+			delete(d.waiting, topic)
+			d.mu.Unlock()
+			return
+		}
+		c := queue[0]
+		queue[0], d.waiting[topic] = nil, queue[1:]
+		d.mu.Unlock()
+
+		c.err = b.sendNow(c.ctx, c.msgs)
+		c.cancel()
+		close(c.done)
+	}
+}

@@ -1,0 +1,236 @@
+-- Each operation is one procedure, so the server has all of a request before it
+-- takes a lock, and sends nothing until it has let go: a client that stalls
+-- holds up nobody.
+--
+-- Publishers take turns at a topic's lock, so that rows become visible in the
+-- order of seq, which a cursor needs. Consumers take turns at a subscription's.
+--
+-- A queue swings between empty and huge faster than statistics can follow, so
+-- the functions leave the planner only the indexes.
+
+CREATE FUNCTION {schema}.lock(p_lock bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE 'ackward needs default_transaction_isolation to be read committed';
+    END IF;
+    PERFORM pg_advisory_xact_lock(p_lock);
+END $$;
+
+-- Commits, and returns once that is as durable as the server's settings make a
+-- commit. It lets go of the lock first, so that callers share syncs instead of
+-- queueing for one each. The log is written in order, so syncing a later write
+-- covers this transaction and every one that it saw.
+CREATE PROCEDURE {schema}.finish() LANGUAGE plpgsql AS $$
+DECLARE
+    v_row tid;
+BEGIN
+    SET LOCAL synchronous_commit = off;
+    COMMIT;
+    INSERT INTO {schema}.syncs DEFAULT VALUES RETURNING ctid INTO v_row;
+    DELETE FROM {schema}.syncs WHERE ctid = v_row;
+    COMMIT;
+END $$;
+
+-- The ids are distinct.
+CREATE PROCEDURE {schema}.publish(p_name bytea, p_topic bigint, p_lanes bigint[], p_ids bytea[], p_keys bytea[], p_payloads bytea[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_subs integer[] := ARRAY(SELECT sub FROM {schema}.subscriptions WHERE topic = p_name);
+    v_repeats bytea[] := '{}';
+BEGIN
+    IF v_subs = '{}' THEN
+        RETURN;
+    END IF;
+    PERFORM {schema}.lock(p_topic);
+    -- Repeats are rare, and a plain insert costs much less than ON CONFLICT.
+    BEGIN
+        INSERT INTO {schema}.seen SELECT p_topic, now(), unnest(p_ids);
+    EXCEPTION WHEN unique_violation THEN
+        WITH new AS (INSERT INTO {schema}.seen SELECT p_topic, now(), unnest(p_ids) ON CONFLICT DO NOTHING RETURNING id)
+        SELECT ARRAY(SELECT unnest(p_ids) EXCEPT SELECT id FROM new) INTO v_repeats;
+    END;
+    FOR i IN 1..cardinality(v_subs) LOOP
+        INSERT INTO {schema}.messages (sub, lane, id, key, payload)
+        SELECT v_subs[i], lane # v_subs[i], id, key, payload
+        FROM unnest(p_lanes, p_ids, p_keys, p_payloads) WITH ORDINALITY m(lane, id, key, payload, n)
+        WHERE id <> ALL (v_repeats) ORDER BY n;
+    END LOOP;
+    CALL {schema}.finish();
+END $$;
+
+-- Moves the cursor over up to p_count messages, and offers those that are the
+-- oldest of their lanes. So each is looked at once, however long it waits.
+CREATE FUNCTION {schema}.advance(p_sub integer, p_count integer, p_now timestamptz) RETURNS boolean
+LANGUAGE plpgsql {planner} AS $$
+DECLARE
+    c {schema}.cursors;
+    v_last bigint;
+    v_read integer;
+    v_free bigint[];
+BEGIN
+    SELECT * INTO c FROM {schema}.cursors WHERE sub = p_sub;
+    IF NOT FOUND THEN
+        INSERT INTO {schema}.cursors VALUES (p_sub, 0, 0, 0) RETURNING * INTO c;
+    END IF;
+    SELECT seq INTO c.oldest FROM {schema}.messages WHERE sub = p_sub AND seq >= c.oldest ORDER BY seq LIMIT 1;
+    WITH next AS (
+        SELECT seq, lane FROM {schema}.messages WHERE sub = p_sub AND seq > c.cursor ORDER BY seq LIMIT p_count
+    )
+    SELECT (SELECT max(seq) FROM next), (SELECT count(*) FROM next), ARRAY(
+        SELECT f.seq FROM (SELECT lane, min(seq) AS seq FROM next GROUP BY lane OFFSET 0) f
+        WHERE c.oldest > c.cursor OR (
+            SELECT true FROM {schema}.messages m
+            WHERE m.lane = f.lane AND -m.seq BETWEEN -c.cursor AND -c.oldest AND m.sub + 0 = p_sub ORDER BY -m.seq LIMIT 1
+        ) IS NULL
+        ORDER BY f.seq)
+    INTO v_last, v_read, v_free;
+    IF v_read = 0 OR c.oldest IS NULL THEN
+        RETURN false;
+    END IF;
+    UPDATE {schema}.cursors SET cursor = v_last, oldest = c.oldest, waiting = waiting + v_read - cardinality(v_free) WHERE sub = p_sub;
+    IF v_free <> '{}' THEN
+        INSERT INTO {schema}.turns (due, sub, attempts, failures, seqs) VALUES (p_now, p_sub, 0, 0, v_free);
+    END IF;
+    RETURN true;
+END $$;
+
+-- Leases up to p_count messages. If there are none, it returns the seconds
+-- until one may be free, or -1.
+CREATE FUNCTION {schema}.lease(p_sub integer, p_token bigint, p_count integer, p_lease interval) RETURNS double precision
+LANGUAGE plpgsql {planner} AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_want integer := p_count;
+    v_more boolean := true;
+    t record;
+BEGIN
+    FOR v_round IN 0..4 LOOP
+        FOR t IN SELECT ctid, * FROM {schema}.turns WHERE sub = p_sub AND due <= v_now ORDER BY due LIMIT v_want LOOP
+            IF cardinality(t.seqs) > v_want THEN
+                INSERT INTO {schema}.turns VALUES (t.due, t.token, p_sub, t.attempts, t.failures, false, t.seqs[v_want + 1:]);
+                t.seqs := t.seqs[:v_want];
+            END IF;
+            UPDATE {schema}.turns
+            SET due = v_now + p_lease, token = p_token, attempts = attempts + 1, lapsed = token IS NOT NULL, seqs = t.seqs
+            WHERE ctid = t.ctid;
+            v_want := v_want - cardinality(t.seqs);
+            IF v_want = 0 THEN
+                RETURN NULL;
+            END IF;
+        END LOOP;
+        EXIT WHEN v_round = 4;
+        v_more := {schema}.advance(p_sub, greatest(v_want, 128 * v_round), v_now);
+        EXIT WHEN NOT v_more;
+    END LOOP;
+    RETURN CASE WHEN v_want < p_count THEN NULL WHEN v_more THEN 0 ELSE coalesce(
+        (SELECT extract(epoch FROM due - v_now) FROM {schema}.turns WHERE sub = p_sub ORDER BY due LIMIT 1), -1) END;
+END $$;
+
+CREATE PROCEDURE {schema}.take(p_sub integer, p_lock bigint, p_token bigint, p_count integer, p_lease interval, INOUT wait double precision)
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM {schema}.lock(p_lock);
+    wait := {schema}.lease(p_sub, p_token, p_count, p_lease);
+    IF wait IS NULL THEN
+        CALL {schema}.finish();
+    ELSE
+        SET LOCAL synchronous_commit = off;
+        COMMIT;
+    END IF;
+END $$;
+
+CREATE FUNCTION {schema}.taken(p_token bigint)
+RETURNS TABLE (seq bigint, attempts integer, failures integer, lapsed boolean, id bytea, key bytea, payload bytea)
+LANGUAGE plpgsql STABLE {planner} AS $$
+DECLARE
+    t {schema}.turns;
+BEGIN
+    FOR t IN SELECT * FROM {schema}.turns WHERE token = p_token LOOP
+        RETURN QUERY SELECT m.seq, t.attempts, t.failures, t.lapsed, m.id, m.key, m.payload
+        FROM {schema}.messages m WHERE m.sub = t.sub AND m.seq = ANY (t.seqs);
+    END LOOP;
+END $$;
+
+-- Takes messages out of their turns, and returns those whose tokens still stood.
+CREATE FUNCTION {schema}.detach(p_seqs bigint[], p_tokens bigint[]) RETURNS bigint[] LANGUAGE plpgsql {planner} AS $$
+DECLARE
+    t {schema}.turns;
+    v_named bigint[];
+    v_rest bigint[];
+    v_stood bigint[] := '{}';
+BEGIN
+    FOR t IN DELETE FROM {schema}.turns WHERE token = ANY (p_tokens) RETURNING * LOOP
+        v_named := ARRAY(SELECT seq FROM unnest(p_seqs, p_tokens) n(seq, token) WHERE token = t.token);
+        IF v_named <> t.seqs THEN
+            v_rest := ARRAY(SELECT unnest(t.seqs) EXCEPT SELECT unnest(v_named) ORDER BY 1);
+            v_named := ARRAY(SELECT unnest(t.seqs) INTERSECT SELECT unnest(v_named));
+            IF v_rest <> '{}' THEN
+                INSERT INTO {schema}.turns VALUES (t.due, t.token, t.sub, t.attempts, t.failures, t.lapsed, v_rest);
+            END IF;
+        END IF;
+        v_stood := v_stood || v_named;
+    END LOOP;
+    RETURN v_stood;
+END $$;
+
+-- Deletes messages, and offers the next of each lane.
+CREATE FUNCTION {schema}.discard(p_sub integer, p_seqs bigint[], p_bury boolean) RETURNS void LANGUAGE plpgsql {planner} AS $$
+DECLARE
+    c {schema}.cursors;
+    v_free bigint[];
+BEGIN
+    SELECT * INTO c FROM {schema}.cursors WHERE sub = p_sub;
+    IF c.waiting > 0 THEN
+        v_free := ARRAY(
+            SELECT behind.seq FROM {schema}.messages gone, LATERAL (
+                SELECT m.seq FROM {schema}.messages m
+                WHERE m.lane = gone.lane AND -m.seq BETWEEN -c.cursor AND -gone.seq - 1 AND m.sub + 0 = p_sub ORDER BY -m.seq DESC LIMIT 1
+            ) behind
+            WHERE gone.sub = p_sub AND gone.seq = ANY (p_seqs) ORDER BY 1);
+        IF v_free <> '{}' THEN
+            INSERT INTO {schema}.turns (due, sub, attempts, failures, seqs) VALUES (clock_timestamp(), p_sub, 0, 0, v_free);
+            UPDATE {schema}.cursors SET waiting = waiting - cardinality(v_free) WHERE sub = p_sub;
+        END IF;
+    END IF;
+    IF p_bury THEN
+        INSERT INTO {schema}.dead (lane, sub, id, key, payload)
+        SELECT lane, sub, id, key, payload FROM {schema}.messages WHERE sub = p_sub AND seq = ANY (p_seqs) ORDER BY seq;
+    END IF;
+    DELETE FROM {schema}.messages WHERE sub = p_sub AND seq = ANY (p_seqs);
+END $$;
+
+-- The last three arrays are for the verbs return and renew.
+CREATE PROCEDURE {schema}.settle(
+    p_sub integer, p_lock bigint, p_verb text, p_seqs bigint[], p_tokens bigint[],
+    p_delays interval[], p_attempts integer[], p_failures integer[], INOUT stood bigint[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz;
+BEGIN
+    PERFORM {schema}.lock(p_lock);
+    stood := {schema}.detach(p_seqs, p_tokens);
+    IF p_verb IN ('remove', 'bury') THEN
+        PERFORM {schema}.discard(p_sub, stood, p_verb = 'bury');
+    ELSE
+        v_now := clock_timestamp();
+        INSERT INTO {schema}.turns (due, token, sub, attempts, failures, seqs)
+        SELECT v_now + delay, CASE WHEN p_verb = 'renew' THEN token END, p_sub, attempts, failures, array_agg(seq ORDER BY seq)
+        FROM unnest(p_seqs, p_tokens, p_delays, p_attempts, p_failures) n(seq, token, delay, attempts, failures)
+        WHERE seq = ANY (stood) GROUP BY delay, token, attempts, failures;
+    END IF;
+    CALL {schema}.finish();
+END $$;
+
+CREATE FUNCTION {schema}.recall(p_lock bigint, p_token bigint) RETURNS void LANGUAGE plpgsql {planner} AS $$
+BEGIN
+    PERFORM {schema}.lock(p_lock);
+    UPDATE {schema}.turns SET token = NULL, due = now(), attempts = attempts - 1 WHERE token = p_token;
+END $$;
+
+CREATE PROCEDURE {schema}.revive(p_sub integer, p_topic bigint, p_ids bytea[]) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM {schema}.lock(p_topic);
+    WITH back AS (DELETE FROM {schema}.dead WHERE sub = p_sub AND id IN (SELECT unnest(p_ids)) RETURNING *)
+    INSERT INTO {schema}.messages (lane, sub, id, key, payload) SELECT lane, sub, id, key, payload FROM back ORDER BY seq;
+    CALL {schema}.finish();
+END $$;
