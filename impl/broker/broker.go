@@ -83,11 +83,11 @@ func (b *Broker) commit(ctx context.Context) error {
 	if b.log == nil {
 		return nil
 	}
-	return b.commitTo(ctx, b.log.position())
+	return b.commitTo(ctx, b.log.position(), false)
 }
 
-func (b *Broker) commitTo(ctx context.Context, pos int64) error {
-	err := b.log.commit(ctx, pos)
+func (b *Broker) commitTo(ctx context.Context, pos int64, eager bool) error {
+	err := b.log.commit(ctx, pos, eager)
 	if b.log.wantsCompaction.Load() {
 		b.compact()
 	}
@@ -240,6 +240,10 @@ func (b *Broker) Close() error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	// The caller may keep b or a consumer for long, but need not keep a backlog.
+	for _, s := range b.subs {
+		s.release()
+	}
 	b.topics, b.subs, b.recent, b.seen = nil, nil, nil, window{}
 	return err
 }

@@ -19,7 +19,7 @@ func (b *Broker) closeLog() error {
 	}
 	l.compacting = true // for good
 	l.mu.Unlock()
-	err := cmp.Or(l.commit(ctx, l.position()), l.failure())
+	err := cmp.Or(l.commit(ctx, l.position(), false), l.failure())
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -27,6 +27,7 @@ func (b *Broker) closeLog() error {
 		_ = l.followers.wait(ctx, l.env, &l.mu, 0)
 	}
 	_ = l.stop(fs.ErrClosed)
+	l.scratch, l.spare = nil, nil
 	return cmp.Or(err, l.closeFiles())
 }
 

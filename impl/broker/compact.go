@@ -73,7 +73,7 @@ func (b *Broker) compactLocked() error {
 	l.mu.Unlock()
 	var err error
 	if seal {
-		err = l.commit(context.Background(), l.position())
+		err = l.commit(context.Background(), l.position(), false)
 	}
 	if err == nil {
 		err = b.checkpoint()
@@ -104,9 +104,8 @@ func (b *Broker) checkpoint() error {
 		l.env.yield()
 		st.subs = append(st.subs, s.snapshot(&live))
 	}
-	listed := int64(len(live.behind))
 	live.settle()
-	if err := l.commit(context.Background(), l.position()); err != nil {
+	if err := l.commit(context.Background(), l.position(), false); err != nil {
 		return err
 	}
 	st.durable = l.synced.Load()
@@ -134,7 +133,7 @@ func (b *Broker) checkpoint() error {
 		l.mu.Unlock()
 		return err
 	}
-	l.stateSize, l.listed, l.logSize = int64(len(content)), listed, 0
+	l.stateSize, l.listed, l.logSize = int64(len(content)), live.listed, 0
 	l.segmentsMu.Lock()
 	l.segments = append(slices.Clip(kept), l.segments[len(segments):]...)
 	l.segmentsMu.Unlock()

@@ -223,9 +223,10 @@ func (c *consumer) settle(ctx context.Context, v verb, ds []model.Delivery) erro
 		}
 	}
 	s.shrink()
+	behind := len(s.records) > 0 && s.behind()
 	var err error
 	if end := s.unlock(); end != 0 {
-		err = s.broker.commitTo(ctx, end)
+		err = s.broker.commitTo(ctx, end, behind)
 		s.mu.Lock()
 		s.unattended = s.unattended || err != nil
 		s.resumeSettled()

@@ -1,14 +1,16 @@
 package broker
 
 import (
-	"cmp"
+	"math/bits"
 	"slices"
 )
 
 // liveness says which messages some subscription still needs.
 type liveness struct {
-	floors map[string]floor // by topic
-	behind []needed         // those behind a cursor
+	floors   map[string]floor // by topic
+	behind   []needed         // those behind a cursor
+	distinct int              // how many of those there were when last settled
+	listed   int64            // with repeats
 }
 
 // A floor is the position from which all of a topic's messages are needed.
@@ -17,13 +19,28 @@ type floor struct {
 	pos   int64
 }
 
-type needed struct{ pos, weight int64 }
+// needed is a message's position, above one byte for its weight, rounded up to
+// four bits. A backlog of millions must fit twice while it is sorted.
+type needed uint64
 
-func byPosition(a, b needed) int { return cmp.Compare(a.pos, b.pos) }
+func newNeeded(pos, weight int64) needed {
+	shift := max(bits.Len64(uint64(weight))-4, 0)
+	// The top bit of a shifted weight is always set, and carries into the shift.
+	return needed(pos<<8 | (int64(shift)<<3 + (weight+1<<shift-1)>>shift))
+}
+
+func (n needed) pos() int64 { return int64(n >> 8) }
+
+func (n needed) weight() int64 {
+	code := int64(n & 0xFF)
+	shift := max(code>>3-1, 0)
+	return (code - shift<<3) << shift
+}
 
 func (v *liveness) settle() {
-	slices.SortFunc(v.behind, byPosition)
+	slices.Sort(v.behind)
 	v.behind = slices.Compact(v.behind)
+	v.distinct = len(v.behind)
 }
 
 // snapshot describes s for the state file, and adds what it needs to live.
@@ -37,7 +54,7 @@ func (s *subscription) snapshot(live *liveness) subState {
 		if n.size == 0 {
 			continue
 		}
-		live.behind = append(live.behind, needed{n.pos, weigh(s.topic, amount{1, int64(n.size)})})
+		live.behind = append(live.behind, newNeeded(n.pos, weigh(s.topic, amount{1, int64(n.size)})))
 		if n.turns > 0 && n.next != deadNode {
 			st.changes = appendChange(st.changes, change{recordOwed, s.id, n.pos, n.counts})
 		}
@@ -49,9 +66,14 @@ func (s *subscription) snapshot(live *liveness) subState {
 	s.mu.Unlock()
 
 	mine, last := live.behind[first:], int64(0)
-	slices.SortFunc(mine, byPosition)
+	slices.Sort(mine)
+	st.owed = make([]byte, 0, 2*len(mine))
 	for _, m := range mine {
-		st.owed, last = appendNumber(st.owed, m.pos-last), m.pos
+		st.owed, last = appendNumber(st.owed, m.pos()-last), m.pos()
+	}
+	// Subscriptions tend to need the same messages.
+	if live.listed += int64(len(mine)); len(live.behind) > 2*live.distinct {
+		live.settle()
 	}
 	if f, ok := live.floors[st.topic]; !ok || st.from < f.pos {
 		live.floors[st.topic] = floor{s.topic, st.from}
@@ -63,7 +85,8 @@ func (s *subscription) snapshot(live *liveness) subState {
 func (v *liveness) needs(r *record) (*topic, bool) {
 	f, ok := v.floors[string(r.topic)]
 	if ok && r.pos < f.pos {
-		_, ok = slices.BinarySearchFunc(v.behind, needed{pos: r.pos}, byPosition)
+		i, _ := slices.BinarySearch(v.behind, newNeeded(r.pos, 0))
+		ok = i < len(v.behind) && v.behind[i].pos() == r.pos
 	}
 	return f.topic, ok
 }
@@ -74,10 +97,10 @@ func (v *liveness) weights(segments []*segment) []int64 {
 	weights, i, last := make([]int64, len(segments)), 0, len(segments)-1
 	weights[last] = 1
 	for _, m := range v.behind {
-		for i+1 < len(segments) && m.pos >= segments[i+1].base {
+		for i+1 < len(segments) && m.pos() >= segments[i+1].base {
 			i++
 		}
-		weights[i] += m.weight
+		weights[i] += m.weight()
 	}
 	for i, s := range segments[:last] {
 		for t, sum := range s.tallies {

@@ -102,44 +102,53 @@ func (l *log) note(records []byte, freed amount) (end int64) {
 	return l.end()
 }
 
-// commit returns once the log is durable up to pos.
-func (l *log) commit(ctx context.Context, pos int64) error {
+// commit returns once the log is durable up to pos. An eager caller is one that
+// will probably be back at once for another.
+func (l *log) commit(ctx context.Context, pos int64, eager bool) error {
 	if l.synced.Load() >= pos {
 		return nil
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.synced.Load() < pos {
-		l.missing.Add(-1)
+	defer l.handOver()
+	if eager {
+		l.arrive(pos)
 	}
-	for l.synced.Load() < pos {
+	for gathered := false; l.synced.Load() < pos; {
 		err := l.failure()
 		switch {
 		case err != nil:
-		case l.syncing:
-			err = l.followers.wait(ctx, l.env, &l.mu, pos)
+		case l.syncing || l.gatherer && l.missing.Load() > 0:
+			err, gathered = l.followers.wait(ctx, l.env, &l.mu, pos), false
+		case !gathered && !l.gatherer:
+			l.gather()
+			gathered = true
 		default:
 			err = l.lead()
 		}
 		if err != nil && l.synced.Load() < pos {
-			if !l.syncing {
-				l.followers.wakeAll() // one of them was counting on this caller
-			}
 			return err
 		}
 	}
 	return nil
 }
 
+// handOver wakes a follower if none has a leader to count on.
+func (l *log) handOver() {
+	if !l.syncing && !l.gatherer {
+		l.followers.wake(0, 1)
+	}
+}
+
 // lead commits one group. It needs l.mu, and releases it meanwhile.
 func (l *log) lead() error {
 	l.syncing = true
-	l.gather()
+	l.depart()
 	err := l.flush()
 	l.syncing = false
-	followers := len(l.followers.waiting)
-	l.disperse(followers)
-	if err == nil && followers == 0 {
+	l.disperse()
+	l.followers.wake(l.synced.Load(), 0)
+	if len(l.followers.waiting) == 0 {
 		l.writeOutLocked()
 	}
 	return err
@@ -236,7 +245,7 @@ func (l *log) writeOut() {
 }
 
 func (l *log) writeOutLocked() {
-	if l.syncing || l.pending() == 0 || len(l.hidden) > 0 || l.failure() != nil || l.makeRoom(0) != nil {
+	if l.syncing || l.gatherer || l.pending() == 0 || len(l.hidden) > 0 || l.failure() != nil || l.makeRoom(0) != nil {
 		return
 	}
 	off := l.start - l.active.base

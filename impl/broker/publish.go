@@ -46,7 +46,7 @@ func (b *Broker) publish(ctx context.Context, msgs []model.Message) error {
 		if err != nil {
 			return err
 		}
-		return b.commitTo(ctx, end)
+		return b.commitTo(ctx, end, true)
 	}
 
 	var room [4]*topic

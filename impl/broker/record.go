@@ -84,8 +84,8 @@ func (d *decoder) number(limit int64) int64 {
 	return int64(v)
 }
 
-// maxPosition leaves room to add to a position without overflow.
-const maxPosition = 1 << 61
+// maxPosition is 36 petabytes of log, and leaves a byte to spare: see needed.
+const maxPosition = 1<<55 - 1
 
 func (d *decoder) position() int64 { return d.number(maxPosition) }
 
