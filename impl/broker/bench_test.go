@@ -110,6 +110,7 @@ func BenchmarkPublishToAck(b *testing.B) {
 		{"memory/keys=1", load{batch: 256, keys: 1, size: 128}},
 		{"memory/keys=1M", load{batch: 256, keys: 1 << 20, size: 128}},
 		{"memory/consumers=1000", load{batch: 256, keys: 1024, size: 128, consumers: 1000}},
+		{"memory/publishers=1000", load{batch: 1, keys: 1, size: 128, publishers: 1000}},
 		{"memory/subscriptions=100", load{batch: 256, keys: 1024, size: 128, subs: 100}},
 		{"memory/stuck=100k", load{batch: 256, keys: 1024, size: 128, stuck: 100_000}},
 		{"memory/size=1M", load{batch: 1, keys: 1024, size: 1 << 20}},

@@ -91,7 +91,21 @@ func (b *Broker) commitTo(ctx context.Context, pos int64, eager bool) error {
 	if b.log.wantsCompaction.Load() {
 		b.compact()
 	}
+	b.announceStop()
 	return err
+}
+
+// announceStop ends all waits if the log has stopped, since nothing else would.
+// It follows every write to the log, with no lock held.
+func (b *Broker) announceStop() {
+	if b.log == nil || b.log.failure() == nil || b.log.announced.Swap(true) {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, s := range b.subscriptions() {
+		s.interrupt(false)
+	}
 }
 
 // Subscribe implements [model.Broker]. The consumer is a [model.Extender].
@@ -154,7 +168,7 @@ func (b *Broker) drop(ctx context.Context, name string) error {
 	if err := b.admits(ctx, b.closed); err != nil || s == nil {
 		return err
 	}
-	s.close()
+	s.interrupt(true)
 	if b.log != nil {
 		b.log.note(appendUnsubscribe(nil, s.id), s.topic.stored.minus(s.cleared))
 	}
@@ -166,7 +180,6 @@ func (b *Broker) drop(ctx context.Context, name string) error {
 		delete(b.topics, t.name)
 		b.recent = nil
 	}
-	t.blocked.wakeAll()
 	return nil
 }
 
@@ -229,8 +242,7 @@ func (b *Broker) Close() error {
 	}
 	b.closed = true
 	for _, s := range b.subscriptions() {
-		s.close()
-		s.topic.blocked.wakeAll()
+		s.interrupt(true)
 	}
 	b.mu.Unlock()
 

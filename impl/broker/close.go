@@ -12,7 +12,7 @@ func (b *Broker) closeLog() error {
 	l, ctx := b.log, context.Background()
 	l.mu.Lock()
 	for l.compacting {
-		_ = l.finished.wait(ctx, l.env, &l.mu, 1) // fails only with its context
+		_ = l.finished.wait(ctx, l.env, &l.mu, struct{}{}) // fails only with its context
 	}
 	if l.failure() == nil && (l.end() != l.opened || l.replayFrom != l.opened) {
 		_ = b.compactLocked() // the log is complete without it

@@ -21,7 +21,7 @@ type upkeep struct {
 	stateSize   int64
 	listed      int64 // the messages that the state file lists
 	starved     bool  // the one under way has spent the reserve
-	finished    waitList
+	finished    waitList[struct{}]
 
 	// Only the caller that compacts uses these.
 	litter  []string // files that could not be removed

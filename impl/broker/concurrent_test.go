@@ -189,3 +189,67 @@ func TestNoAllocationPerMessage(t *testing.T) {
 		t.Errorf("%v allocations for 1,000 messages", perThousand)
 	}
 }
+
+func TestSmallPublishPassesALargeOneThatStillWaits(t *testing.T) {
+	inBubble(t, broker.Options{MaxMessages: 3}, func(t *testing.T, b *broker.Broker) {
+		c := subscribe(t, b, "s")
+		publish(t, b, "1", "2", "3")
+		held, done := expect(t, c, "1", "2", "3"), make(chan int)
+		for _, ids := range [][]string{{"4", "5", "6"}, {"7"}, {"8"}} {
+			go func() {
+				_ = b.Publish(ctx, messages(ids...)...)
+				done <- len(ids)
+			}()
+			synctest.Wait()
+		}
+		check(t, c.Ack(ctx, held[:2]...))
+		if x, y := <-done, <-done; x+y != 2 {
+			t.Fatalf("publishes of %d and %d came through", x, y)
+		}
+		check(t, c.Ack(ctx, append(expect(t, c, "7", "8"), held[2])...))
+		<-done
+		expect(t, c, "4", "5", "6")
+	})
+}
+
+func TestStoppedLogEndsAllWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, done := disk.New(), make(chan error)
+		b := openDisk(t, d, broker.Options{MaxMessages: 1})
+		c := subscribe(t, b, "s")
+		publish(t, b, "1")
+		expect(t, c, "1")
+		d.Before = func(disk.Op) disk.Fault { return disk.Fail }
+		go func() { done <- b.Publish(ctx, messages("2")...) }()
+		go func() { _, err := poll(c); done <- err }()
+		synctest.Wait()
+		_, err := b.Subscribe(ctx, "other", "other")
+		for _, err := range []error{err, <-done, <-done} {
+			wantError(t, err, broker.ErrStopped)
+		}
+	})
+}
+
+func TestAbandonedPublishIsStillCommitted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, slow := disk.New(), make(chan struct{})
+		b := openDisk(t, d, broker.Options{})
+		c := subscribe(t, b, "s")
+		d.Before = func(op disk.Op) disk.Fault {
+			if op.Kind == disk.Sync {
+				<-slow
+			}
+			return disk.None
+		}
+		go b.Publish(ctx, messages("1")...) //nolint:errcheck // its delivery is checked
+		synctest.Wait()
+		brief, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		if err := b.Publish(brief, messages("2")...); model.OutcomeOf(err, 0) != model.Unknown {
+			t.Errorf("the outcome of %v is not unknown", err)
+		}
+		close(slow)
+		synctest.Wait()
+		expect(t, c, "1", "2")
+	})
+}

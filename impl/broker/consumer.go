@@ -15,6 +15,7 @@ type consumer struct {
 	id        uint64
 	closed    bool
 	receiving bool
+	unsettled int // at least as many as it holds
 
 	bell       bell
 	prev, next *consumer // among the idle
@@ -62,6 +63,7 @@ func (c *consumer) Receive(ctx context.Context, into []model.Delivery) (n int, e
 	}
 	if s.unlock() != 0 {
 		s.broker.log.writeOut()
+		s.broker.announceStop()
 	}
 	return n, s.wrap("receive", err)
 }
@@ -143,6 +145,7 @@ func (c *consumer) deliver(into []model.Delivery, now instant) (int, error) {
 			d.ID, d.Topic, d.Key, d.Payload = b.id, s.topic.name, b.key, b.payload
 		}
 	}
+	c.unsettled += len(into)
 	return len(into), nil
 }
 
@@ -212,6 +215,7 @@ func (c *consumer) settle(ctx context.Context, v verb, ds []model.Delivery) erro
 			continue
 		}
 		s.held.remove(all, i)
+		c.unsettled--
 		switch v {
 		case ack:
 			s.forget(s.behead(i))
@@ -220,6 +224,7 @@ func (c *consumer) settle(ctx context.Context, v verb, ds []model.Delivery) erro
 		case extend:
 			all[i].due = int64(now + s.broker.opts.Lease)
 			s.held.push(all, i, laneHeld)
+			c.unsettled++
 		}
 	}
 	s.shrink()
@@ -267,9 +272,10 @@ func (c *consumer) Close() error {
 		s.idle.remove(c)
 		c.bell.ring()
 	}
-	if s.held.len > 0 {
-		s.expire(s.broker.env.now()) // a lease that has run out is a failure all the same
+	if c.unsettled == 0 {
+		return nil
 	}
+	s.expire(s.broker.env.now()) // a lease that has run out is a failure all the same
 	for all, i := s.lanes.all, s.held.first; i != 0; {
 		next := all[i].next
 		if all[i].holder == c.id {

@@ -20,6 +20,7 @@ type log struct {
 
 	synced          atomic.Int64
 	stopped         atomic.Pointer[error]
+	announced       atomic.Bool // that it has stopped
 	wantsCompaction atomic.Bool
 
 	mu           sync.Mutex
@@ -29,7 +30,8 @@ type log struct {
 	hidden, seen []reveal
 	syncing      bool
 	sealSoon     bool
-	followers    waitList // of the caller that is syncing
+	followers    waitList[int64] // of the caller that is syncing, by position
+	abandoned    int64           // the last position that a follower gave up on
 	gathering
 	space
 	upkeep
@@ -119,7 +121,9 @@ func (l *log) commit(ctx context.Context, pos int64, eager bool) error {
 		switch {
 		case err != nil:
 		case l.syncing || l.gatherer && l.missing.Load() > 0:
-			err, gathered = l.followers.wait(ctx, l.env, &l.mu, pos), false
+			if err, gathered = l.followers.wait(ctx, l.env, &l.mu, pos), false; err != nil {
+				l.abandoned = max(l.abandoned, pos)
+			}
 		case !gathered && !l.gatherer:
 			l.gather()
 			gathered = true
@@ -135,8 +139,12 @@ func (l *log) commit(ctx context.Context, pos int64, eager bool) error {
 
 // handOver wakes a follower if none has a leader to count on.
 func (l *log) handOver() {
+	// Messages that were left unsynced would fill a backlog that nobody can drain.
+	for ok := true; ok && !l.syncing && !l.gatherer && !l.followers.any() && l.abandoned > l.synced.Load(); {
+		ok = l.lead() == nil
+	}
 	if !l.syncing && !l.gatherer {
-		l.followers.wake(0, 1)
+		l.followers.wakeFirst(anyGoal)
 	}
 }
 
@@ -147,8 +155,9 @@ func (l *log) lead() error {
 	err := l.flush()
 	l.syncing = false
 	l.disperse()
-	l.followers.wake(l.synced.Load(), 0)
-	if len(l.followers.waiting) == 0 {
+	synced := l.synced.Load()
+	l.followers.wakeEach(func(pos int64) bool { return pos <= synced })
+	if !l.followers.any() {
 		l.writeOutLocked()
 	}
 	return err

@@ -18,6 +18,7 @@ func (b *Broker) Publish(ctx context.Context, msgs ...model.Message) error {
 		err = b.publish(ctx, msgs)
 	}
 	if err != nil {
+		b.announceStop()
 		return fmt.Errorf("publish: %w", err)
 	}
 	return nil
@@ -34,7 +35,7 @@ func (b *Broker) publish(ctx context.Context, msgs []model.Message) error {
 		b.mu.Unlock()
 		return err
 	}
-	if t := b.topic(msgs[0].Topic); !oneTopic || !t.stored.plus(size).within(t.allowed) {
+	if t := b.topic(msgs[0].Topic); !oneTopic || !t.fits(size) {
 		if err := b.awaitRoom(ctx, msgs); err != nil {
 			b.mu.Unlock()
 			return err
@@ -112,84 +113,10 @@ func (b *Broker) topic(name string) *topic {
 	if b.recent == nil || b.recent.name != name {
 		if b.recent = b.topics[name]; b.recent == nil {
 			b.recent = newTopic(name)
-			b.recent.allowed = amount{1 << 62, 1 << 62}
+			b.recent.allowed = unlimited
 		}
 	}
 	return b.recent
-}
-
-// awaitRoom returns once every backlog has room for its share of msgs. It
-// needs b.mu, and may release it meanwhile.
-func (b *Broker) awaitRoom(ctx context.Context, msgs []model.Message) error {
-	for {
-		full, err := b.findFull(msgs, false)
-		if full != nil && b.opts.DedupWindow > 0 {
-			// A retry needs no room, and must not wait for its own first copy.
-			full, err = b.findFull(msgs, true)
-		}
-		if full == nil || err != nil {
-			return err
-		}
-		if !b.opts.RefuseWhenFull {
-			err = full.topic.blocked.wait(ctx, &b.env, &b.mu, 1)
-		}
-		switch {
-		case b.opts.RefuseWhenFull:
-			return fmt.Errorf("subscription %q: %w", full.name, ErrFull)
-		case err != nil:
-			return fmt.Errorf("subscription %q: %w: %w", full.name, ErrFull, err)
-		}
-		if err := b.admits(ctx, b.closed); err != nil {
-			return err
-		}
-	}
-}
-
-// findFull returns a subscription that has no room for its share of msgs. That
-// one will wake its topic's publishers when it next makes room.
-func (b *Broker) findFull(msgs []model.Message, skipSeen bool) (full *subscription, err error) {
-	for i := range msgs {
-		m := &msgs[i]
-		t := b.topic(m.Topic)
-		if t.tail == nil || skipSeen && b.seen.has(t.topicName, m.ID) {
-			continue
-		}
-		if t.asked.n == 0 {
-			b.asking = append(b.asking, t)
-		}
-		t.asked = t.asked.plus(amount{1, sizeOf(m)})
-	}
-	limit := amount{int64(b.opts.MaxMessages), b.opts.MaxBytes}
-	for _, t := range b.asking {
-		if !t.asked.within(limit) {
-			err = fmt.Errorf("%w: %d messages of %d bytes for topic %q, where a backlog holds %d of %d bytes",
-				ErrTooLarge, t.asked.n, t.asked.bytes, t.name, limit.n, limit.bytes)
-		}
-		if goal := t.stored.plus(t.asked); full == nil && !goal.within(t.allowed) {
-			full = t.remeasure(goal, limit)
-		}
-		t.asked = amount{}
-	}
-	clear(b.asking)
-	b.asking = b.asking[:0]
-	return full, err
-}
-
-// remeasure renews t.allowed, and returns a subscription that keeps it from goal.
-func (t *topic) remeasure(goal, limit amount) *subscription {
-	t.allowed = t.stored.plus(limit)
-	for _, s := range t.subscriptions() {
-		s.mu.Lock()
-		t.allowed = t.allowed.least(s.relieved().plus(limit))
-		full := !goal.within(t.allowed)
-		s.blocking = s.blocking || full
-		s.mu.Unlock()
-		if full {
-			t.allowed = amount{}
-			return s
-		}
-	}
-	return nil
 }
 
 // storeOnDisk appends msgs to the log, and returns the position up to which it

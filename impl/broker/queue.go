@@ -103,6 +103,9 @@ func (s *subscription) admit(want int) (more bool) {
 			i := s.newNode(ref{pos: s.cursor, size: uint32(b.size())})
 			*s.bodies.at(i) = *b
 			s.enqueue(hashKey(b.key), i)
+			if len(b.payload) >= largePayload && c.cursors.Load() == 1 {
+				b.payload = nil // or a quiet topic would keep it after its ack
+			}
 		} else {
 			e := &c.entries[at]
 			s.enqueue(e.key, s.newNode(e.ref))

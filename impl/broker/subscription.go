@@ -27,7 +27,7 @@ type subscription struct {
 	turn uint32
 
 	cleared  amount // topic.stored less what is owed or dead
-	blocking bool   // a publisher waits for this backlog to shrink
+	blocking bool   // publishers may be waiting for this backlog to shrink
 	madeRoom bool   // and it has
 
 	// On disk: the records of the call that holds the lock, and what they free.
@@ -76,7 +76,7 @@ func (s *subscription) unlock() (end int64) {
 	s.madeRoom, s.blocking = false, false
 	s.mu.Unlock()
 	s.broker.mu.Lock()
-	s.topic.blocked.wakeAll()
+	s.broker.offerRoom(s.topic)
 	s.broker.mu.Unlock()
 	return end
 }
@@ -104,11 +104,12 @@ func (s *subscription) relieved() amount {
 	return s.cleared.plus(s.dead.least(amount{int64(o.MaxDeadLetters), o.MaxBytes}))
 }
 
-// close ends all calls on s. It needs Broker.mu.
-func (s *subscription) close() {
+// interrupt wakes all who wait on s or its topic, and may close s. It needs Broker.mu.
+func (s *subscription) interrupt(closing bool) {
+	s.topic.blocked.wakeAll()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closed = true
+	s.closed = s.closed || closing
 	for s.idle.any() {
 		s.idle.takeOne().bell.ring()
 	}

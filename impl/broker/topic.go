@@ -19,10 +19,10 @@ type topic struct {
 
 	// Guarded by Broker.mu.
 	tail    *chunk
-	stored  amount   // ever
-	allowed amount   // how far stored may rise before the backlogs are measured again
-	asked   amount   // by the publish that holds the lock
-	blocked waitList // publishers that wait for room
+	stored  amount           // ever
+	allowed amount           // how far stored may rise before the backlogs are measured again
+	asked   amount           // by the publish that holds the lock
+	blocked waitList[amount] // publishers that wait for room
 
 	visible atomic.Int64 // the number of messages that may be delivered
 	hungry  atomic.Bool  // some subscription is
@@ -30,6 +30,8 @@ type topic struct {
 
 // An amount of messages.
 type amount struct{ n, bytes int64 }
+
+var unlimited = amount{1 << 62, 1 << 62}
 
 func (a amount) plus(b amount) amount  { return amount{a.n + b.n, a.bytes + b.bytes} }
 func (a amount) minus(b amount) amount { return amount{a.n - b.n, a.bytes - b.bytes} }
@@ -79,7 +81,8 @@ const (
 	maxChunkBits = 10
 	// chunkBytes ends a chunk of large messages early, because a chunk keeps
 	// its payloads alive until every cursor has left it.
-	chunkBytes = 1 << 20
+	chunkBytes   = 256 << 10
+	largePayload = 4 << 10
 )
 
 // A chunk is a run of a topic's messages, as bodies or as entries. The topic

@@ -68,50 +68,55 @@ func (e *env) sleep(ctx context.Context, mu *sync.Mutex, b bell, until instant) 
 	return err
 }
 
-// A waitList is a condition variable that sleeps on the broker's clock. One
-// mutex guards it.
-type waitList struct {
-	waiting []waiter
+// A waitList is a condition variable that sleeps on the broker's clock, and
+// knows the goal that each sleeper waits for. One mutex guards it.
+type waitList[G any] struct {
+	waiting []waiter[G]
 	spare   []bell
 }
 
-type waiter struct {
+type waiter[G any] struct {
 	bell bell
-	goal int64
+	goal G
 }
 
-// wait sleeps until a wake that reaches goal.
-func (w *waitList) wait(ctx context.Context, e *env, mu *sync.Mutex, goal int64) error {
+func (w *waitList[G]) wait(ctx context.Context, e *env, mu *sync.Mutex, goal G) error {
 	var b bell
 	if n := len(w.spare); n > 0 {
 		b, w.spare = w.spare[n-1], w.spare[:n-1]
 	} else {
 		b = make(bell, 1)
 	}
-	w.waiting = append(w.waiting, waiter{b, goal})
+	w.waiting = append(w.waiting, waiter[G]{b, goal})
 	err := e.sleep(ctx, mu, b, never)
 	if err != nil {
-		w.waiting = slices.DeleteFunc(w.waiting, func(x waiter) bool { return x.bell == b })
+		w.waiting = slices.DeleteFunc(w.waiting, func(x waiter[G]) bool { return x.bell == b })
 	}
 	w.spare = append(w.spare, b)
 	return err
 }
 
-// wake rings those whose goal is reached, and the first extra of the others.
-func (w *waitList) wake(reached int64, extra int) {
-	rest := w.waiting[:0]
-	for _, x := range w.waiting {
-		switch {
-		case x.goal <= reached:
-			x.bell.ring()
-		case extra > 0:
-			extra--
-			x.bell.ring()
-		default:
-			rest = append(rest, x)
+func (w *waitList[G]) any() bool { return len(w.waiting) > 0 }
+
+// wakeEach rings all whose goal is reached.
+func (w *waitList[G]) wakeEach(reached func(G) bool) {
+	w.waiting = slices.DeleteFunc(w.waiting, func(x waiter[G]) bool {
+		if !reached(x.goal) {
+			return false
 		}
-	}
-	w.waiting = rest
+		x.bell.ring()
+		return true
+	})
 }
 
-func (w *waitList) wakeAll() { w.wake(0, len(w.waiting)) }
+// wakeFirst rings the one among them that has waited longest.
+func (w *waitList[G]) wakeFirst(reached func(G) bool) {
+	if i := slices.IndexFunc(w.waiting, func(x waiter[G]) bool { return reached(x.goal) }); i >= 0 {
+		w.waiting[i].bell.ring()
+		w.waiting = slices.Delete(w.waiting, i, i+1)
+	}
+}
+
+func anyGoal[G any](G) bool { return true }
+
+func (w *waitList[G]) wakeAll() { w.wakeEach(anyGoal) }
