@@ -1,12 +1,15 @@
 package outbox_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/ackward-dev/ackward/impl/inbox"
 	"github.com/ackward-dev/ackward/impl/outbox"
@@ -16,39 +19,51 @@ import (
 )
 
 // A mirror appends each request's id to the trail of a key, and sends it through
-// outbox, broker and inbox to be appended to a copy. A loss, a repeat or a swap
-// anywhere leaves the copy different.
+// outbox, broker and inbox to be appended to copies. A loss, a repeat or a swap
+// anywhere leaves a copy different.
 type mirror struct {
 	requests []model.Message
+	// copies names the subscriptions, each after its column.
+	copies []string
+	// leases has one for each relay.
+	leases []time.Duration
 	// refused is an id that the broker never takes.
 	refused string
 }
+
+// The budgets keep the suite quick. ACKWARD_SCHEDULES raises them.
+var budgets = map[string]int{"sqlite": 60, "pgx": 30}
 
 func (m mirror) check(t *testing.T) {
 	for _, driver := range sqltest.Drivers {
 		t.Run(driver, func(t *testing.T) {
 			db := props.SQL{Driver: driver, Schema: dialects[driver].Schema() + inbox.Schema() + `
-				CREATE TABLE trails (key TEXT PRIMARY KEY, original TEXT NOT NULL, copy TEXT NOT NULL);
-				INSERT INTO trails VALUES ('a', '', ''), ('b', '', '');`}
+				CREATE TABLE trails (key TEXT PRIMARY KEY, original TEXT DEFAULT '', one TEXT DEFAULT '', two TEXT DEFAULT '');
+				INSERT INTO trails (key) VALUES ('a'), ('b');`}
 			if driver == "pgx" {
 				db.URL = sqltest.PostgresURL(t)
 			}
 			props.CheckService(t, props.Service{
-				Database:  db,
-				Instances: 2,
-				Start:     func(env *props.Env) { m.start(env, dialects[driver]) },
-				Input:     props.Requests("append", m.requests...),
-				Observe:   props.Tables("trails"),
-				Finally:   m.copied,
-				Search:    props.Search{Schedules: 100},
+				Database: db,
+				Start:    func(env *props.Env) { m.start(env, dialects[driver]) },
+				Input:    props.Requests("append", m.requests...),
+				Observe:  props.Tables("trails"),
+				Finally:  m.copied,
+				// An event that comes back from the dead letters would be out of order.
+				Broker: props.Queue{MaxAttempts: 20},
+				Search: props.Search{Schedules: budgets[driver]},
 			})
 		})
 	}
 }
 
 func (m mirror) start(env *props.Env, dialect outbox.Dialect) {
-	box := outbox.New(env.DB, dialect, outbox.Options{Logger: slog.New(slog.DiscardHandler)})
-	env.Go("relay", func(ctx context.Context) error { return box.Relay(ctx, picky{env.Broker, m.refused}) })
+	var box *outbox.Outbox
+	for i, lease := range m.leases {
+		relay := outbox.New(env.DB, dialect, outbox.Options{Lease: lease, Logger: slog.New(slog.DiscardHandler)})
+		env.Go(fmt.Sprint("relay-", i+1), func(ctx context.Context) error { return relay.Relay(ctx, picky{env.Broker, m.refused}) })
+		box = relay
+	}
 	env.Handle("append", func(ctx context.Context, request model.Message) error {
 		tx, err := env.DB.BeginTx(ctx, nil)
 		if err != nil {
@@ -60,47 +75,85 @@ func (m mirror) start(env *props.Env, dialect outbox.Dialect) {
 		if err := box.Add(ctx, tx, event); err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, `UPDATE trails SET original = original || $1 WHERE key = $2`, event.ID, event.Key); err != nil {
+		if err := extend(ctx, tx, "original", event); err != nil {
 			return err
 		}
 		return tx.Commit()
 	})
-	env.Subscribe("t", "copy", inbox.New(env.DB, inbox.Options{}).Handler("copy", func(ctx context.Context, tx *sql.Tx, event model.Message) error {
-		_, err := tx.ExecContext(ctx, `UPDATE trails SET copy = copy || $1 WHERE key = $2`, event.ID, event.Key)
-		return err
-	}))
+	in := inbox.New(env.DB, inbox.Options{Retention: 24 * time.Hour})
+	for _, column := range m.copies {
+		env.Subscribe("t", column, in.Handler(column, func(ctx context.Context, tx *sql.Tx, event model.Message) error {
+			// This can fail and leave the transaction sound.
+			if err := env.Call(ctx, props.Call{Name: "look something up", Ignored: true}, nil); err != nil {
+				return err
+			}
+			return extend(ctx, tx, column, event)
+		}))
+	}
 }
 
-// copied catches what would be wrong without any fault too.
-func (m mirror) copied(s *props.State) error {
-	var behind int
-	err := s.DB.QueryRow(`SELECT count(*) FROM trails WHERE length(copy) <> length(original)
-		AND ($1 = '' OR original NOT LIKE '%' || $1 || '%')`, m.refused).Scan(&behind)
-	if behind > 0 {
-		return fmt.Errorf("%d copies lack events or have too many", behind)
-	}
+func extend(ctx context.Context, tx *sql.Tx, column string, event model.Message) error {
+	_, err := tx.ExecContext(ctx, `UPDATE trails SET `+column+` = `+column+` || $1 WHERE key = $2`, event.ID, event.Key)
 	return err
 }
 
-// picky refuses every call that carries one id.
+// copied catches what would be wrong without any fault too. A copy ends where
+// its original has the refused id.
+func (m mirror) copied(s *props.State) error {
+	for _, column := range m.copies {
+		for _, key := range []string{"a", "b"} {
+			var original, got string
+			if err := s.DB.QueryRow(`SELECT original, `+column+` FROM trails WHERE key = $1`, key).Scan(&original, &got); err != nil {
+				return err
+			}
+			if want, _, _ := strings.Cut(original, cmp.Or(m.refused, "none")); got != want {
+				return fmt.Errorf("copy %s of %q is %q", column, original, got)
+			}
+		}
+	}
+	return nil
+}
+
+// picky refuses one id, and what follows it in the call.
 type picky struct {
 	outbox.Publisher
 	refused string
 }
 
 func (p picky) Publish(ctx context.Context, msgs ...model.Message) error {
-	if slices.ContainsFunc(msgs, func(m model.Message) bool { return m.ID == p.refused }) {
-		return errLarge
+	at := slices.IndexFunc(msgs, func(m model.Message) bool { return m.ID == p.refused })
+	if at < 0 {
+		return p.Publisher.Publish(ctx, msgs...)
 	}
-	return p.Publisher.Publish(ctx, msgs...)
+	errs := slices.Repeat(model.BatchError{errLarge}, len(msgs))
+	if at > 0 {
+		err := p.Publisher.Publish(ctx, msgs[:at]...)
+		for i := range at {
+			errs[i] = model.ErrorOf(err, i)
+		}
+	}
+	return errs
 }
 
-func TestCheckKeysInOrder(t *testing.T) { mirror{requests: named("a1 a2 b1")}.check(t) }
+var (
+	oneCopy  = []string{"one"}
+	oneRelay = []time.Duration{0}
+)
+
+// The first relay takes the second one's claim for expired long before that one
+// does, as if their clocks disagreed.
+func TestCheckTwoRelays(t *testing.T) {
+	mirror{requests: named("a1 a2 b1"), copies: oneCopy, leases: []time.Duration{2 * time.Second, 40 * time.Second}}.check(t)
+}
 
 func TestCheckOverlappingWritersOfOneKey(t *testing.T) {
-	mirror{requests: []model.Message{{ID: "a1"}, {ID: "a2"}, {ID: "b1"}}}.check(t)
+	mirror{requests: []model.Message{{ID: "a1"}, {ID: "a2"}, {ID: "b1"}}, copies: oneCopy, leases: oneRelay}.check(t)
+}
+
+func TestCheckTwoSubscriptions(t *testing.T) {
+	mirror{requests: named("a1"), copies: []string{"one", "two"}, leases: oneRelay}.check(t)
 }
 
 func TestCheckRefusedMessage(t *testing.T) {
-	mirror{requests: named("a1 a2 b1 b2"), refused: "a1"}.check(t)
+	mirror{requests: named("a1 a2 a3 b1"), copies: oneCopy, leases: oneRelay, refused: "a2"}.check(t)
 }
