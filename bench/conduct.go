@@ -190,7 +190,7 @@ func (c *conductor) kill(at time.Duration) error {
 		c.current.Store(&b)
 		c.restarted.set(c.now())
 	})
-	return c.await(never, func() bool { return c.recovered.load() != never })
+	return c.await(never, func() bool { return c.resumed.load() != never })
 }
 
 // join makes n consumers for each subscription, and passes them to use.

@@ -113,7 +113,8 @@ func (r Result) Notes() []string {
 	add(r.Load.Rate > 0 && s.Limit != LimitNone, "the rate was not sustained: %s were due and never sent", count(int(s.Unsent), "message"))
 	add(s.SendLag.P50 > s.EndToEnd.P50/2, "over half of the median latency is the load generator's: it woke %s late", figure.Time(s.SendLag.P50))
 	add(s.FillPerSec > 0, "the backlog filled at %s a second; the rate above is its drain", figure.Rate(s.FillPerSec))
-	add(s.Recovery > 0, "after the kill it was back in %s, and acked a new message after %s", figure.Time(s.Restart), figure.Time(s.Recovery))
+	add(s.Recovery > 0, "after the kill it was back in %s, flowing in %s and caught up in %s",
+		figure.Time(s.Restart), figure.Time(s.Resume), figure.Time(s.Recovery))
 	return notes
 }
 

@@ -17,13 +17,13 @@ type outcome struct {
 	model.Result
 	messages, redeliveries, errors int64
 
-	rate, fillRate, allocs float64
-	backlog, unsent        int64
-	stride                 int64
-	restart, recovery      time.Duration
-	limit                  Limit
-	span                   time.Duration
-	timeline               []Point
+	rate, fillRate, allocs    float64
+	backlog, unsent           int64
+	stride                    int64
+	restart, resume, recovery time.Duration
+	limit                     Limit
+	span                      time.Duration
+	timeline                  []Point
 }
 
 // doubtLoss says why messages that stopped coming may not be lost, or returns
@@ -162,7 +162,8 @@ func (c *conductor) figures(o *outcome) {
 		o.fillRate, o.backlog = float64(c.load.Backlog)/(c.sentAll.load()-c.began).Seconds(), int64(c.load.Backlog)
 	}
 	if c.load.Kill {
-		o.restart, o.recovery = c.restarted.load()-c.killedAt, c.recovered.load()-c.killedAt
+		o.restart, o.resume = c.restarted.load()-c.killedAt, c.resumed.load()-c.killedAt
+		o.recovery = max(o.resume, time.Duration(c.straggler.Load())-c.killedAt)
 	}
 	o.limit = c.limit(o)
 }

@@ -43,7 +43,7 @@ const (
 	CheckCount Check = "count"
 )
 
-// None, as [Load.Size] or [Load.Keys], asks for no payload or no key.
+// None asks for no payload as [Load.Size], and for no key as [Load.Keys].
 const None = -1
 
 // A Load is the work that a run puts on a broker. A field left zero has the

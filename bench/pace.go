@@ -28,7 +28,7 @@ func (p *publisher) pace(ctx, sending context.Context) {
 	// One batch goes ahead of the timetable, so that a broker's slow start does
 	// not leave the publishers behind when measuring begins.
 	p.stride = r.stride.Load()
-	if p.index == 0 && !(p.admitted(sending) && p.send(ctx, p.msgs, sendNow)) {
+	if p.index == 0 && (!p.admitted(sending) || !p.send(ctx, p.msgs, sendNow)) {
 		return
 	}
 	select {

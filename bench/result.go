@@ -60,9 +60,11 @@ type Speed struct {
 	AllocsPerMsg float64 `json:"allocs_per_msg"`
 	// FillPerSec is the rate at which a [Load.Backlog] was published.
 	FillPerSec float64 `json:"fill_per_sec,omitempty"`
-	// Restart is the time from a [Load.Kill] until the broker was back, and
-	// Recovery until a message sent after that was acked.
+	// Restart is the time from a [Load.Kill] until the broker was back, Resume until
+	// a message sent after that was acked, and Recovery until every timed message
+	// from before it was too, which can take a lease.
 	Restart  time.Duration `json:"restart_ns,omitempty"`
+	Resume   time.Duration `json:"resume_ns,omitempty"`
 	Recovery time.Duration `json:"recovery_ns,omitempty"`
 
 	// Timeline has the measured spans of the rounds, end to end.

@@ -31,9 +31,10 @@ type round struct {
 
 	// These change a few times in a round.
 	current     atomic.Pointer[model.Broker]
-	from, until instant // the measured span
-	restarted   instant // when the broker was back after a kill
-	recovered   instant // when a message sent after that was acked
+	from, until instant      // the measured span
+	restarted   instant      // when the broker was back after a kill
+	resumed     instant      // when a message sent after that was first acked
+	straggler   atomic.Int64 // when one sent before it was last acked
 	stride      atomic.Int64
 	stopped     atomic.Bool // publishers start no further batch
 	ended       atomic.Bool // nor do consumers
@@ -136,7 +137,9 @@ func (r *round) arrived(now, age time.Duration) {
 		r.endToEnd.record(age, 1)
 	}
 	if now-age >= r.restarted.load() {
-		r.recovered.set(now)
+		r.resumed.set(now)
+	} else if r.load.Kill {
+		r.straggler.Store(int64(now))
 	}
 }
 

@@ -167,6 +167,7 @@ func (r *run) speed() *Speed {
 	s.AllocsPerMsg = middle(func(o outcome) float64 { return o.allocs })
 	s.FillPerSec = middle(func(o outcome) float64 { return o.fillRate })
 	s.Restart = time.Duration(middle(func(o outcome) float64 { return float64(o.restart) }))
+	s.Resume = time.Duration(middle(func(o outcome) float64 { return float64(o.resume) }))
 	s.Recovery = time.Duration(middle(func(o outcome) float64 { return float64(o.recovery) }))
 	return s
 }

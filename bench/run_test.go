@@ -93,7 +93,7 @@ func TestDeadLettersAreNotLost(t *testing.T) {
 func TestKill(t *testing.T) {
 	load := brief(bench.Load{Kill: true, Batch: 16, Consumers: 2})
 	r := runOne(t, load, disk(t, broker.Options{SegmentSize: 1 << 20}))
-	if wantHeld(t, r); r.Restart <= 0 || r.Recovery < r.Restart {
+	if wantHeld(t, r); r.Restart <= 0 || r.Resume < r.Restart || r.Recovery < r.Resume {
 		t.Fatalf("back after %v, and recovered after %v", r.Restart, r.Recovery)
 	}
 }

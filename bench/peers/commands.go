@@ -82,14 +82,14 @@ func faults(ctx context.Context, t *table) error {
 		"--broker memory --batch 256 --lose-acks 0.01 --lease 20ms",
 		"--broker disk --batch 256 --lose-acks 0.01 --lease 20ms",
 		"--broker disk --batch 256 --backlog 2000000",
-		"--broker redis --batch 256 --kill --lease 500ms",
+		"--broker redis --batch 256 --kill",
 	}, func(flags string, r bench.Result) {
 		more := fmt.Sprintf("%.1f%% delivered again", 100*float64(r.Redeliveries)/float64(r.Messages))
 		switch {
 		case r.FillPerSec > 0:
 			more = "filled at " + figure.Rate(r.FillPerSec) + " a second"
 		case r.Recovery > 0:
-			more = "back in " + figure.Time(r.Restart) + ", flowing after " + figure.Time(r.Recovery)
+			more = "back in " + figure.Time(r.Restart) + ", flowing in " + figure.Time(r.Resume) + ", caught up in " + figure.Time(r.Recovery)
 		}
 		t.row("`"+flags+"`", figure.Rate(r.MsgsPerSec), more)
 	})

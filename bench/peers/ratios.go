@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,13 +62,17 @@ func harness(target bench.Target, load bench.Load, d time.Duration) side {
 
 func loop(open bare.Open, url string, load bench.Load, d time.Duration) side {
 	return func(ctx context.Context) (float64, error) {
-		return bare.Rate(ctx, open, url, load.Batch, load.Publishers, d)
+		return bare.Rate(ctx, open, url, bare.Load{Batch: load.Batch, Publishers: load.Publishers, InFlight: cmp.Or(load.InFlight, 8192), For: d})
 	}
 }
 
 // with starts a broker of the catalog for the length of use.
 func with(ctx context.Context, name string, use func(target bench.Target, url string) error) error {
-	started, err := catalog.Start(ctx, catalog.Config{Broker: name, Direct: true})
+	config := catalog.Config{Broker: name, Direct: true}
+	if name == "jetstream" {
+		config.AdapterSettings = map[string]string{"prefetch": fmt.Sprint(bare.JetStreamPending)}
+	}
+	started, err := catalog.Start(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -186,6 +191,9 @@ func realBrokers(ctx context.Context, t *table) (failures error) {
 				}
 			}
 			for _, load := range loads {
+				if name == "jetstream" {
+					load.InFlight = bare.JetStreamPending // 8,192 would take seconds to fill
+				}
 				r, err := race(ctx, min(*rounds, 3), harness(ours, load, d), loop(open, url, load, d))
 				if err != nil {
 					return err

@@ -19,8 +19,11 @@ import (
 	"github.com/ackward-dev/ackward/internal/catalog"
 )
 
-// lostAckLease keeps a run with lost acks from spending its time waiting.
-const lostAckLease = 100 * time.Millisecond
+// With the usual lease of half a minute, a run under faults would mostly wait.
+const (
+	lostAckLease = 100 * time.Millisecond
+	killLease    = time.Second
+)
 
 // benchBrokers are the flags that say which brokers to measure.
 type benchBrokers struct {
@@ -35,7 +38,8 @@ func (b *benchBrokers) register(cmd *cobra.Command) {
 	flags.StringSliceVar(&b.names, "broker", []string{"memory"}, "the `brokers` to measure side by side: "+strings.Join(catalog.Names(), ", "))
 	b.serverFlags.register(cmd)
 	flags.StringVar(&b.dir, "dir", "", "keep data in a temporary folder under `DIR`, which picks the disk to measure")
-	flags.DurationVar(&b.lease, "lease", 0, fmt.Sprintf("how long a consumer may hold a message (default: the broker's; %v with --lose-acks)", lostAckLease))
+	flags.DurationVar(&b.lease, "lease", 0, fmt.Sprintf(
+		"how long a consumer may hold a message (default: the broker's; %v with --lose-acks, %v with --kill)", lostAckLease, killLease))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("broker", cobra.FixedCompletions(catalog.Names(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
@@ -63,9 +67,11 @@ func (b *benchBrokers) with(ctx context.Context, load bench.Load, use func([]ben
 	if err := b.validate(); err != nil {
 		return err
 	}
-	lease := b.lease
+	lease, hold := b.lease, load.Work*time.Duration(max(load.Receive, 1))
 	if load.LoseAcks > 0 {
-		lease = cmp.Or(lease, lostAckLease)
+		lease = cmp.Or(lease, lostAckLease+hold)
+	} else if load.Kill {
+		lease = cmp.Or(lease, killLease+hold)
 	}
 	var targets []bench.Target
 	for _, name := range b.names {

@@ -20,7 +20,6 @@ const (
 	payloadSize = 128
 	keyCount    = 1024
 	receiveSize = 256
-	inFlight    = 8192
 )
 
 // A Queue is one new queue on a server.
@@ -41,8 +40,14 @@ type message struct {
 	payload []byte
 }
 
-// Rate returns the messages acked each second, after a warm-up of a fifth of d.
-func Rate(ctx context.Context, open Open, url string, batch, publishers int, d time.Duration) (rate float64, err error) {
+// A Load has the meaning that the harness gives its own fields of these names.
+type Load struct {
+	Batch, Publishers, InFlight int
+	For                         time.Duration
+}
+
+// Rate returns the messages acked each second, after a warm-up of a fifth of the time.
+func Rate(ctx context.Context, open Open, url string, l Load) (rate float64, err error) {
 	name := "bare" + strconv.FormatUint(rand.Uint64()>>32, 36)
 	q, err := open(ctx, url, name)
 	if err != nil {
@@ -52,7 +57,7 @@ func Rate(ctx context.Context, open Open, url string, batch, publishers int, d t
 
 	errDone := errors.New("done")
 	group, running := errgroup.WithContext(ctx)
-	room := semaphore.NewWeighted(inFlight)
+	room := semaphore.NewWeighted(int64(l.InFlight))
 	var acked atomic.Int64
 	flowing := make(chan struct{})
 	group.Go(func() error {
@@ -62,9 +67,9 @@ func Rate(ctx context.Context, open Open, url string, batch, publishers int, d t
 			}
 		})
 	})
-	for p := range publishers {
+	for p := range l.Publishers {
 		group.Go(func() error {
-			return publish(running, q, room, name+"-"+strconv.Itoa(p)+"-", p*keyCount/publishers, batch)
+			return publish(running, q, room, name+"-"+strconv.Itoa(p)+"-", p*keyCount/l.Publishers, l.Batch)
 		})
 	}
 	group.Go(func() error {
@@ -74,9 +79,9 @@ func Rate(ctx context.Context, open Open, url string, batch, publishers int, d t
 			return errors.New("no message arrived in a minute")
 		case <-running.Done():
 		}
-		sleep(running, d/5)
+		sleep(running, l.For/5)
 		began, before := time.Now(), acked.Load()
-		sleep(running, d*4/5)
+		sleep(running, l.For*4/5)
 		rate = float64(acked.Load()-before) / time.Since(began).Seconds()
 		return errDone
 	})

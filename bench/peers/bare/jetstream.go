@@ -7,6 +7,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// JetStreamPending bounds the acks that the server has yet to process. Each costs
+// it a sync, and it lets them queue, so with a high bound a short run would count
+// thousands of acks whose price is still to be paid.
+const JetStreamPending = 512
+
 // JetStream is a file stream with interest retention and message ids, and one
 // pull consumer that acks each message without waiting for a reply.
 func JetStream(ctx context.Context, url, name string) (Queue, error) {
@@ -15,11 +20,11 @@ func JetStream(ctx context.Context, url, name string) (Queue, error) {
 		return nil, err
 	}
 	q := &natsQueue{name: name}
-	if q.js, err = jetstream.New(conn, jetstream.WithPublishAsyncMaxPending(inFlight)); err == nil {
+	if q.js, err = jetstream.New(conn); err == nil {
 		_, err = q.js.CreateStream(ctx, jetstream.StreamConfig{Name: name, Retention: jetstream.InterestPolicy, Discard: jetstream.DiscardNew})
 	}
 	if err == nil {
-		q.consumer, err = q.js.CreateConsumer(ctx, name, jetstream.ConsumerConfig{Durable: "c", MaxAckPending: inFlight})
+		q.consumer, err = q.js.CreateConsumer(ctx, name, jetstream.ConsumerConfig{Durable: "c", MaxAckPending: JetStreamPending})
 	}
 	if err != nil {
 		conn.Close()
@@ -54,7 +59,7 @@ func (q *natsQueue) send(ctx context.Context, msgs []message) (err error) {
 }
 
 func (q *natsQueue) consume(ctx context.Context, acked func(int)) error {
-	msgs, err := q.consumer.Messages(jetstream.PullMaxMessages(4 * receiveSize))
+	msgs, err := q.consumer.Messages(jetstream.PullMaxMessages(JetStreamPending))
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 // no keys to order and no acks, so no queue can do much better.
 func Channel(d time.Duration) float64 {
 	const burst = 1 << 14
-	channel := make(chan model.Message, inFlight)
+	channel := make(chan model.Message, 8192)
 	began := time.Now()
 	go func() {
 		defer close(channel)

@@ -2,6 +2,7 @@
 package benchpage
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"html/template"
@@ -104,18 +105,22 @@ func againstLoad(results []bench.Result, colour func(bench.Result) int) chart {
 		title: "Latency against load", caption: "End to end. One run is one point; --sweep draws the curve.",
 		x: axis{title: "messages a second", label: figure.Brief}, y: axis{title: "latency", log: true, label: latencyLabel},
 	}
-	results = slices.DeleteFunc(slices.Clone(results), func(r bench.Result) bool { return r.EndToEnd.Samples == 0 })
+	// A closed loop's latency is set by how much it keeps in flight, so it has
+	// no place on a curve of open ones.
+	swept := slices.ContainsFunc(results, func(r bench.Result) bool { return r.Load.Rate > 0 })
+	if swept {
+		c.caption = "End to end, counted from when each message was due, against the rate that was asked for."
+	}
+	results = slices.DeleteFunc(slices.Clone(results), func(r bench.Result) bool { return r.EndToEnd.Samples == 0 || swept && r.Load.Rate == 0 })
 	for i, r := range results {
 		if i == 0 || r.Broker != results[i-1].Broker {
 			c.lines = append(c.lines,
 				line{name: r.Broker + ", p50", colour: colour(r), marked: true},
 				line{name: r.Broker + ", p99", colour: colour(r), marked: true, dashed: true})
-		} else {
-			c.caption = "End to end. Each broker's last point is its highest rate; the others are held in an open loop."
 		}
-		p50, p99 := &c.lines[len(c.lines)-2], &c.lines[len(c.lines)-1]
-		p50.points = append(p50.points, point{r.MsgsPerSec, float64(r.EndToEnd.P50)})
-		p99.points = append(p99.points, point{r.MsgsPerSec, float64(r.EndToEnd.P99)})
+		rate, p50, p99 := cmp.Or(r.Load.Rate, r.MsgsPerSec), &c.lines[len(c.lines)-2], &c.lines[len(c.lines)-1]
+		p50.points = append(p50.points, point{rate, float64(r.EndToEnd.P50)})
+		p99.points = append(p99.points, point{rate, float64(r.EndToEnd.P99)})
 	}
 	c.x.log = len(c.lines) > 2
 	return c
