@@ -22,6 +22,8 @@ type check[I any] struct {
 	// live runs liveRuns times after the simulation. It may be nil.
 	live     search.System[I]
 	liveRuns int
+	// narrowed, if set, is simulated once a run has stalled, before the fallback.
+	narrowed search.System[I]
 	// fallback, if set, runs live in place of the rest once a run has stalled.
 	fallback     search.System[I]
 	fallbackRuns int
@@ -57,8 +59,16 @@ func (c check[I]) search(ctx context.Context, cfg search.Config) Report {
 		goLive(c.live, c.liveRuns*max(1, res.Schedules/defaultSchedules))
 	}
 	if errors.Is(res.Err, chaos.ErrStalled) && c.fallback != nil {
-		notes = append(notes, fmt.Sprintf("%v; so it ran live instead, which covers less and cannot be replayed", res.Err))
-		goLive(c.fallback, c.fallbackRuns)
+		stall, instead := res.Err, "it ran live instead, which covers less and cannot be replayed"
+		if c.narrowed != nil {
+			if narrow := search.Run(ctx, c.narrowed, cfg); !errors.Is(narrow.Err, chaos.ErrStalled) {
+				res, liveRuns, instead = narrow, 0, "the simulation ran one handler at a time, and only live runs let them overlap"
+			}
+		}
+		notes = append(notes, fmt.Sprintf("%v; so %s", stall, instead))
+		if res.Failure == nil && (res.Err == nil || errors.Is(res.Err, chaos.ErrStalled)) {
+			goLive(c.fallback, c.fallbackRuns)
+		}
 	}
 
 	r := c.report(res, true)

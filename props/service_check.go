@@ -34,7 +34,7 @@ func CheckService(t *testing.T, s Service) Report {
 	c := check[servicecheck.Input]{
 		target: "service", simulated: system,
 		live: on(servicecheck.Live), liveRuns: serviceLiveRuns,
-		fallback: on(servicecheck.RealTime), fallbackRuns: serviceRealRuns,
+		narrowed: system.OneAtATime(), fallback: on(servicecheck.RealTime), fallbackRuns: serviceRealRuns / 2,
 		retell: servicecheck.Retell,
 		finish: func(r *Report, _ search.Stats, _ *search.Failure[servicecheck.Input]) {
 			r.Notes = append(r.Notes, system.Notes()...)
@@ -81,7 +81,7 @@ func (s Service) spec() servicecheck.Spec {
 
 func (in Input) plain() (items servicecheck.Input) {
 	for _, item := range in {
-		items = append(items, servicecheck.Item(item))
+		items = append(items, servicecheck.Item{Message: item.Message, Request: item.Request})
 	}
 	return items
 }

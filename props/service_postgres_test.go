@@ -176,5 +176,17 @@ func postgresGORM(t *testing.T, on func(props.Service) props.Service) {
 		return s
 	}
 	caught(t, shipping(false), model.DuplicateEffect, "service_postgres_test.go:")
-	cleared(t, shipping(true), "parcels.id, parcels.shipment_id, shipments.id", "shipments.created_at")
+	s := shipping(true)
+	cleared(t, s, "parcels.id, parcels.shipment_id, shipments.id", "shipments.created_at")
+
+	// A service may also migrate as it starts.
+	migrate, start := s.Database.Migrate, s.Start
+	s.Database.Migrate, s.Search.Script = nil, "connection-broken at warehouse/1 commit 1"
+	s.Start = func(env *props.Env) {
+		if err := migrate(env.DB); err != nil {
+			panic(err)
+		}
+		start(env)
+	}
+	cleared(t, s, "parcels.id, parcels.shipment_id, shipments.id")
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -20,6 +21,10 @@ import (
 
 // The tests here are about the shapes that code takes. None may hang a run,
 // raise a false alarm, or hide a bug.
+
+func allBut(f chaos.Fault) []chaos.Fault {
+	return slices.Collect((chaos.AllFaults &^ chaos.SetOf(f)).Each())
+}
 
 // around checks a wrapper with a correct handler and with a broken one.
 func around(t *testing.T, wrap func(model.Handler) model.Handler) {
@@ -39,18 +44,57 @@ func TestAMutexHeldAcrossCalls(t *testing.T) {
 	})
 }
 
-func TestSleepingWithAMutexHeldFallsBackToRealTime(t *testing.T) {
+func TestSleepingWithAMutexHeld(t *testing.T) {
+	sleepy := func(handler func(*sql.DB) model.Handler) props.Service {
+		s := warehouse(func(db *sql.DB) model.Handler {
+			var mu sync.Mutex
+			return func(ctx context.Context, m model.Message) error {
+				mu.Lock()
+				defer mu.Unlock()
+				time.Sleep(time.Millisecond)
+				return handler(db)(ctx, m)
+			}
+		})
+		s.Quiet, s.Broker.Lease = 100*time.Millisecond, 50*time.Millisecond
+		return s
+	}
+	cleared(t, sleepy(takeStockOnce), "waits for a mutex at service_shapes_test.go:", "one handler at a time", "(6 live)")
+	s := sleepy(takeStock)
+	s.Search.Script = caught(t, s, model.DuplicateEffect).Schedule
+	caught(t, s, model.DuplicateEffect)
+}
+
+// Even a serial run stalls if one handler's goroutines meet at such a mutex.
+func TestWhatCannotBeSimulatedRunsOnRealTime(t *testing.T) {
 	s := warehouse(func(db *sql.DB) model.Handler {
-		var mu sync.Mutex
 		return func(ctx context.Context, m model.Message) error {
+			var mu sync.Mutex
+			mu.Lock()
+			time.AfterFunc(time.Millisecond, mu.Unlock)
 			mu.Lock()
 			defer mu.Unlock()
-			time.Sleep(time.Millisecond)
 			return takeStockOnce(db)(ctx, m)
 		}
 	})
 	s.Quiet, s.Broker.Lease = 100*time.Millisecond, 50*time.Millisecond
-	cleared(t, s, "waits for a mutex at service_shapes_test.go:", "ran live")
+	cleared(t, s, "6 live runs", "ran live instead")
+}
+
+// A worker that is not given the handler's context can still outlast its lease.
+func TestAWorkerPool(t *testing.T) {
+	pooled := func(handler func(*sql.DB) model.Handler) props.Service {
+		s := warehouse(func(db *sql.DB) model.Handler {
+			return func(_ context.Context, m model.Message) error {
+				result := make(chan error)
+				go func() { result <- handler(db)(context.Background(), m) }()
+				return <-result
+			}
+		})
+		s.Search.Without = allBut(chaos.Stall)
+		return s
+	}
+	caught(t, pooled(takeStock), model.DuplicateEffect, "stalls for longer than a lease")
+	cleared(t, pooled(takeStockOnce))
 }
 
 func TestMiddlewareThatRecoversPanics(t *testing.T) {
@@ -178,9 +222,7 @@ func TestSeveralInstances(t *testing.T) {
 			return takeStock(db)(ctx, m)
 		}
 	})
-	for f := range (chaos.AllFaults &^ chaos.SetOf(chaos.AckLost)).Each() {
-		s.Search.Without = append(s.Search.Without, f)
-	}
+	s.Search.Without = allBut(chaos.AckLost)
 	cleared(t, s)
 	s.Instances = 2
 	caught(t, s, model.DuplicateEffect)

@@ -39,9 +39,10 @@ type engine interface {
 	// borrow returns an idle connection, and giveBack takes it again.
 	borrow() (*wire, error)
 	giveBack(w *wire, sticky bool)
-	// reset restores what the schema left. If shift is set, it moves every
-	// sequence to a far range of its own.
-	reset(shift bool) error
+	// reset restores what the schema left.
+	reset() error
+	// shift moves every sequence to a far range of its own.
+	shift() error
 	// adapt rewrites a statement for the engine, once.
 	adapt(*Statement) error
 	// prepare returns the SQL to run for s at the run's time now.
@@ -51,7 +52,7 @@ type engine interface {
 	abort(*wire) error
 	tables() ([]string, error)
 	// counters returns the columns that the last shifted run filled from a
-	// counter which reset cannot move, as "table.column".
+	// counter which shift cannot move, as "table.column".
 	counters() ([]string, error)
 	close() error
 }

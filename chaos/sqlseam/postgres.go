@@ -37,7 +37,12 @@ CREATE SEQUENCE ackward.clock;
 CREATE FUNCTION ackward.now() RETURNS timestamptz STABLE LANGUAGE sql
 	AS $$ SELECT timestamptz 'epoch' + last_value * interval '1 microsecond' FROM ackward.clock $$`
 
-var listens = regexp.MustCompile(`(?i)^LISTEN\b`)
+var (
+	listens = regexp.MustCompile(`(?i)^LISTEN\b`)
+	// A query that only calls a function, other than the server's own, may write.
+	callsFunction = regexp.MustCompile(`(?i)^SELECT (\* FROM )?[\w.]+\([^()]*\);?$`)
+	callsBuiltIn  = regexp.MustCompile(`(?i)\b(pg_\w+|current_\w+|version|now|set_config|nextval)\(`)
+)
 
 var postgresClockReads = regexp.MustCompile(`(?i)'(?:[^']|'')*'|(pg_catalog\.)?\b((now|(clock|statement|transaction)_timestamp)\(\)|current_timestamp\b(\(\d\))?)`)
 
@@ -180,7 +185,7 @@ func (e *postgres) close() error {
 func (e *postgres) tables() ([]string, error)   { return e.seed.tables, nil }
 func (e *postgres) counters() ([]string, error) { return nil, nil }
 
-func (e *postgres) reset(shift bool) error {
+func (e *postgres) reset() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.altered {
@@ -193,12 +198,24 @@ func (e *postgres) reset(shift bool) error {
 			return err
 		}
 	}
-	return e.seed.restore(e.admin, shift)
+	return e.admin.run(e.seed.restore)
+}
+
+func (e *postgres) shift() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.admin.run(fmt.Sprintf(`SELECT setval(name, far) FROM (
+		SELECT format('%%I.%%I', schemaname, sequencename) AS name, max_value,
+			coalesce(last_value, start_value) + %d * row_number() OVER (ORDER BY schemaname, sequencename) AS far
+		FROM pg_sequences WHERE schemaname <> 'ackward') s WHERE far < max_value - %[1]d`, sequenceGap))
 }
 
 func (e *postgres) adapt(s *Statement) error {
 	if listens.MatchString(s.whole) {
 		return errors.New("LISTEN cannot be checked, since no notification would arrive: have the service poll")
+	}
+	if callsFunction.MatchString(s.whole) && !callsBuiltIn.MatchString(s.whole) {
+		s.kind = writes
 	}
 	text := followClock(s.SQL)
 	s.SQL, s.clock = text, text != s.SQL

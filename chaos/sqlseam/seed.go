@@ -10,8 +10,8 @@ import (
 // Copying rows back is a hundred times faster than copying a database.
 type seed struct {
 	tables []string
-	// rows restores the tables, and the other two the sequences.
-	rows, sequences, shifted string
+	// restore is the script that puts rows and sequences back.
+	restore string
 }
 
 const ownRelations = `FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -48,35 +48,16 @@ func saveSeed(w *wire) (s seed, err error) {
 	// Foreign keys are checked when a statement ends, so within one the order is free.
 	for _, parts := range [][]string{deletes, inserts} {
 		if len(parts) > 0 {
-			s.rows += "WITH " + strings.Join(parts, ", ") + " SELECT; "
+			s.restore += "WITH " + strings.Join(parts, ", ") + " SELECT; "
 		}
 	}
 	for _, table := range triggers {
-		s.rows = fmt.Sprintf("ALTER TABLE %s DISABLE TRIGGER USER; %s SET CONSTRAINTS ALL IMMEDIATE; ALTER TABLE %[1]s ENABLE TRIGGER USER; ", table, s.rows)
+		s.restore = fmt.Sprintf("ALTER TABLE %s DISABLE TRIGGER USER; %s SET CONSTRAINTS ALL IMMEDIATE; ALTER TABLE %[1]s ENABLE TRIGGER USER; ", table, s.restore)
 	}
-	return s, s.saveSequences(w)
-}
-
-func (s *seed) saveSequences(w *wire) error {
-	rows, err := w.query(`SELECT format('%I.%I', schemaname, sequencename), coalesce(last_value, start_value), last_value IS NOT NULL, max_value
-		FROM pg_sequences WHERE schemaname <> 'ackward' ORDER BY 1`)
-	for i, row := range rows.Values {
-		name := literal(fmt.Sprintf("%s", row[0]))
-		restore := fmt.Sprintf("SELECT setval(%s, %d, %t); ", name, row[1], row[2])
-		s.sequences += restore
-		if far := row[1].(int64) + int64(i+1)*sequenceGap; far < row[3].(int64)-sequenceGap {
-			restore = fmt.Sprintf("SELECT setval(%s, %d); ", name, far)
-		}
-		s.shifted += restore
-	}
-	return err
-}
-
-func (s seed) restore(w *wire, shift bool) error {
-	if shift {
-		return w.run(s.rows + s.shifted + "SELECT")
-	}
-	return w.run(s.rows + s.sequences + "SELECT")
+	sequences, err := w.strings(`SELECT format('SELECT setval(%L, %s, %L); ', format('%I.%I', schemaname, sequencename), coalesce(last_value, start_value), last_value IS NOT NULL)
+		FROM pg_sequences WHERE schemaname <> 'ackward'`)
+	s.restore += strings.Join(sequences, "") + "SELECT"
+	return s, err
 }
 
 // dropNewTables removes what a service that migrates as it starts has created.

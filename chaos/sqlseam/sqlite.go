@@ -42,7 +42,7 @@ var (
 
 func openSQLite(cfg Config) (_ engine, err error) {
 	e := &sqlite{}
-	if e.db, err = sql.Open(cfg.Driver, "file:/ackward-"+rand.Text()+"?vfs=memdb&_busy_timeout=0"); err != nil {
+	if e.db, err = sql.Open(cfg.Driver, "file:/ackward-"+rand.Text()+"?vfs=memdb"); err != nil {
 		return nil, err
 	}
 	if e.wire, err = newWire(e.db); err != nil {
@@ -71,7 +71,7 @@ func (e *sqlite) ready() error {
 		return fmt.Errorf("the schema leaves a transaction open: %w", err)
 	}
 	// A second writer gets the driver's own SQLITE_BUSY.
-	if _, e.busy = e.db.Exec("BEGIN IMMEDIATE"); e.busy == nil {
+	if _, e.busy = e.db.Exec("PRAGMA busy_timeout = 0; BEGIN IMMEDIATE"); e.busy == nil {
 		return errors.New("the driver does not share a database in memory between connections")
 	}
 	return nil
@@ -91,10 +91,9 @@ func (e *sqlite) tables() ([]string, error) {
 	return e.wire.strings("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%' ORDER BY name")
 }
 
-func (e *sqlite) reset(shift bool) error {
-	if err := e.wire.run("ROLLBACK", "BEGIN"); err != nil || !shift {
-		return err
-	}
+func (e *sqlite) reset() error { return e.wire.run("ROLLBACK", "BEGIN") }
+
+func (e *sqlite) shift() error {
 	keys, err := e.wire.query(`SELECT m.name, min(c.name), m.sql LIKE '%AUTOINCREMENT%'
 		FROM sqlite_master m, pragma_table_info(m.name) c
 		WHERE m.type = 'table' AND c.pk > 0 AND m.sql NOT LIKE '%WITHOUT ROWID%' AND m.sql NOT LIKE 'CREATE VIRTUAL%'

@@ -30,10 +30,8 @@ type Stage struct {
 	inspecting sync.Mutex // keeps SQLite's writers out; taken before mu
 }
 
-// Stage ends the last run's sessions and resets the database for run. If shift
-// is set, every sequence starts in a far range of its own, which shows where
-// its values go.
-func (d *Database) Stage(run *chaos.Run, shift bool) (s *Stage, err error) {
+// Stage ends the last run's sessions and resets the database for run.
+func (d *Database) Stage(run *chaos.Run) (s *Stage, err error) {
 	s = &Stage{db: d, run: run}
 	last := d.stage
 	d.stage = s
@@ -41,7 +39,7 @@ func (d *Database) Stage(run *chaos.Run, shift bool) (s *Stage, err error) {
 		if last != nil {
 			last.Close()
 		}
-		err = d.engine.reset(shift)
+		err = d.engine.reset()
 	})
 	if err != nil {
 		return nil, fmt.Errorf("resetting the database: %w", err)
@@ -198,6 +196,14 @@ func (v *View) Query(text string) (Rows, error) {
 	session := v.client.Session()
 	defer session.Close()
 	return session.query(v.client.stage.run.Context(), text, nil)
+}
+
+// Shift moves every sequence to a far range of its own, which shows where its values go.
+func (s *Stage) Shift() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outside(func() { err = s.db.engine.shift() })
+	return err
 }
 
 // Counters returns the columns, as "table.column", that a run on a shifted

@@ -35,7 +35,6 @@ var (
 	rowLocks   = regexp.MustCompile(`(?i)\bFOR (NO KEY )?UPDATE\b`)
 	changes    = regexp.MustCompile(`(?i)\b(INSERT|UPDATE|DELETE|MERGE)\b`)
 	toSave     = regexp.MustCompile(`(?i)^ROLLBACK (\w+ )?TO\b`)
-	procedure  = regexp.MustCompile(`(?i)^SELECT (\* FROM )?[\w.]+\([^()]*\);?$`)
 	connection = regexp.MustCompile(`(?i)^SET (SESSION )?\w+ ?(=|TO\b)|advisory_lock|\bTEMP(ORARY)? TABLE\b|set_config`)
 	savepoint  = regexp.MustCompile(`(?i)(SAVEPOINT) \S+`)
 )
@@ -63,7 +62,7 @@ func parse(sql string) *Statement {
 	case "INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "TRUNCATE", "COPY", "CALL", "DO":
 		s.kind = writes
 	case "SELECT", "WITH":
-		if changes.MatchString(rowLocks.ReplaceAllString(bare, "")) || procedure.MatchString(bare) && !strings.Contains(bare, "pg_") {
+		if changes.MatchString(rowLocks.ReplaceAllString(bare, "")) {
 			s.kind = writes
 		}
 	}

@@ -43,25 +43,30 @@ func who(u *unit) string {
 	return cmp.Or(u.subName(), u.String())
 }
 
-// own returns the run's unit for one of the serial run's, or nil.
-func (d diagnosis) own(serial *unit) *unit {
-	if serial == nil {
+// counterpart returns the unit of to that stands for from's u, or nil. Messages
+// with generated ids are paired in the order of their publishing.
+func counterpart(u *unit, from, to *world) *unit {
+	if u == nil {
 		return nil
 	}
-	return d.unit(func(u *unit) bool { return u.identity() == serial.identity() })
-}
-
-func (d diagnosis) unit(fits func(*unit) bool) *unit {
-	if at := slices.IndexFunc(d.run.units, fits); at >= 0 {
-		return d.run.units[at]
+	if at := slices.IndexFunc(to.units, func(other *unit) bool { return other.identity() == u.identity() }); at >= 0 {
+		return to.units[at]
+	}
+	derived := func(w *world) []*unit {
+		return slices.DeleteFunc(slices.Clone(w.units), func(other *unit) bool { return other.item != 0 || other.subName() != u.subName() })
+	}
+	if at, others := slices.Index(derived(from), u), derived(to); at >= 0 && at < len(others) {
+		return others[at]
 	}
 	return nil
 }
 
-// serialOf returns the serial run's unit for u, or nil.
-func (d diagnosis) serialOf(u *unit) *unit {
-	if at := slices.IndexFunc(d.serial.units, func(s *unit) bool { return s.identity() == u.identity() }); at >= 0 {
-		return d.serial.units[at]
+func (d diagnosis) own(serial *unit) *unit { return counterpart(serial, d.serial, d.run) }
+func (d diagnosis) serialOf(u *unit) *unit { return counterpart(u, d.run, d.serial) }
+
+func (d diagnosis) unit(fits func(*unit) bool) *unit {
+	if at := slices.IndexFunc(d.run.units, fits); at >= 0 {
+		return d.run.units[at]
 	}
 	return nil
 }
@@ -105,6 +110,9 @@ func (d diagnosis) appliedTwice() *finding {
 		}), d.unit(func(u *unit) bool { return u.turns > 1 }), d.unit(d.isRepeat))
 		if u == nil && d.overtaken() != nil {
 			return nil
+		}
+		if len(d.run.units) == 1 {
+			u = d.run.units[0]
 		}
 	case d.tables() != "" && len(d.run.wrote) == 0: // the state is not in SQL
 		if u = d.unit(func(u *unit) bool { return u.handled > 1 || d.isRepeat(u) }); u == nil {
@@ -179,7 +187,10 @@ func (d diagnosis) sentTooLittle() *finding {
 	if u := d.own(r.by); u != nil && u.sub != nil {
 		return &finding{model.Lost, u, fmt.Sprintf("%s never %s for %s", who(u), d.deed(r), u.label)}
 	}
-	if r.by == nil {
+	if cause := d.notApplied(); r.by == nil && cause != nil && cause.about != nil {
+		return cause
+	}
+	if r.by == nil && r.kind == publication {
 		return &finding{model.Lost, nil, fmt.Sprintf("the service never %s, %s", d.deed(r), inBackground)}
 	}
 	return &finding{model.Lost, nil, fmt.Sprintf("%s never %s", who(r.by), d.deed(r))}
@@ -204,6 +215,9 @@ func (d diagnosis) notApplied() *finding {
 		s := d.serialOf(u)
 		return s != nil && u.wrote < s.wrote
 	})
+	if u == nil && len(d.run.units) == 1 && d.run.units[0].sub != nil {
+		u = d.run.units[0]
+	}
 	switch {
 	case u == nil:
 		return &finding{model.Lost, nil, "a write never took effect"}

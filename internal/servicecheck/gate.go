@@ -3,6 +3,7 @@ package servicecheck
 import (
 	"context"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
@@ -162,6 +163,10 @@ func (t *turn) offer() chaos.Faults {
 	if t.attempt == nil {
 		t.attempt = t.caller.attempt
 	}
+	// In a serial run, a worker that is not given the handler's context can only be busy for it.
+	if at := slices.IndexFunc(w.units, (*unit).running); w.serial && t.attempt == nil && at >= 0 && w.units[at].attempts[0].instance == in && !t.polls.repeats(w, step.Text) {
+		t.attempt, w.background = w.units[at].attempts[0], true
+	}
 	t.idle = !t.routine && t.polls.repeats(w, step.Text)
 	if t.idle || t.boots || w.serial || t.attempt == nil && !t.routine && w.chores > choresWithFaults {
 		return 0
@@ -283,9 +288,7 @@ func (t *turn) left(d time.Duration) (time.Duration, bool) {
 func (t *turn) stall(d time.Duration) error {
 	w := t.in.world
 	defer w.expect()()
-	if t.attempt != nil {
-		w.stopRenewing(t.attempt.unit, t.attempt.receipt)
-	}
+	w.stopRenewing(t.in, t.attempt)
 	d, cut := t.left(d)
 	t.actor.AwaitFor(d, func() bool { return t.in.state() == dead || t.ctx.Err() != nil })
 	if err := t.ended(); err != nil || !cut {
@@ -345,7 +348,7 @@ func (t *turn) Leave(res seam.Result) {
 	nothingNew := res.Empty || seen && digest == res.Digest
 	w.mu.Unlock()
 
-	if news || !t.idle && !t.boots && !booting && t.in.state() != dead {
+	if !t.boots && (news || !t.idle && !booting && t.in.state() != dead) {
 		switch {
 		case t.fault == chaos.None && res.Err != nil:
 			t.note.Text += prefixed(" fails", w.aside(res.Err))

@@ -250,7 +250,7 @@ func (w *world) startRequest(u *unit) {
 			if in = w.server(u.Topic, u.item-1); in != nil {
 				h = in.endpoint(u.Topic)
 			}
-			return in != nil || w.over.Load()
+			return in != nil && !w.engaged() || w.over.Load()
 		}
 		for a.Await(find); !w.over.Load() && (!find() || !in.admit()); {
 			a.Await(find)

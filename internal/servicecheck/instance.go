@@ -181,6 +181,9 @@ func (in *Instance) admit() bool {
 func (in *Instance) dismiss() {
 	in.busy.Add(-1)
 	in.endContext()
+	in.world.mu.Lock()
+	defer in.world.mu.Unlock()
+	in.world.disengage()
 }
 
 // Go runs f as an actor that a graceful stop waits for.

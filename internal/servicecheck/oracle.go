@@ -22,7 +22,7 @@ type oracle struct {
 	// matters when an item arrives.
 	paced bool
 	// broken is the guarantee that the plainest serial run breaks, if any.
-	broken model.Kind
+	broken     model.Kind
 	references []*reference
 	hinted     map[string]*reference
 	explored   map[string]*exploration
@@ -67,6 +67,9 @@ func (o *oracle) serial(allowed allowance, choose chooser, shift bool) (*referen
 	var c course
 	var counters []string
 	w, trace := o.runner.executeSerial(o, false, shift, func(w *world) {
+		if shift {
+			w.shiftSequences()
+		}
 		if out, c = w.playSerial(allowed, choose); shift {
 			counters = w.counters()
 		}
@@ -172,6 +175,18 @@ func (o *oracle) judge(w *world, outcomes []*outcome) (*finding, error) {
 		}
 	}
 	return nil, nil
+}
+
+// shiftSequences comes after the boot, at which a service may create its tables.
+func (w *world) shiftSequences() {
+	for i, stage := range w.stages {
+		if w.databases[i] == nil {
+			continue
+		}
+		if err := stage.Shift(); err != nil {
+			w.refuse(err)
+		}
+	}
 }
 
 // counters returns the columns that were filled from a counter which the shift cannot move.

@@ -51,6 +51,9 @@ func (w *world) ready(c *consumer, i int) bool {
 	if u.state != waiting || !u.due.IsZero() || w.serial && !u.chosen {
 		return false
 	}
+	if c.renews && w.engaged() {
+		return false
+	}
 	if w.spec.Queue.Unordered {
 		return true
 	}
@@ -155,12 +158,15 @@ func (w *world) expire() {
 	}
 }
 
-// stopRenewing lets the lease of a turn run out. It takes the lock.
-func (w *world) stopRenewing(u *unit, receipt uint64) {
+// stopRenewing lets the lease of an attempt run out. Without one it lets all of
+// the instance's, since a worker may be busy for any. It takes the lock.
+func (w *world) stopRenewing(in *Instance, at *attempt) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if u.sub != nil && u.state == held && u.receipt == receipt && u.due.IsZero() {
-		u.due = time.Now().Add(w.lease)
+	for _, u := range w.units {
+		if u.holder != nil && u.holder.in == in && u.due.IsZero() && (at == nil || at.unit == u && at.receipt == u.receipt) {
+			u.due = time.Now().Add(w.lease)
+		}
 	}
 }
 
@@ -181,6 +187,7 @@ func (w *world) leave(c *consumer, charge bool) {
 func (w *world) dropConsumers(in *Instance, charge bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	defer w.disengage()
 	for _, s := range w.subs {
 		for _, c := range slices.Clone(s.consumers) {
 			if c.in == in {

@@ -63,6 +63,8 @@ type Input []Item
 type Item struct {
 	model.Message
 	Request bool `json:",omitempty"`
+	// Alone says that no two handlers run at once. See [System.OneAtATime].
+	Alone bool `json:",omitempty"`
 }
 
 // State is props.State.
@@ -153,7 +155,7 @@ func (in Input) complete() (Input, error) {
 func (in Input) key() string {
 	var b strings.Builder
 	for _, item := range in {
-		fmt.Fprintf(&b, "%t%q%q%q%q", item.Request, item.Topic, item.ID, item.Key, item.Payload)
+		fmt.Fprintf(&b, "%t%t%q%q%q%q", item.Request, item.Alone, item.Topic, item.ID, item.Key, item.Payload)
 	}
 	return b.String()
 }

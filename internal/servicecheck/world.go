@@ -84,8 +84,8 @@ func (f *finding) event() model.Event {
 	return e
 }
 
-// open resets the databases and sets the clock. shift moves the clock and the
-// sequences, so that whatever comes from them shows.
+// open resets the databases and sets the clock. shift moves the clock, so that
+// whatever comes from it shows.
 func (w *world) open(run *chaos.Run, start time.Time, shift bool) error {
 	w.run, w.timing = run, w.spec.timing(run.Virtual())
 	w.callers, w.names, w.wrote = map[*chaos.Actor]*caller{}, map[string]int{}, map[string]int{}
@@ -104,7 +104,7 @@ func (w *world) open(run *chaos.Run, start time.Time, shift bool) error {
 		var stage *sqlseam.Stage
 		if db != nil {
 			var err error
-			if stage, err = db.Stage(run, shift); err != nil {
+			if stage, err = db.Stage(run); err != nil {
 				return err
 			}
 			run.OnAbandon(stage.Close)
