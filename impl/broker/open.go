@@ -43,14 +43,17 @@ func open(d model.Disk, opts Options) (*Broker, error) {
 // durable, so anything more means that the state file has been lost.
 func (b *Broker) create(names []string) error {
 	l := b.log
-	if err := l.checkUnused(names, -1); err != nil {
-		return fmt.Errorf("%s is missing: %w", stateName, err)
+	first := new(segment)
+	later := func(name string) bool { id, ok := parseSegmentName(name); return ok && id != first.segmentID }
+	err := l.checkUnused(names, -1)
+	if errors.Is(err, ErrDamaged) || slices.ContainsFunc(names, later) {
+		return damaged(stateName, 0, "the file is missing")
+	} else if err != nil {
+		return err
 	}
 	if err := l.sweep(names); err != nil {
 		return err
 	}
-	first := new(segment)
-	var err error
 	if first.file, err = l.disk.Create(first.name()); err != nil {
 		return err
 	}

@@ -2,17 +2,12 @@ package broker
 
 import "errors"
 
-// sparse reports whether copying what is needed would halve s. A pack is
-// compared with its own first weight, or a tiny one would be copied for ever.
+// sparse reports whether copying what is needed would halve s.
 func (s *segment) sparse(weight int64) bool {
-	full := s.size
 	if s.pack != 0 {
-		full = 0
-		for _, sum := range s.tallies {
-			full += sum.weight
-		}
+		weight += frameSize(0) // or a tiny pack would be copied for ever
 	}
-	return 2*weight <= full
+	return 2*weight <= s.size
 }
 
 // repack returns the files that should stand for segments, of which the last

@@ -89,7 +89,7 @@ func parseState(p []byte, seen *window) (*state, error) {
 	case version != formatVersion && intact:
 		return nil, fmt.Errorf("%s: %w %d: this build reads version %d", stateName, ErrVersion, version, formatVersion)
 	case version != formatVersion:
-		return nil, fmt.Errorf("%w %d, or %w", ErrVersion, version, damaged(stateName, int64(len(stateMagic)), "this build reads version 1"))
+		return nil, fmt.Errorf("%w %d, or %w", ErrVersion, version, damaged(stateName, int64(len(stateMagic)), "the file does not match its checksum"))
 	case !intact:
 		return nil, damaged(stateName, 0, "the file does not match its checksum")
 	}
