@@ -108,7 +108,7 @@ func (r Result) Notes() []string {
 	if r.Verdict != model.Held || s == nil {
 		return append(notes, "no speed is given for a run that did not hold")
 	}
-	add(s.Limit == LimitChecker, "the checker was the limit, not the broker: count-only checking shows the broker's own rate")
+	add(s.Limit == LimitChecker, "the checker was the limit, not the broker: --check count shows the broker's own rate")
 	add(s.Limit == LimitGenerator, "the load generator was the limit, not the broker")
 	add(r.Load.Rate > 0 && s.Limit != LimitNone, "the rate was not sustained: %s were due and never sent", count(int(s.Unsent), "message"))
 	add(s.SendLag.P50 > s.EndToEnd.P50/2, "over half of the median latency is the load generator's: it woke %s late", figure.Time(s.SendLag.P50))

@@ -69,8 +69,11 @@ func loop(open bare.Open, url string, load bench.Load, d time.Duration) side {
 // with starts a broker of the catalog for the length of use.
 func with(ctx context.Context, name string, use func(target bench.Target, url string) error) error {
 	config := catalog.Config{Broker: name, Direct: true}
-	if name == "jetstream" {
+	switch name {
+	case "jetstream":
 		config.AdapterSettings = map[string]string{"prefetch": fmt.Sprint(bare.JetStreamPending)}
+	case "redis": // a rewrite of its log would take a core from whichever side was running
+		config.ServerSettings = map[string]string{"auto-aof-rewrite-percentage": "0"}
 	}
 	started, err := catalog.Start(ctx, config)
 	if err != nil {

@@ -24,7 +24,7 @@ func openStream(ctx context.Context, url, name string) (*stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.PoolSize, options.MaxRetries = 128, -1
+	options.PoolSize, options.MaxRetries, options.Protocol = 128, -1, 2
 	s := &stream{redis.NewClient(options), name}
 	if err := s.client.XGroupCreateMkStream(ctx, name, "g", "$").Err(); err != nil {
 		return nil, errors.Join(err, s.client.Close())
@@ -35,32 +35,36 @@ func openStream(ctx context.Context, url, name string) (*stream, error) {
 func (s *stream) send(ctx context.Context, msgs []message) error {
 	pipe := s.client.Pipeline()
 	for _, m := range msgs {
-		pipe.Do(ctx, "XADD", s.name, "*", "i", m.id, "k", m.key, "p", m.payload)
+		// One field is less to parse and store than three.
+		pipe.Do(ctx, "XADD", s.name, "*", "", m.id+m.key+string(m.payload))
 	}
 	_, err := pipe.Exec(ctx)
 	return err
 }
 
-// consume sends each ack with the next read, so that the two share a sync.
+// consume spends as few syncs as it can: it lets messages gather, and sends
+// each ack with the next read.
 func (s *stream) consume(ctx context.Context, acked func(int)) error {
-	var ids []string
+	const count, gather = 4096, 5 * time.Millisecond
+	ack := []any{"XACK", s.name, "g"}
 	for ctx.Err() == nil {
-		pipe := s.client.Pipeline()
-		args := &redis.XReadGroupArgs{Group: "g", Consumer: "c", Streams: []string{s.name, ">"}, Count: receiveSize, Block: 50 * time.Millisecond}
-		if len(ids) > 0 {
-			pipe.XAck(ctx, s.name, "g", ids...)
-			args.Block = -1
+		pipe, ids := s.client.Pipeline(), len(ack)-3
+		if ids > 0 {
+			pipe.Do(ctx, ack...)
 		}
-		read := pipe.XReadGroup(ctx, args)
+		read := pipe.Do(ctx, "XREADGROUP", "GROUP", "g", "c", "COUNT", count, "STREAMS", s.name, ">")
 		if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, redis.Nil) {
 			return err
 		}
-		acked(len(ids))
-		ids = ids[:0]
-		for _, stream := range read.Val() {
-			for _, entry := range stream.Messages {
-				ids = append(ids, entry.ID)
+		acked(ids)
+		ack = ack[:3]
+		if streams, ok := read.Val().([]any); ok {
+			for _, entry := range streams[0].([]any)[1].([]any) {
+				ack = append(ack, entry.([]any)[0])
 			}
+		}
+		if len(ack) < count/2 {
+			sleep(ctx, gather)
 		}
 	}
 	return ctx.Err()
