@@ -40,6 +40,7 @@ func expectLoss(t *testing.T, s props.Service) {
 }
 
 func TestRabbitMQ(t *testing.T) {
+	t.Parallel() // it mostly waits
 	srv := server.ForTest(t, server.Config{Kind: server.RabbitMQ})
 	own := &props.OwnClient{
 		Server: srv,
@@ -97,6 +98,7 @@ func (f rabbitFeed) Close() error {
 }
 
 func TestKafka(t *testing.T) {
+	t.Parallel() // it mostly waits
 	srv := server.ForTest(t, server.Config{Kind: server.Kafka})
 	own := &props.OwnClient{
 		Server: srv,

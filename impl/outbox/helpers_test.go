@@ -1,6 +1,7 @@
 package outbox_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -31,7 +32,7 @@ type fixture struct {
 
 func setUp(t testing.TB, db *sql.DB, driver string, options outbox.Options) fixture {
 	options.Logger = slog.New(slog.DiscardHandler)
-	options.Lease = time.Hour // a slow machine must not end a turn
+	options.Lease = cmp.Or(options.Lease, time.Hour) // a slow machine must not end a turn
 	box := outbox.New(db, dialects[driver], options)
 	must(t, box.Migrate(t.Context()))
 	return fixture{box, t, db}

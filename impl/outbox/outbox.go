@@ -20,7 +20,8 @@ import (
 
 // Options tune the relay. A field that is zero or less takes its default.
 type Options struct {
-	// Batch is the most messages in one publish. The default is 1,000.
+	// Batch is the most messages in one publish. The default is 1,000, and the
+	// most is 100,000.
 	Batch int
 	// Poll is the longest that an idle relay waits before it looks for messages
 	// that other processes added. The default is 1 s.
@@ -46,7 +47,7 @@ type Outbox struct {
 
 // New returns the outbox in db. It does not touch the database.
 func New(db *sql.DB, dialect Dialect, options Options) *Outbox {
-	options.Batch = cmp.Or(max(options.Batch, 0), 1000)
+	options.Batch = min(cmp.Or(max(options.Batch, 0), 1000), 100_000)
 	options.Poll = cmp.Or(max(options.Poll, 0), time.Second)
 	options.Lease = cmp.Or(max(options.Lease, 0), 10*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
@@ -65,7 +66,8 @@ func (o *Outbox) Migrate(ctx context.Context) error { return o.sql.schema.Migrat
 // On PostgreSQL, Add locks each key until tx ends, so that a key's messages are
 // numbered in the order of their commits. As with row locks, transactions that
 // take the same keys in different calls and orders can deadlock, and one of
-// them then fails.
+// them then fails. A server with default settings has room for some 10,000
+// such locks, and fails an Add that needs more.
 func (o *Outbox) Add(ctx context.Context, tx *sql.Tx, msgs ...model.Message) error {
 	const columns, rowsPerInsert = 5, 32
 	var lanes []int64
@@ -83,8 +85,9 @@ func (o *Outbox) Add(ctx context.Context, tx *sql.Tx, msgs ...model.Message) err
 	}
 	if o.sql.lockLanes != "" && len(lanes) > 0 {
 		slices.Sort(lanes)
-		if _, err := tx.ExecContext(ctx, o.sql.lockLanes, o.sql.list(slices.Compact(lanes))); err != nil {
-			return fmt.Errorf("outbox: lock keys: %w", err)
+		lanes = slices.Compact(lanes)
+		if _, err := tx.ExecContext(ctx, o.sql.lockLanes, o.sql.list(lanes)); err != nil {
+			return fmt.Errorf("outbox: take a lock on each of %d keys: %w", len(lanes), err)
 		}
 	}
 	for args := range slices.Chunk(args, columns*rowsPerInsert) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -98,6 +99,32 @@ func TestOutageCostsFewCallsAndLosesNothing(t *testing.T) {
 		r = recorder{}
 		if n, err := f.Flush(t.Context(), &r); n != len(msgs) || err != nil || r.calls > 12 {
 			t.Fatalf("%d calls sent %d and ended with %v", r.calls, n, err)
+		}
+	})
+}
+
+type publishFunc func(context.Context, ...model.Message) error
+
+func (f publishFunc) Publish(ctx context.Context, msgs ...model.Message) error {
+	return f(ctx, msgs...)
+}
+
+func TestPublishThatHangsDelaysOtherKeysOnlyBriefly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := setUp(t, sqltest.Open(t, "sqlite"), "sqlite", outbox.Options{Lease: 10 * time.Second})
+		f.commit("a1 " + strings.Repeat("b1 ", 100))
+		ctx, stop := context.WithTimeout(t.Context(), time.Minute) // of virtual time
+		defer stop()
+		hangs := 0
+		must(t, f.Relay(ctx, publishFunc(func(ctx context.Context, msgs ...model.Message) error {
+			if msgs[0].ID == "a1" {
+				hangs++
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})))
+		if f.pending(1); hangs > 6 {
+			t.Errorf("the relay spent %d s of a minute on one message", 5*hangs)
 		}
 	})
 }

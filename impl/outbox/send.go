@@ -16,7 +16,15 @@ const patience = 32
 
 type failedRow struct {
 	row
-	err error
+	err  error
+	took time.Duration
+}
+
+// wait is the pause before the next attempt. It grows with the time that this
+// one took, or a message whose publish hangs would keep the relay to itself.
+func (f failedRow) wait() time.Duration {
+	n := min(f.attempts, 16)
+	return min(firstRetry<<n+time.Duration(n)*f.took, lastRetry)
 }
 
 // send publishes rows in order, and returns those that were confirmed and
@@ -29,6 +37,7 @@ func (t *turn) send(ctx context.Context, rows []row) (confirmed []int64, failed 
 	for misses := 0; len(rows) > 0 && misses < patience && ctx.Err() == nil; {
 		window := int(t.window.Load())
 		batch := rows[:min(window, len(rows))]
+		start := time.Now()
 		err := t.publish(ctx, batch)
 
 		var again []row
@@ -52,7 +61,7 @@ func (t *turn) send(ctx context.Context, rows []row) (confirmed []int64, failed 
 		default:
 			misses++
 			bad := again[0]
-			failed = append(failed, failedRow{bad, model.ErrorOf(err, 0)})
+			failed = append(failed, failedRow{bad, model.ErrorOf(err, 0), time.Since(start)})
 			rows = slices.DeleteFunc(rows, func(r row) bool {
 				return r.Key != "" && r.Key == bad.Key && r.Topic == bad.Topic
 			})

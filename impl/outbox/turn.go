@@ -96,7 +96,7 @@ func (t *turn) relay(ctx context.Context, query string, args ...any) error {
 		t.sent += len(confirmed)
 	}
 	for _, f := range failed {
-		retryAt := time.Now().Add(min(firstRetry<<min(f.attempts, 16), lastRetry))
+		retryAt := time.Now().Add(f.wait())
 		reason := strings.ToValidUTF8(strings.ReplaceAll(fmt.Sprintf("%.1000v", f.err), "\x00", ""), "?")
 		if err := t.settle(ctx, "postpone a message", postpone, retryAt.UnixNano(), reason, f.seq); err != nil {
 			return err
