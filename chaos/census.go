@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // A census says why a bubble is not at rest. Each field describes one such
@@ -19,34 +20,43 @@ type census struct {
 func (c census) String() string { return cmp.Or(c.busy, c.onMutex, "no goroutine can go on") }
 
 var (
-	stackHeader = regexp.MustCompile(`^goroutine (\d+) [^\[]*\[([^,\]]+).*synctest bubble (\d+)`)
-	stackFrame  = regexp.MustCompile(`(?m)^(.+)\n\t(.+:\d+)`)
+	dumps      = sync.Pool{New: func() any { return new(make([]byte, 256<<10)) }}
+	stackFrame = regexp.MustCompile(`(?m)^(.+)\n\t(.+:\d+)`)
 )
 
 // takeCensus looks at the goroutines in the bubble of goroutine member, other
 // than self. A stack dump is the only place where the runtime tells a wait for
 // a mutex from work.
 func takeCensus(member, self int64) census {
-	dump := make([]byte, 256<<10)
+	// Garbage would wake the collector, which makes the next census necessary.
+	buffer := dumps.Get().(*[]byte)
+	defer dumps.Put(buffer)
+	dump := *buffer
 	n := runtime.Stack(dump, true)
 	for ; n == len(dump); n = runtime.Stack(dump, true) {
 		dump = make([]byte, 4*len(dump))
+		*buffer = dump
 	}
 	type goroutine struct{ state, stack string }
 	bubbles := map[string][]goroutine{}
 	var ours string
 	for stack := range strings.SplitSeq(string(dump[:n]), "\n\n") {
 		header, _, _ := strings.Cut(stack, "\n")
-		part := stackHeader.FindStringSubmatch(header)
-		if part == nil {
+		// As in "goroutine 7 [chan receive (durable), 2 minutes, synctest bubble 3]:".
+		number, rest, _ := strings.Cut(strings.TrimPrefix(header, "goroutine "), " ")
+		_, rest, _ = strings.Cut(rest, "[")
+		state, _, _ := strings.Cut(rest, ",")
+		_, bubble, ok := strings.Cut(rest, "synctest bubble ")
+		if !ok {
 			continue
 		}
-		id, _ := strconv.ParseInt(part[1], 10, 64)
+		bubble = bubble[:strings.IndexFunc(bubble+"]", func(c rune) bool { return c < '0' || c > '9' })]
+		id, _ := strconv.ParseInt(number, 10, 64)
 		if id == member {
-			ours = part[3]
+			ours = bubble
 		}
-		if id != self && !strings.HasSuffix(part[2], "(durable)") {
-			bubbles[part[3]] = append(bubbles[part[3]], goroutine{part[2], stack})
+		if id != self && !strings.HasSuffix(state, "(durable)") {
+			bubbles[bubble] = append(bubbles[bubble], goroutine{state, stack})
 		}
 	}
 	var c census

@@ -141,6 +141,35 @@ func TestPublishesCollapseByID(t *testing.T) {
 	cleared(t, s)
 }
 
+// A relay that finds two rows at once shows its bug without any fault, and so
+// in a serial run too.
+func TestARelayMustKeepOrder(t *testing.T) {
+	relaying := func(order string) props.Service {
+		return props.Service{
+			Database: props.SQL{Schema: `CREATE TABLE outbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, id); CREATE TABLE orders (id)`},
+			Start: func(env *props.Env) {
+				env.Handle("pay", func(ctx context.Context, m model.Message) error {
+					_, err := env.DB.ExecContext(ctx, `INSERT INTO outbox (id) VALUES ($1)`, m.ID)
+					return err
+				})
+				env.Go("relay", func(ctx context.Context) error {
+					for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+						m := model.Message{Topic: "payments", Key: "a"}
+						if env.DB.QueryRowContext(ctx, `SELECT id FROM outbox ORDER BY seq `+order).Scan(&m.ID) == nil && env.Broker.Publish(ctx, m) == nil {
+							_, _ = env.DB.ExecContext(ctx, `DELETE FROM outbox WHERE id = $1`, m.ID)
+						}
+					}
+					return nil
+				})
+			},
+			Input:   props.Requests("pay", model.Message{ID: "a1", Key: "a"}, model.Message{ID: "a2", Key: "a"}),
+			Observe: props.Tables("orders"),
+		}
+	}
+	caught(t, relaying("DESC"), model.OutOfOrder, "a2 reached payments ahead")
+	cleared(t, relaying("ASC"))
+}
+
 func TestAFailedRequestCountsWhollyOrNotAtAll(t *testing.T) {
 	transfer := func(statements ...string) props.Service {
 		return props.Service{

@@ -44,6 +44,7 @@ func (s *Session) attempt(st *Statement, now time.Time, f work, force bool) (Rep
 		return Reply{Err: err}, nil
 	}
 	s.sticky = s.sticky || st.sticky
+	s.locking.Store(s.sticky || s.open || st.kind == begins)
 	reply := f(w, text)
 	if reply.Err != nil {
 		return reply, nil
@@ -57,6 +58,7 @@ func (s *Session) attempt(st *Statement, now time.Time, f work, force bool) (Rep
 		s.open, stage.owner = true, s
 	case st.kind == commits && s.open:
 		s.open, stage.owner = false, nil
+		s.locking.Store(s.sticky)
 	case st.kind == writes && s.open && reply.Rows > 0:
 		s.wrote = append(s.wrote, st.whole)
 	}
@@ -119,10 +121,17 @@ func (f *flight) land() (finished bool) {
 			return true
 		case <-time.After(pause):
 		}
-		if w := f.session.wire.Load(); w != nil && f.session.stage.db.engine.(*postgres).blocked(w) {
+		if w := f.session.wire.Load(); w != nil && f.session.hasRival() && f.session.stage.db.engine.(*postgres).blocked(w) {
 			return false
 		}
 	}
+}
+
+// hasRival reports whether another session may hold a lock. Asking the server costs more than most statements.
+func (s *Session) hasRival() bool {
+	s.stage.mu.Lock()
+	defer s.stage.mu.Unlock()
+	return slices.ContainsFunc(s.stage.sessions, func(other *Session) bool { return other != s && other.locking.Load() })
 }
 
 // settle lets the statements that waited for a lock run as far as they can, so

@@ -18,6 +18,8 @@ type Session struct {
 	client *Client
 	stage  *Stage
 	broken atomic.Bool
+	// locking says that it may hold a lock between statements.
+	locking atomic.Bool
 
 	// io is held while the real connection is in use or changes hands.
 	io     sync.Mutex
@@ -110,6 +112,7 @@ func (s *Session) abort(w *wire) error {
 		return nil
 	}
 	s.open = false
+	s.locking.Store(s.sticky)
 	if s.stage.db.exclusive {
 		s.stage.mu.Lock()
 		defer s.stage.mu.Unlock()

@@ -31,12 +31,17 @@ type reducer[I any] struct {
 	kind   model.Kind
 	best   *Failure[I]
 	left   int
+	thrift int // divides the budgets
 }
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {
-	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, kind: found.Result.Violations[0].Kind, best: found, left: reduceBudget}
+	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, kind: found.Result.Violations[0].Kind, best: found, left: reduceBudget, thrift: 1}
+	if slow, ok := w.system.(Slow); ok && slow.Slow() {
+		r.thrift = 8
+	}
+	r.left /= r.thrift
 	r.descend()
-	if !found.swept {
+	if !found.swept && len(r.best.Moves) > 1 {
 		// Chance tends to find a roundabout way, from which no one change leads to the direct one.
 		shrunk := r.best
 		inputs := append(w.system.Sweeps(), shrunk.Input)
@@ -217,7 +222,8 @@ func faultsOf(moves []chaos.Move) (faults chaos.Faults) {
 
 // refind looks for the violation on other inputs, and takes the best that it sees.
 func (r *reducer[I]) refind(inputs []I, faults chaos.Faults, budget int) {
-	r.left = max(r.left, budget+reduceBudget/4)
+	budget /= r.thrift
+	r.left = max(r.left, budget+reduceBudget/4/r.thrift)
 	r.explore(inputs, faults, budget, func(f *Failure[I]) bool {
 		if compare(f, r.best) < 0 {
 			r.best = f

@@ -21,6 +21,10 @@ type System[I any] interface {
 	NewRunner() Runner[I]
 }
 
+// Slow is implemented by a [System] whose runs may take milliseconds. If they
+// do, shrinking makes fewer.
+type Slow interface{ Slow() bool }
+
 // A Runner runs and judges one schedule at a time.
 type Runner[I any] interface {
 	// Run's outcome is valid until the next call.

@@ -69,7 +69,10 @@ func (b broker) Publish(ctx context.Context, msgs ...model.Message) error {
 	case chaos.PublishLost:
 		stored, err = 0, fmt.Errorf("%w: %w", model.ErrRefused, seam.ErrRefused)
 	case chaos.BatchPartial:
-		stored, err = 1, seam.ErrReset
+		// A broker may say which part that was, or only that the call failed.
+		if stored, err = 1, seam.ErrReset; t.variant%2 == 0 {
+			err = append(model.BatchError{nil}, slices.Repeat([]error{err}, len(msgs)-1)...)
+		}
 	case chaos.ConfirmLost:
 		err = seam.ErrTimeout
 	}

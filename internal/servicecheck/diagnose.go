@@ -197,12 +197,8 @@ func (d diagnosis) sentTooLittle() *finding {
 }
 
 func (d diagnosis) sentOutOfOrder() *finding {
-	for i := range d.got.records {
-		r := &d.got.records[i]
-		placed := func(old record) bool { return old.place == r.place && d.mask.shape(&old) == d.mask.shape(r) }
-		if r.kind == publication && !slices.Contains(d.extra, r) && len(d.missing) == len(d.extra) && !slices.ContainsFunc(d.want.records, placed) {
-			return &finding{model.OutOfOrder, nil, fmt.Sprintf("%s reached %s %s %s", r.label, r.name, aheadOfItsKey, r.key)}
-		}
+	if r := d.mask.reordered(d.got, d.want); r != nil {
+		return &finding{model.OutOfOrder, nil, fmt.Sprintf("%s reached %s %s %s", r.label, r.name, aheadOfItsKey, r.key)}
 	}
 	return nil
 }

@@ -39,6 +39,35 @@ records:
 	return d
 }
 
+// reordered returns a message of got that has gone ahead of one that precedes it in want, or nil.
+func (m *mask) reordered(got, want *outcome) *record {
+	placeIn := func(r *record) int {
+		shape := m.shape(r)
+		if at := slices.IndexFunc(want.records, func(old record) bool { return m.shape(&old) == shape }); at >= 0 {
+			return want.records[at].place
+		}
+		return -1
+	}
+	for i := range got.records {
+		later := &got.records[i]
+		for j := range got.records[:i] {
+			// Messages that look alike all get the place of the first, and so prove nothing.
+			if r := &got.records[j]; r.place < later.place && r.kind == publication && r.name == later.name && r.key == later.key {
+				if place := placeIn(later); place >= 0 && place < placeIn(r) && m.isUnique(later, want) {
+					return r
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (m *mask) isUnique(r *record, in *outcome) bool {
+	_, shapes := m.shapes(in)
+	shape := m.shape(r)
+	return !slices.Contains(shapes[slices.Index(shapes, shape)+1:], shape)
+}
+
 func firstOf(records []*record, kinds ...recordKind) *record {
 	if at := slices.IndexFunc(records, func(r *record) bool { return slices.Contains(kinds, r.kind) }); at >= 0 {
 		return records[at]

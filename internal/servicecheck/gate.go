@@ -53,6 +53,7 @@ type turn struct {
 	step    seam.Step
 	attempt *attempt
 	fault   chaos.Fault
+	variant uint32
 	note    model.Note
 	// idle marks a poll that has found nothing before. It meets no faults and
 	// is not told, or there would be no end of either.
@@ -209,7 +210,7 @@ func (t *turn) take(offer chaos.Faults) (fault chaos.Fault) {
 		if t.in.world.run.Narrating() {
 			a.IfPaused(&model.Note{Text: "pauses before " + t.step.Text, At: t.note.At})
 		}
-		fault, _ = a.Step(t.step.Op, offer)
+		fault, t.variant = a.Step(t.step.Op, offer)
 	}
 	w := t.in.world
 	w.mu.Lock()

@@ -22,10 +22,12 @@ type oracle struct {
 	// matters when an item arrives.
 	paced bool
 	// broken is the guarantee that the plainest serial run breaks, if any.
-	broken     model.Kind
-	references []*reference
-	hinted     map[string]*reference
-	explored   map[string]*exploration
+	broken model.Kind
+	// timingMatters says how the outcome depends on when the background runs, if it does.
+	timingMatters string
+	references    []*reference
+	hinted        map[string]*reference
+	explored      map[string]*exploration
 }
 
 // A reference is the outcome of a serial run.
@@ -92,9 +94,40 @@ func (o *oracle) serial(allowed allowance, choose chooser, shift bool) (*referen
 	return &reference{outcome: out, world: w, used: c.used, version: -1}, c, nil
 }
 
-// add makes a serial run a reference. An outcome that is new is run again, to
-// learn what in it is generated.
+// add makes a serial run a reference, and returns it.
+//
+// Background work may see several units' results at once, and a relay that sends
+// them in the wrong order would have that blessed. So the run is held against
+// one in which the background finishes after each unit, and gives way to it if
+// a key's messages have changed places.
 func (o *oracle) add(allowed allowance, choose chooser) (*reference, error) {
+	before := len(o.references)
+	r, err := o.calibrate(allowed, choose)
+	if len(o.references) == before || o.runner.spec.Own != nil {
+		return r, err
+	}
+	if o.paced = o.paced || r.world.background || r.world.ownLoop; !o.paced || len(r.world.units) < 2 {
+		return r, nil
+	}
+	stepwise, err := o.calibrate(allowed, unhurried(r.world.hint().chooser()))
+	if _, broken := errors.AsType[brokenReference](err); broken {
+		return r, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if o.mask.reordered(r.outcome, stepwise.outcome) != nil {
+		o.references = slices.Delete(o.references, before, before+1)
+		return stepwise, nil
+	}
+	if d := o.mask.compare(r.outcome, stepwise.outcome); before == 0 && len(d.extra)+len(d.missing) > 0 {
+		o.timingMatters = d.lines("if it runs after each item")[0]
+	}
+	return r, nil
+}
+
+// calibrate makes a serial run. An outcome that is new is run again, to learn
+// what in it is generated, and is added to the references.
+func (o *oracle) calibrate(allowed allowance, choose chooser) (*reference, error) {
 	from := time.Now().Truncate(time.Second)
 	r, c, err := o.serial(allowed, choose, false)
 	if r == nil || o.known(r.outcome, r.used) {

@@ -38,7 +38,9 @@ func (s *System) preflight() error {
 			s.sweeps = []Input{in}
 			return nil
 		}
-		runs = append(runs, o.references[0])
+		if runs = append(runs, o.references[0]); o.timingMatters != "" && len(s.notes) == 0 {
+			s.notes = append(s.notes, "the outcome depends on when background work runs, and either is taken as right: "+o.timingMatters)
+		}
 	}
 	// Most bugs show on one item, where they are found sooner and told shorter.
 	if w := runs[0].world; len(s.sweeps[0]) > 1 && len(w.units) > fewUnits && !s.spec.Scripted && s.spec.Own == nil {

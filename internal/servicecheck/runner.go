@@ -141,14 +141,11 @@ func (r *runner) oracleFor(in Input) (*oracle, error) {
 		return nil, err
 	}
 	o := &oracle{runner: r, input: in, hinted: map[string]*reference{}, explored: map[string]*exploration{}}
-	plainest, err := o.add(allowance{}, first)
+	_, err = o.add(allowance{}, first)
 	if broken, ok := errors.AsType[brokenReference](err); ok {
 		o.broken = broken.kind
 	} else if err != nil {
 		return nil, err
-	} else {
-		w := plainest.world
-		o.paced = (w.background || w.ownLoop) && r.spec.Own == nil
 	}
 	if len(r.oracles) >= maxOracles {
 		clear(r.oracles)

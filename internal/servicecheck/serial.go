@@ -191,7 +191,7 @@ func (w *world) hint() (h hint) {
 	// A failed request most likely counts if it has written.
 	wroteAny := slices.ContainsFunc(w.databases, func(db *sqlseam.Database) bool { return db != nil })
 	for _, u := range units {
-		made := u.state != failed || u.wrote > 0 || u.acted && !wroteAny
+		made := u.state < failed || u.wrote > 0 || u.acted && !wroteAny
 		next := hinted{u.subName(), u.ID, u.item == 0, u.sub == nil && !made}
 		if !slices.Contains(h, next) {
 			h = append(h, next)
@@ -227,6 +227,16 @@ func (h hint) chooser() chooser {
 			}
 		}
 		return 0
+	}
+}
+
+// unhurried lets the background finish before each choice of choose.
+func unhurried(choose chooser) chooser {
+	return func(w *world, options []option) int {
+		if last := len(options) - 1; options[last].unit == nil {
+			return last
+		}
+		return choose(w, options)
 	}
 }
 

@@ -94,6 +94,11 @@ func (s *System) Smaller(in Input) (smaller []Input) {
 	return smaller
 }
 
+// Slow implements [search.Slow]: a database server makes it so.
+func (s *System) Slow() bool {
+	return slices.ContainsFunc(s.spec.Parts, func(p Part) bool { return p.Database.URL != "" })
+}
+
 // NewRunner implements [search.System].
 func (s *System) NewRunner() search.Runner[Input] { return s.RunnerFor(Simulated) }
 
