@@ -148,5 +148,8 @@ func (f *verifyFlags) run(cmd *cobra.Command) error {
 			text += fmt.Sprintf("  History: %s.jsonl\n  Picture: %[1]s.html\n", base)
 		}
 	}
+	if r.Verdict == model.Inconclusive && b.Server != nil && cmd.Context().Err() == nil {
+		text += keepLog(b.Server.Log(), f.out, r.Seed)
+	}
 	return f.print(cmd.OutOrStdout(), r, text)
 }

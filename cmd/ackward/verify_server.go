@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -65,4 +68,17 @@ func (f *serverFlags) subject(ctx context.Context, name string) (b props.Broker,
 		return b, "", nil, err
 	}
 	return target.Subject(), target.Describe(), target.Close, nil
+}
+
+// keepLog saves the log of a server whose run found no verdict, since its
+// folder is about to go, and returns a line that says where.
+func keepLog(log []byte, dir string, seed uint64) string {
+	if len(log) == 0 {
+		return ""
+	}
+	path := filepath.Join(dir, fmt.Sprintf("inconclusive-%d.server.log", seed))
+	if err := errors.Join(os.MkdirAll(dir, 0o777), os.WriteFile(path, log, 0o666)); err != nil {
+		return fmt.Sprintf("  The server's log was not saved: %v\n", err)
+	}
+	return fmt.Sprintf("  Server's log: %s\n", path)
 }

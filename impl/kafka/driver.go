@@ -62,8 +62,25 @@ func (d *driver) create(ctx context.Context, topic string, partitions int32, pol
 	if _, err := d.admin.CreateTopic(ctx, partitions, d.replicas, config, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return fmt.Errorf("create topic %s: %w", topic, err)
 	}
+	// The controller answers before the partitions have leaders.
+	if _, err := d.ends(ctx, topic); err != nil {
+		return err
+	}
 	d.created.Store(topic, true)
 	return nil
+}
+
+// ends returns the offset after the last record of each partition.
+func (d *driver) ends(ctx context.Context, topic string) (map[int32]int64, error) {
+	return retry(ctx, func() (map[int32]int64, error) {
+		listed, err := d.admin.ListEndOffsets(ctx, topic)
+		ends := map[int32]int64{}
+		listed.Each(func(end kadm.ListedOffset) { ends[end.Partition] = end.Offset })
+		if err == nil && len(ends) == 0 {
+			err = kerr.UnknownTopicOrPartition
+		}
+		return ends, errors.Join(err, listed.Error())
+	})
 }
 
 // encode makes records for topic, with extra as a further header of each.
@@ -116,7 +133,13 @@ func (d *driver) produce(ctx context.Context, records ...*kgo.Record) error {
 		return err
 	}
 	defer d.buffer.Release(size)
-	return d.client.ProduceSync(d.life, records...).FirstErr()
+	err := d.client.ProduceSync(d.life, records...).FirstErr()
+	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID) {
+		// Someone has deleted it, so the next call starts afresh.
+		d.created.Delete(records[0].Topic)
+		d.client.PurgeTopicsFromProducing(records[0].Topic)
+	}
+	return err
 }
 
 func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message) error {

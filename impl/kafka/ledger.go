@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -58,7 +57,7 @@ func (d *driver) read(ctx context.Context, last *kgo.Record, birthOnly bool) (l 
 	revived := map[string]bool{}
 	for offset := int64(-1); offset < last.Offset && (l.birth == nil || !birthOnly); {
 		fetches := reader.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
+		if err := fetches.Err(); err != nil && !kerr.IsRetriable(err) {
 			return l, err
 		}
 		for r := range fetches.RecordsAll() {
@@ -107,19 +106,11 @@ func (d *driver) register(ctx context.Context, topic, name string) (*birth, erro
 	if err := errors.Join(d.create(ctx, d.topicName(topic), d.partitions, "delete"), d.create(ctx, d.subName(name), 1, "compact")); err != nil {
 		return nil, err
 	}
-	ends, err := retry(ctx, func() (kadm.ListedOffsets, error) {
-		ends, err := d.admin.ListEndOffsets(ctx, d.topicName(topic))
-		if err == nil && len(ends[d.topicName(topic)]) == 0 {
-			err = kerr.UnknownTopicOrPartition
-		}
-		return ends, errors.Join(err, ends.Error())
-	})
+	ends, err := d.ends(ctx, d.topicName(topic))
 	if err != nil {
 		return nil, err
 	}
-	b := birth{Format: format, Topic: []byte(topic), Offsets: map[int32]int64{}}
-	ends.Each(func(end kadm.ListedOffset) { b.Offsets[end.Partition] = end.Offset })
-	value, err := json.Marshal(b)
+	value, err := json.Marshal(birth{Format: format, Topic: []byte(topic), Offsets: ends})
 	if err != nil {
 		return nil, err
 	}

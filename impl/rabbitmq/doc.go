@@ -7,4 +7,7 @@
 //
 // A publish returns once the server has confirmed it. A message that keeps
 // failing is acked only after its dead letter is confirmed too.
+//
+// Creating a subscription takes a second and a half, because a server that is
+// killed sooner after making a quorum queue loses it, confirmed messages and all.
 package rabbitmq

@@ -18,7 +18,7 @@ import (
 
 // Beside its exchange, a prefix has these queues:
 //
-//	ackward.P.index   a message for each subscription: its name and topic
+//	ackward.P.index   the name and topic of each subscription
 //	ackward.P.sub.S   the messages of subscription S
 //	ackward.P.dead.S  its dead letters
 //
@@ -26,7 +26,6 @@ import (
 const (
 	idHeader  = "ackward-id"
 	keyHeader = "ackward-key"
-	format    = "ackward/1" // the type of an entry of the index
 )
 
 var errNacked = errors.New("the server did not confirm: it turned the message down, or the connection was lost")
@@ -153,46 +152,6 @@ func (d *driver) sendTo(ctx context.Context, queue string, msgs ...amqp.Publishi
 	return nil
 }
 
-// topics returns the topic of each subscription. If there is none called
-// name, and topic is not empty, it records that one.
-func (d *driver) topics(ctx context.Context, name, topic string) (map[string]string, error) {
-	topics := map[string]string{}
-	err := d.browse(ctx, d.index(), func(entry *amqp.Delivery) (bool, error) {
-		if entry.Type != format {
-			return false, fmt.Errorf("queue %s has format %q, and this version reads only %s", d.index(), entry.Type, format)
-		}
-		m := decode(entry)
-		if _, ok := topics[m.ID]; !ok {
-			topics[m.ID] = string(m.Payload)
-		}
-		return true, nil
-	}, func() error {
-		if _, ok := topics[name]; ok || topic == "" {
-			return nil
-		}
-		topics[name] = topic
-		entry := encode(model.Message{ID: name, Payload: []byte(topic)}, amqp.Persistent)
-		entry.Type = format
-		return d.sendTo(ctx, d.index(), entry)
-	})
-	return topics, err
-}
-
-func (d *driver) topicOf(ctx context.Context, name string) (string, error) {
-	if topic, ok := d.known.Load(name); ok {
-		return topic.(string), nil
-	}
-	topics, err := d.topics(ctx, name, "")
-	if err != nil {
-		return "", err
-	}
-	if topic, ok := topics[name]; ok {
-		d.known.Store(name, topic)
-		return topic, nil
-	}
-	return "", remote.ErrNoSubscription
-}
-
 func (d *driver) DeadLetters(ctx context.Context, name string, limit int) ([]model.Message, error) {
 	topic, err := d.topicOf(ctx, name)
 	if err != nil {
@@ -233,7 +192,7 @@ func (d *driver) Revive(ctx context.Context, name string, ids map[string]bool) e
 }
 
 func (d *driver) Drop(ctx context.Context) error {
-	topics, err := d.topics(ctx, "", "")
+	subs, err := d.readIndex(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -243,7 +202,7 @@ func (d *driver) Drop(ctx context.Context) error {
 	}
 	defer ch.Close()
 	var queues []string
-	for name := range topics {
+	for name := range subs {
 		queues = append(queues, d.queue(name), d.dead(name))
 	}
 	// The index goes last, so that a second call can finish the work.

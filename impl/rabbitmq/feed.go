@@ -19,44 +19,17 @@ const ackEvery = 2 * time.Millisecond
 // A feed connects one subscription's window to its queue.
 type feed struct {
 	*driver
-	name, topic string
+	name string
 }
 
 func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func()) (remote.Store, error) {
-	topics, err := d.topics(ctx, name, topic)
-	if err != nil {
+	if err := d.register(ctx, topic, name); err != nil {
 		return nil, err
 	}
-	if err := remote.SameTopic(topics[name], topic); err != nil {
-		return nil, err
-	}
-	d.known.Store(name, topic)
-	ch, err := openChannel(ctx, d.line.consuming)
-	if err != nil {
-		return nil, err
-	}
-	defer ch.Close()
-	f := &feed{d, name, topic}
-	if err := f.create(ch); err != nil {
-		return nil, err
-	}
+	f := &feed{d, name}
 	return window.New(window.Config{
 		Lease: d.config.Lease, Limit: d.prefetch, Unordered: d.unordered, Ring: ring, Feed: f.run, Bury: f.bury,
 	}), nil
-}
-
-func (f *feed) create(ch *amqp.Channel) error {
-	args := quorum(!f.unordered)
-	if f.transient {
-		args = amqp.Table{"x-queue-type": "classic", "x-single-active-consumer": !f.unordered}
-	}
-	if err := declare(ch, f.dead(f.name), quorum(true)); err != nil {
-		return err
-	}
-	if err := declare(ch, f.queue(f.name), args); err != nil {
-		return err
-	}
-	return ch.QueueBind(f.queue(f.name), remote.Name(f.topic), f.exchange, false, nil)
 }
 
 func (f *feed) bury(ctx context.Context, msgs []model.Message) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -23,37 +24,66 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // patience bounds a wait for something that must happen.
 const patience = time.Minute
 
-// The servers take turns: two heavy ones at once starve a small machine.
-func TestJetStream(t *testing.T) { suite(t, "jetstream") }
-func TestRabbitMQ(t *testing.T)  { suite(t, "rabbitmq") }
-func TestRedis(t *testing.T)     { suite(t, "redis") }
-func TestKafka(t *testing.T)     { suite(t, "kafka") }
-func TestPostgres(t *testing.T)  { suite(t, "postgres") }
+// The heavy servers come first and alone: two at once starve a small machine.
+func TestRabbitMQ(t *testing.T) {
+	suite(t, "rabbitmq", catalog.Config{AdapterSettings: map[string]string{"unordered": "true"}}, model.OutOfOrder)
+}
 
-func suite(t *testing.T, name string) {
+func TestKafka(t *testing.T) {
+	suite(t, "kafka", catalog.Config{AdapterSettings: map[string]string{"commit-on-poll": "true"}}, model.Lost)
+}
+
+func TestJetStream(t *testing.T) {
+	t.Parallel()
+	suite(t, "jetstream", catalog.Config{AdapterSettings: map[string]string{"memory": "true"}}, model.Lost)
+}
+
+func TestRedis(t *testing.T) {
+	t.Parallel()
+	suite(t, "redis", catalog.Config{ServerSettings: map[string]string{"appendonly": "no"}}, model.Lost)
+}
+
+func TestPostgres(t *testing.T) {
+	t.Parallel()
+	suite(t, "postgres", catalog.Config{AdapterSettings: map[string]string{"unlogged": "true"}}, model.Lost)
+}
+
+var contract = map[string]func(*rig){
+	"any bytes get through":            anyBytes,
+	"bad input is refused":             badInput,
+	"large batches keep their order":   largeBatch,
+	"small publishes overlap":          smallPublishes,
+	"a subscription starts at its end": subscriptionStart,
+	"a stuck key holds up no other":    stuckKey,
+	"a repeated id is stored once":     repeatedID,
+	"drop removes one prefix":          drop,
+	"leases":                           leases,
+	"part of a batch is settled":       partOfABatch,
+	"closing is not a failure":         closingIsFree,
+	"dead letters":                     deadLetters,
+	"processes share a subscription":   processes,
+	"a silent process is replaced":     silentProcess,
+	"close ends calls":                 closeEndsCalls,
+	"an absent server is an error":     absentServer,
+	"TLS":                              secure,
+}
+
+// suite runs everything on one server. The unsafe configuration must be caught
+// with a violation of the given kind.
+func suite(t *testing.T, name string, unsafe catalog.Config, kind model.Kind) {
 	target := start(t, catalog.Config{Broker: name})
-	t.Run("contract", func(t *testing.T) {
-		for title, test := range map[string]func(*rig){
-			"any bytes get through":            anyBytes,
-			"bad input is refused":             badInput,
-			"large batches keep their order":   largeBatch,
-			"a subscription starts at its end": subscriptionStart,
-			"a stuck key holds up no other":    stuckKey,
-			"leases":                           leases,
-			"closing is not a failure":         closingIsFree,
-			"dead letters":                     deadLetters,
-			"processes share a subscription":   processes,
-			"a silent process is replaced":     silentProcess,
-			"close ends calls":                 closeEndsCalls,
-			"drop removes one prefix":          drop,
-			"a repeated id is stored once":     repeatedID,
-		} {
-			t.Run(title, func(t *testing.T) {
-				t.Parallel()
-				test(newRig(t, name, target))
-			})
-		}
-	})
+	if unsafe.Broker = name; name == "rabbitmq" || name == "kafka" {
+		unsafe.URL = target.Server().DirectURL() // these need no kill, which saves a start
+	}
+	// These mostly wait, so they run together however few the cores.
+	var tests sync.WaitGroup
+	for title, test := range contract {
+		tests.Go(func() { t.Run(title, func(t *testing.T) { test(newRig(t, name, target)) }) })
+	}
+	tests.Go(func() { t.Run("an unsafe configuration is caught", func(t *testing.T) { breaks(t, unsafe, kind) }) })
+	tests.Wait()
+	t.Run("a new subscription survives a kill", func(t *testing.T) { earlyKill(newRig(t, name, target)) })
+	t.Run("every fault", func(t *testing.T) { holds(t, target) })
 }
 
 func start(t *testing.T, c catalog.Config) *catalog.Target {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -164,4 +166,29 @@ func drop(r *rig) {
 	r.ok(b.Publish(r.ctx, model.Message{ID: "new", Topic: "other", Key: "k"}))
 	r.expect(c, "new")
 	r.expect(r.subscribe(kept, "t", "s"), "kept")
+}
+
+func smallPublishes(r *rig) {
+	const publishers, each = 16, 10
+	b := r.open()
+	c := r.subscribe(b, "t", "s")
+	var group errgroup.Group
+	for p := range publishers {
+		group.Go(func() (err error) {
+			for i := 0; i < each && err == nil; i++ {
+				err = b.Publish(r.ctx, model.Message{ID: fmt.Sprint(p, "/", i), Topic: "t", Key: fmt.Sprint(p)})
+			}
+			return err
+		})
+	}
+	r.ok(group.Wait())
+	seen := map[string]int{}
+	for range publishers * each {
+		d := r.receive(c)
+		if want := fmt.Sprint(d.Key, "/", seen[d.Key]); d.ID != want {
+			r.Fatalf("received %s, want %s", d.ID, want)
+		}
+		seen[d.Key]++
+		r.ok(c.Ack(r.ctx, d))
+	}
 }

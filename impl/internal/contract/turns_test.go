@@ -94,3 +94,31 @@ func deadLetters(r *rig) {
 		r.ok(healthy.Ack(r.ctx, r.expect(healthy, id)))
 	}
 }
+
+// partOfABatch gives the messages of one receive different fates.
+func partOfABatch(r *rig) {
+	b := r.open()
+	c := r.subscribe(b, "t", "s")
+	r.publish(b, "", "acked", "nacked", "kept")
+	held, into := map[string]model.Delivery{}, make([]model.Delivery, 3)
+	for len(held) < 3 {
+		n, err := c.Receive(r.ctx, into)
+		r.ok(err)
+		for _, d := range into[:n] {
+			held[d.ID] = d
+		}
+	}
+	r.ok(c.(model.Extender).Extend(r.ctx, held["kept"]))
+	r.ok(c.Nack(r.ctx, held["nacked"]))
+	again := r.expect(c, "nacked")
+
+	err := c.Ack(r.ctx, held["acked"], held["nacked"], held["acked"], again, held["kept"])
+	for i, want := range []model.Outcome{model.Done, model.Refused, model.Refused, model.Done, model.Done} {
+		if got := model.OutcomeOf(err, i); got != want {
+			r.Errorf("ack %d is %s, want %s", i, got, want)
+		}
+	}
+	r.ok(c.Close())
+	r.publish(b, "", "last")
+	r.expect(r.subscribe(b, "t", "s"), "last")
+}

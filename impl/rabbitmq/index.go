@@ -1,0 +1,113 @@
+package rabbitmq
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// AMQP cannot list queues or their bindings, so the index does. A subscription
+// has an entry of each of these types, whose body is its topic.
+const (
+	claimed = "ackward/1/claimed" // before its queues exist
+	ready   = "ackward/1/ready"   // once they are safe
+)
+
+// settleTime is how long a new quorum queue is left alone. The server confirms
+// messages at once, but saves the queue's name up to a second later, and if it
+// is killed before that it deletes the queue's log when it starts again.
+const settleTime = 1500 * time.Millisecond
+
+type entry struct {
+	topic string
+	ready bool
+}
+
+// readIndex returns the subscriptions by name. It calls then, unless that is
+// nil, while nobody else can read them.
+func (d *driver) readIndex(ctx context.Context, then func(map[string]entry) error) (map[string]entry, error) {
+	subs := map[string]entry{}
+	err := d.browse(ctx, d.index(), func(delivery *amqp.Delivery) (bool, error) {
+		if delivery.Type != claimed && delivery.Type != ready {
+			return false, fmt.Errorf("queue %s has an entry of type %q, which this version cannot read", d.index(), delivery.Type)
+		}
+		m := decode(delivery)
+		if e, ok := subs[m.ID]; !ok || e.topic == string(m.Payload) {
+			subs[m.ID] = entry{string(m.Payload), e.ready || delivery.Type == ready}
+		}
+		return true, nil
+	}, func() error {
+		if then == nil {
+			return nil
+		}
+		return then(subs)
+	})
+	return subs, err
+}
+
+func (d *driver) record(ctx context.Context, stage, name, topic string) error {
+	p := encode(model.Message{ID: name, Payload: []byte(topic)}, amqp.Persistent)
+	p.Type = stage
+	return d.sendTo(ctx, d.index(), p)
+}
+
+// register makes sure that a subscription and its queues exist.
+func (d *driver) register(ctx context.Context, topic, name string) error {
+	subs, err := d.readIndex(ctx, func(subs map[string]entry) error {
+		if e, ok := subs[name]; ok {
+			return remote.SameTopic(e.topic, topic)
+		}
+		return d.record(ctx, claimed, name, topic)
+	})
+	if err != nil {
+		return err
+	}
+	ch, err := openChannel(ctx, d.line.consuming)
+	if err != nil {
+		return err
+	}
+	defer ch.Close()
+	args := quorum(!d.unordered)
+	if d.transient {
+		args = amqp.Table{"x-queue-type": "classic", "x-single-active-consumer": !d.unordered}
+	}
+	if err := declare(ch, d.queue(name), args); err != nil {
+		return err
+	}
+	if err := declare(ch, d.dead(name), quorum(true)); err != nil {
+		return err
+	}
+	if !subs[name].ready {
+		if remote.Sleep(ctx, settleTime); ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	// On the same channel, so that it fails if the server has restarted meanwhile.
+	if err := ch.QueueBind(d.queue(name), remote.Name(topic), d.exchange, false, nil); err != nil {
+		return err
+	}
+	if d.known.Store(name, topic); subs[name].ready {
+		return nil
+	}
+	return d.record(ctx, ready, name, topic)
+}
+
+func (d *driver) topicOf(ctx context.Context, name string) (string, error) {
+	if topic, ok := d.known.Load(name); ok {
+		return topic.(string), nil
+	}
+	subs, err := d.readIndex(ctx, nil)
+	if err != nil {
+		return "", err
+	}
+	if e := subs[name]; e.ready {
+		d.known.Store(name, e.topic)
+		return e.topic, nil
+	}
+	return "", remote.ErrNoSubscription
+}
