@@ -51,12 +51,19 @@ func (p *PanicError) Error() string { return fmt.Sprintf("panic: %v\n%s", p.Valu
 // A handler's context has the values of ctx. It ends after [Options.Timeout] or
 // [Options.Grace], or with the cause [model.ErrStale] if the message has gone to
 // another consumer.
+//
+// Unless b has a method Guarantees that includes [model.Ordered], the messages
+// of a key wait up to 5 seconds for one that failed to come again. Order across
+// consumers is the broker's to keep.
 func Run(ctx context.Context, b model.Broker, topic, subscription string, h model.Handler, opts Options) error {
 	r := &runner{Options: opts, broker: b, topic: topic, subscription: subscription, handler: h}
 	if b == nil || h == nil || opts.Concurrency < 0 || opts.Timeout < 0 {
 		return r.wrap(errors.New("a consumer needs a broker and a handler, and no negative Concurrency or Timeout"))
 	}
 	r.Concurrency, r.Grace = cmp.Or(r.Concurrency, 1), cmp.Or(r.Grace, 5*time.Second)
+	if declaring, ok := b.(interface{ Guarantees() model.Guarantees }); ok {
+		r.ordered = declaring.Guarantees().Has(model.Ordered)
+	}
 	for pause := newBackOff(); ctx.Err() == nil; {
 		c, err := r.subscribe(ctx)
 		if err != nil {
@@ -81,6 +88,7 @@ type runner struct {
 	broker              model.Broker
 	topic, subscription string
 	handler             model.Handler
+	ordered             bool // the broker says so
 	joined              bool // ever
 }
 

@@ -266,6 +266,41 @@ func TestKeyWaitsForItsFailedMessage(t *testing.T) {
 	}
 }
 
+// A slowNack takes a second to reach the broker.
+type slowNack struct{ model.Consumer }
+
+func (s slowNack) Nack(ctx context.Context, ds ...model.Delivery) error {
+	time.Sleep(time.Second)
+	return s.Consumer.Nack(ctx, ds...)
+}
+
+func TestKeyWaitsAlsoWithWhatArrivesDuringTheNack(t *testing.T) {
+	inRig(t, broker.Options{}, []string{"1"}, func(r *rig) {
+		var calls atomic.Int32
+		r.run(wrapped{r.broker, func(c model.Consumer) model.Consumer { return oneKey{slowNack{c}} }},
+			consumer.Options{Concurrency: 3}, func(context.Context, model.Message) error {
+				if calls.Add(1) == 1 {
+					return errTest
+				}
+				return nil
+			})
+		synctest.Wait()
+		if err := r.broker.Publish(r.t.Context(), model.Message{ID: "2", Topic: "t"}); err != nil {
+			r.t.Fatal(err)
+		}
+		r.finish(time.Minute, 0, 0, "1", "2")
+	})
+}
+
+func TestOrderedBrokerIsNotWaitedFor(t *testing.T) {
+	inRig(t, broker.Options{MaxAttempts: 1}, []string{"a1", "a2"}, func(r *rig) {
+		r.run(r.broker, consumer.Options{Concurrency: 2}, func(_ context.Context, m model.Message) error {
+			return map[string]error{"a1": errTest}[m.ID]
+		})
+		r.finish(time.Millisecond, 0, 1, "a2")
+	})
+}
+
 func TestManyKeysStayInOrder(t *testing.T) {
 	var ids []string
 	for i := range 2000 {

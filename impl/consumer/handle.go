@@ -18,8 +18,11 @@ func (s *session) process(j *job, l *lane) (returned <-chan struct{}) {
 		j.cancel(nil)
 		<-s.slots
 	}()
-	if s.taking.Err() != nil || j.ctx.Err() != nil {
-		return nil // Close hands it back, or the broker has taken it
+	if s.taking.Err() != nil {
+		return nil // Close hands it back
+	}
+	if j.ctx.Err() != nil {
+		return s.awaitReturn(j, l) // the broker has taken it back
 	}
 	err := s.handle(j)
 	if err == nil {
@@ -31,9 +34,7 @@ func (s *session) process(j *job, l *lane) (returned <-chan struct{}) {
 	}
 	s.report(fmt.Errorf("handle %q: %w", j.ID, err))
 	returned = s.awaitReturn(j, l)
-	if !s.settle("nack", s.consumer.Nack, j) {
-		return nil
-	}
+	s.settle("nack", s.consumer.Nack, j)
 	return returned
 }
 
@@ -57,8 +58,7 @@ func (s *session) handle(j *job) (err error) {
 // settleLimit bounds one ack or nack, which a stop does not interrupt.
 const settleLimit = 10 * time.Second
 
-// settle reports false if the call was certainly of no use.
-func (s *session) settle(verb string, call func(context.Context, ...model.Delivery) error, j *job) bool {
+func (s *session) settle(verb string, call func(context.Context, ...model.Delivery) error, j *job) {
 	tries := 0
 	err := s.retry(s.handling, func() error {
 		ctx, cancel := context.WithTimeout(s.detached, settleLimit)
@@ -68,11 +68,10 @@ func (s *session) settle(verb string, call func(context.Context, ...model.Delive
 	}, func(err error, failures int) bool { return failures >= patience || errors.Is(err, model.ErrStale) })
 	stale := errors.Is(err, model.ErrStale)
 	if err == nil || stale && tries > 1 { // an earlier try may be what ended the turn
-		return true
+		return
 	}
 	if !stale {
 		s.stop()
 	}
 	s.report(fmt.Errorf("%s %q: %w", verb, j.ID, err))
-	return false
 }

@@ -64,12 +64,18 @@ func (s *session) work(j *job, l *lane) {
 	finished = true
 }
 
-// awaitReturn makes the messages behind j wait for it, if there are any. It must
-// come before the nack, after which j could be back at any time.
+// awaitReturn makes the rest of j's key wait for j, including what is still on
+// its way here. It must come before the nack, after which j may be back at once.
 func (s *session) awaitReturn(j *job, l *lane) <-chan struct{} {
+	// With one slot nothing else is in hand, and to wait would keep j out.
+	if l == nil || s.ordered || s.Concurrency == 1 {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l == nil || len(l.waiting) == 0 || l.waiting[0].ID == j.ID {
+	if i := slices.IndexFunc(l.waiting, func(w *job) bool { return w.ID == j.ID }); i >= 0 {
+		back := l.waiting[i] // its lease had ended
+		l.waiting = slices.Insert(slices.Delete(l.waiting, i, i+1), 0, back)
 		return nil
 	}
 	l.failed, l.returned = j.ID, make(chan struct{})
