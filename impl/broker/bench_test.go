@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -121,5 +122,39 @@ func BenchmarkPublishToAck(b *testing.B) {
 		{"disk/size=1M", load{batch: 1, keys: 1024, size: 1 << 20, disk: true}},
 	} {
 		b.Run(c.name, c.run)
+	}
+}
+
+// BenchmarkFailing takes each of many keys through a pause, the dead-letter
+// queue and a revival. The time for one key should not grow with their number.
+func BenchmarkFailing(b *testing.B) {
+	for _, keys := range []int{10_000, 100_000, 1_000_000} {
+		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {
+			name := names("k", keys)
+			for b.Loop() {
+				failAll(b, keys, name)
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*keys), "ns/key")
+		})
+	}
+}
+
+func failAll(b *testing.B, keys int, name func(int) string) {
+	clock := new(handClock)
+	q := broker.New(broker.Options{Clock: clock, MaxAttempts: 2})
+	c, into := subscribe(b, q, "s"), make([]model.Delivery, 250)
+	for i := range keys {
+		check(b, q.Publish(ctx, model.Message{ID: name(i), Topic: "t", Key: name(i)}))
+	}
+	for _, settle := range []func(context.Context, ...model.Delivery) error{c.Nack, c.Nack, c.Ack} {
+		for q.Stats()[0].Dead > 0 {
+			letters, err := q.DeadLetters(ctx, "s", 1)
+			check(b, errors.Join(err, q.Revive(ctx, "s", letters[0].ID)))
+		}
+		for range keys / len(into) {
+			_, err := c.Receive(ctx, into)
+			check(b, errors.Join(err, settle(ctx, into...)))
+		}
+		clock.advance(time.Second)
 	}
 }

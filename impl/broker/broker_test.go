@@ -83,13 +83,13 @@ func TestBackoffDoublesThenDeadLetters(t *testing.T) {
 			expect(t, c)
 			clock.advance(1)
 		}
-		expectDead(t, b, "s")
+		expectDead(t, b)
 		check(t, c.Nack(ctx, expect(t, c, "a1")...))
-		expectDead(t, b, "s", "a1")
+		expectDead(t, b, "a1")
 
 		held := expect(t, c, "a2")
 		check(t, b.Revive(ctx, "s", "a1", "a1", "unknown"))
-		expectDead(t, b, "s")
+		expectDead(t, b)
 		expect(t, c)
 		check(t, c.Ack(ctx, held...))
 		if d := expect(t, c, "a1"); d[0].Attempt != 1 {
@@ -109,7 +109,7 @@ func TestEndedLeaseIsChargedAndCloseIsNot(t *testing.T) {
 		expect(t, c, "a1")
 		clock.advance(time.Minute)
 		expect(t, c, "a2")
-		expectDead(t, b, "s", "a1")
+		expectDead(t, b, "a1")
 		check(t, b.Discard(ctx, "s", "a1"))
 		want := broker.Stats{Topic: "t", Subscription: "s", Backlog: 1, Held: 1, Bytes: 7}
 		if got := b.Stats()[0]; got != want {

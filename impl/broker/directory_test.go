@@ -156,7 +156,7 @@ func TestOpensFormatVersion1(t *testing.T) {
 		t.Fatalf("subscriptions: %+v", stats)
 	}
 	publish(t, b, "7", "acked1") // both in the dedup window
-	expectDead(t, b, "s", "dead1", "dead2")
+	expectDead(t, b, "dead1", "dead2")
 	expect(t, subscribe(t, b, "late"), "acked1", "dead2")
 	c := subscribe(t, b, "s")
 	ds := expect(t, c, "held1")

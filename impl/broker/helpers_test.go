@@ -126,9 +126,9 @@ func equalMessages(a, b model.Message) bool {
 	return a.ID == b.ID && a.Topic == b.Topic && a.Key == b.Key && string(a.Payload) == string(b.Payload)
 }
 
-func expectDead(t testing.TB, b *broker.Broker, name string, ids ...string) {
+func expectDead(t testing.TB, b *broker.Broker, ids ...string) {
 	t.Helper()
-	got, err := b.DeadLetters(ctx, name, 100)
+	got, err := b.DeadLetters(ctx, "s", 100)
 	check(t, err)
 	sameMessages(t, got, ids...)
 }

@@ -162,7 +162,7 @@ func (b *Broker) recover(names []string) error {
 		}
 		l.start, sealed = id.base+w.end, w.sealed
 	}
-	if l.start < st.durable {
+	if l.start < max(st.durable, st.pos) {
 		return damaged(l.active.name(), l.start-l.active.base, "a frame that was synced is incomplete")
 	}
 	if err := l.checkUnused(names, l.active.base); err != nil {

@@ -304,7 +304,7 @@ func TestCountsAndDeletionsOutliveTheProcess(t *testing.T) {
 		}
 		wantError(t, c.Ack(ctx, ds[0]), model.ErrStale)
 		check(t, c.Nack(ctx, again...))
-		expectDead(t, b, "s", "d1", "b1", "a1")
+		expectDead(t, b, "d1", "b1", "a1")
 	}
 }
 
@@ -318,5 +318,5 @@ func TestSuccessorWaitsUntilTheDeathIsDurable(t *testing.T) {
 	expect(t, c, "a1")
 	clock.advance(1)
 	expect(t, c, "a2")
-	expectDead(t, openDisk(t, d.PowerLoss(0), opts), "s", "a1")
+	expectDead(t, openDisk(t, d.PowerLoss(0), opts), "a1")
 }
