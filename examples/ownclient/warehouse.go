@@ -18,7 +18,7 @@ func takeStock(ctx context.Context, db *sql.DB, id string, pieces []byte) error 
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback()
+	defer func() { _ = tx.Rollback() }()
 	first, err := tx.ExecContext(ctx, `INSERT INTO seen VALUES ($1) ON CONFLICT DO NOTHING`, id)
 	if err != nil {
 		return err

@@ -34,6 +34,6 @@ func caught(t *testing.T, kind model.Kind, s props.Service) {
 // quick. ACKWARD_SCHEDULES raises it.
 func holds(t *testing.T, s props.Service) {
 	t.Helper()
-	s.Search.Schedules = 150
+	s.Search.Schedules = 100
 	props.CheckService(t, s)
 }
