@@ -61,12 +61,10 @@ func (r *Run) improvise(a *Actor, rivals *scheduler) {
 	}
 }
 
-// affords reports whether a fault that was drawn may fire. Each time that one
-// has fired it gets less likely, or the kind that most steps offer would crowd
-// out the rest.
+// affords reports whether a fault that was drawn may fire.
 func (r *Run) affords(f Fault) bool {
 	random := &r.plan.Random
-	return r.faults < random.MaxFaults && (random.Uniform || !r.virtual || chance(&r.rng, 2/float64(2+r.fired[f]*r.fired[f])))
+	return r.faults < random.MaxFaults && (!random.Varied || chance(&r.rng, 2/float64(2+r.fired[f]*r.fired[f])))
 }
 
 func (r *Run) made(a *Actor) {

@@ -9,7 +9,7 @@
 //     and [VerifyBroker] outside a test.
 //
 // A check first simulates: one goroutine at a time, on virtual time, under
-// every single fault, then pairs, then deeper and random schedules. A failure is
+// every single fault, pairs of them and random storms. A failure is
 // shrunk, saved under testdata/ackward and replayed first from then on. The
 // check then runs live, on free goroutines, so that -race sees real races.
 //

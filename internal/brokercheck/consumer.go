@@ -182,8 +182,8 @@ func (c *consumer) round(ctx context.Context) (ending, error) {
 	c.busy.Add(1)
 	defer c.busy.Add(-1)
 	c.sent(c.inbox[:n])
-	if c.run.Virtual() && !c.run.Hurried() {
-		asked.time = c.run.Now() // no time has passed since the broker let go of them
+	if now := c.run.Now(); c.run.Virtual() && !c.run.Hurried() && now.UnixNano() > c.stalledUntil.Load() {
+		asked.time = now // no time has passed since the broker let go of them
 	}
 
 	f, _ := c.actor.Step(chaos.OpDeliver, chaos.SetOf(chaos.DeliveryLost, chaos.DeliveryDelayed, chaos.DeliveryRepeated))

@@ -111,8 +111,26 @@ func (w *world) yield() {
 	if w.run.Narrating() && !w.run.Live() {
 		a.IfPaused(&model.Note{Text: "pauses inside the broker", At: yieldSite()})
 	}
-	f, arg := a.Step(chaos.OpYield, w.crashOffer())
-	w.maybeCrash(f, arg)
+	offer := w.crashOffer()
+	if w.Server == nil && w.Guarantees.Has(model.Leases) {
+		offer |= chaos.SetOf(chaos.Stall)
+	}
+	f, arg := a.Step(chaos.OpYield, offer)
+	if f != chaos.Stall {
+		w.maybeCrash(f, arg)
+		return
+	}
+	// A lease may now end before its delivery has left the broker.
+	w.stalledUntil.Store(w.run.Now().Add(w.pastLease()).UnixNano())
+	w.mu.Lock()
+	w.upsets++
+	w.mu.Unlock()
+	note := noteOf(f)
+	if w.run.Narrating() {
+		note = &model.Note{Text: "is inside the broker", At: yieldSite(), Fault: f.Phrase()}
+	}
+	w.run.Record(model.Event{Op: model.OpStep, By: a.Name(), Note: note})
+	a.Sleep(w.pastLease())
 }
 
 func yieldSite() string {

@@ -54,7 +54,7 @@ func (r *runner) Run(load Workload, plan chaos.Plan) search.Outcome {
 	}
 	if r.system.Server != nil {
 		// A run on a server is long, and must not use its faults up at once.
-		plan.Random.FaultRate, plan.Random.MaxFaults = 0.03, 400
+		plan.Random.FaultRate, plan.Random.MaxFaults, plan.Random.Varied = 0.03, 400, false
 	}
 	// The engine may give up on a run and start it again, from another goroutine.
 	var current atomic.Pointer[world]

@@ -27,6 +27,8 @@ type world struct {
 	subscribed, publishing, busy atomic.Int32
 	confirms, unsettled          atomic.Int32
 	done, diskFailed, enough     atomic.Bool
+	// stalledUntil is when the last stall inside the broker ends, in Unix nanoseconds.
+	stalledUntil atomic.Int64
 
 	// mu guards the rest. It is never held across a step or a call to the broker.
 	mu       sync.Mutex

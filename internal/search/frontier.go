@@ -40,25 +40,24 @@ type frontier[I any] struct {
 	run     int
 }
 
-func (f *frontier[I]) add(c candidate[I]) {
+// add queues c behind all that are no staler.
+func (f *frontier[I]) add(c candidate[I], staleness uint32) {
+	c.rank = uint64(staleness)<<32 | uint64(f.added)
 	f.added++
-	f.waiting = append(f.waiting, c)
-	heap.Fix(f, len(f.waiting)-1)
+	heap.Push(f, c)
 }
 
 func (f *frontier[I]) next() candidate[I] {
-	c := f.waiting[0]
-	heap.Pop(f)
-	return c
+	return heap.Pop(f).(candidate[I])
 }
 
 func (f *frontier[I]) Len() int           { return len(f.waiting) }
 func (f *frontier[I]) Less(i, j int) bool { return f.waiting[i].rank < f.waiting[j].rank }
 func (f *frontier[I]) Swap(i, j int)      { f.waiting[i], f.waiting[j] = f.waiting[j], f.waiting[i] }
-func (f *frontier[I]) Push(c any)         { f.add(c.(candidate[I])) }
+func (f *frontier[I]) Push(c any)         { f.waiting = append(f.waiting, c.(candidate[I])) }
 
-// Pop drops the last candidate. It returns nothing, since next has read it.
 func (f *frontier[I]) Pop() any {
+	c := f.waiting[len(f.waiting)-1]
 	f.waiting = f.waiting[:len(f.waiting)-1]
-	return nil
+	return c
 }

@@ -39,13 +39,14 @@ func hash(s string) uint64 { return maphash.String(hashSeed, s) }
 // role is an actor's name without its number.
 func role(actor string) uint64 { return hash(strings.TrimRight(actor, "0123456789")) }
 
-func (o *observer) observe(trace *chaos.Trace, spots []spot) []spot {
+func (o *observer) observe(trace *chaos.Trace) []spot {
 	if o.actors == nil {
 		o.actors, o.messages = map[string]actorPast{}, map[[2]string]uint64{}
 	}
 	clear(o.actors)
 	clear(o.messages)
-	o.state, spots = 0, spots[:0]
+	o.state = 0
+	spots := make([]spot, 0, len(trace.Points))
 	seen := 0
 	for _, p := range trace.Points {
 		for ; seen < p.Events; seen++ {

@@ -2,18 +2,25 @@ package search
 
 import (
 	"cmp"
-	"os"
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
 )
 
-// defaultLanes is the mix of schedules, a letter for each in turn: s for the
-// sweep, d for a deeper one and r for a random one.
-const defaultLanes = "sssr"
+// The lanes from which schedules come.
+const (
+	laneSweep   = 's' // the single moves, and then the pairs
+	laneSingles = '1' // the single moves, after which the search ends
+	laneRandom  = 'r'
+)
 
-// maxDeep bounds the deeper schedules that wait, and so the search's memory.
-const maxDeep = 100_000
+// The sweeps and chance take turns from the start. Each finds bugs in tens of
+// schedules on which the other spends thousands.
+const defaultLanes = string(laneSweep) + string(laneRandom)
+
+// freshInputs is how many random schedules get an input of their own. After
+// that, variety is worth less than the time that drawing one takes.
+const freshInputs = 4096
 
 // origin says why a job was planned.
 type origin struct {
@@ -31,23 +38,22 @@ type planner[I any] struct {
 	roots  []I
 	rooted int
 
-	singles, pairs, deep frontier[I]
+	singles, pairs frontier[I]
 	// seen counts the candidates so far, by each of their hashes.
-	seen       map[uint64]uint64
+	seen       map[uint64]uint32
 	enumerated int
 	turn       int
 	drawn      uint64
 }
 
 func newPlanner[I any](sweeps []I, cfg Config) *planner[I] {
-	lanes := cmp.Or(cfg.Tuning.Lanes, defaultLanes)
 	if cfg.Live || cfg.Tuning.UniformRate > 0 {
 		sweeps = nil
 	}
-	return &planner[I]{cfg: cfg, lanes: lanes, roots: sweeps, seen: map[uint64]uint64{}}
+	return &planner[I]{cfg: cfg, lanes: cmp.Or(cfg.Tuning.Lanes, defaultLanes), roots: sweeps, seen: map[uint64]uint32{}}
 }
 
-// plan fills batch with size jobs, and reuses the memory of the last ones.
+// plan fills batch with up to size jobs, and reuses the memory of the last ones.
 func (p *planner[I]) plan(batch []job[I], size int) []job[I] {
 	batch = slices.Grow(batch[:0], size)[:size]
 	for i := range batch {
@@ -61,12 +67,13 @@ func (p *planner[I]) plan(batch []job[I], size int) []job[I] {
 		lane := p.lanes[p.turn%len(p.lanes)]
 		p.turn++
 		switch {
-		case lane == 's' && p.singles.Len() > 0:
-			p.extend(j, &p.singles)
-		case lane == 's' && p.pairs.Len() > 0:
-			p.extend(j, &p.pairs)
-		case lane == 'd' && p.deep.Len() > 0:
-			p.extend(j, &p.deep)
+		case lane != laneRandom && p.singles.Len() > 0:
+			p.extend(j, p.singles.next())
+			j.plan.Survey = lane == laneSweep
+		case lane == laneSingles:
+			return batch[:i]
+		case lane == laneSweep && p.pairs.Len() > 0:
+			p.extend(j, p.pairs.next())
 		default:
 			p.draw(j)
 		}
@@ -74,90 +81,73 @@ func (p *planner[I]) plan(batch []job[I], size int) []job[I] {
 	return batch
 }
 
-func (p *planner[I]) extend(j *job[I], f *frontier[I]) {
-	c := f.next()
+func (p *planner[I]) extend(j *job[I], c candidate[I]) {
 	j.input, j.plan.Moves, j.origin.class = c.from.input, c.moves(), c.class()
-	j.plan.Survey = f == &p.singles || c.rank>>rankRepeats == 0 && p.deep.added < maxDeep && slices.Contains([]byte(p.lanes), 'd')
 }
 
 func (p *planner[I]) draw(j *job[I]) {
 	n := p.drawn
 	p.drawn++
 	seed := mix(p.cfg.Seed, p.cfg.Shard.nth(n))
-	// Early on, variety matters more than the cost of drawing an input.
-	if j.inputSeed = ^seed; n >= defaultVariety && !p.cfg.Live && p.cfg.Tuning.UniformRate == 0 {
-		j.inputSeed = mix(^p.cfg.Seed, p.cfg.Shard.nth(n/inputReuse))
-	}
+	j.inputSeed = ^seed
 	switch {
 	case p.cfg.Live:
 		j.plan.Random = drawLive(seed)
 	case p.cfg.Tuning.UniformRate > 0:
 		j.plan.Random = drawUniform(seed, p.cfg.Tuning.UniformRate)
+	case p.cfg.only:
+		j.input, j.plan.Random = &p.roots[n%uint64(len(p.roots))], drawSparse(seed)
 	default:
-		j.plan.Random = DrawRandom(seed)
-		if p.cfg.only {
-			j.input, j.plan.Random.Faults, j.plan.Random.MaxFaults = &p.roots[n%uint64(len(p.roots))], chaos.AllFaults, min(j.plan.Random.MaxFaults, 6)
+		if j.plan.Random = DrawRandom(seed); n >= freshInputs {
+			j.inputSeed = mix(^p.cfg.Seed, p.cfg.Shard.nth(n/inputReuse))
 		}
 	}
 }
 
-const defaultVariety = 4096
-
-const rankRepeats = 40
-
-var exp = os.Getenv("EXP")
-
-// learn takes in a job that has run.
+// learn takes in a job that has run, and queues the schedules that extend it.
 func (p *planner[I]) learn(j *job[I]) {
-	depth := len(j.plan.Moves)
-	levels := [...]*frontier[I]{&p.singles, &p.pairs, &p.deep}
-	if depth > 0 {
-		levels[min(depth, 3)-1].run++
+	moves := j.plan.Moves
+	switch len(moves) {
+	case 1:
+		p.singles.run++
+	case 2:
+		p.pairs.run++
 	}
 	if !j.plan.Survey {
 		return
 	}
-	from := &node[I]{input: j.input, moves: j.plan.Moves, class: j.origin.class, spots: j.spots}
+	from := &node[I]{input: j.input, moves: moves, class: j.origin.class, spots: j.spots}
+	// That an actor stands paused does not show in the history, yet is part of the state.
 	var paused uint64
-	if depth > 0 && j.plan.Moves[depth-1].Fault == chaos.Pause {
+	if len(moves) > 0 && moves[0].Fault == chaos.Pause {
 		paused = from.class
 	}
 	for i, s := range from.spots {
-		if paused != 0 && s.Actor == j.plan.Moves[depth-1].Actor {
+		if paused != 0 && s.Actor == moves[0].Actor {
 			paused = 0
 		}
 		for f := range s.Offer.Each() {
-			if depth == 0 {
-				if p.enumerated++; !p.cfg.Shard.owns(p.enumerated) {
-					continue
-				}
-			}
 			c := candidate[I]{from: from, spot: int32(i), fault: f}
-			move := mix(s.site, uint64(f))
-			repeats := min(p.count(c.class()), 3)
-			if p.count(mix(move, s.state+paused)) > 0 {
-				repeats += 4
+			if len(moves) > 0 {
+				p.pairs.add(c, p.staleness(c, s.state+paused))
+			} else if p.enumerated++; p.cfg.Shard.owns(p.enumerated) {
+				p.singles.add(c, p.staleness(c, s.state))
 			}
-			if depth >= 2 && repeats > 0 {
-				continue
-			}
-			var near uint64
-			switch exp {
-			case "near":
-				near = uint64(i)
-			case "site":
-				near = p.count(^move)
-			case "rand":
-				near = mix(p.cfg.Seed, uint64(p.singles.added+p.pairs.added+p.deep.added)) >> 50
-			}
-			level := levels[min(depth, 2)]
-			c.rank = repeats<<rankRepeats | min(near, 1<<16-1)<<24 | uint64(level.added)&(1<<24-1)
-			level.add(c)
 		}
 	}
 }
 
-func (p *planner[I]) count(key uint64) uint64 {
+// staleness ranks a candidate by how much it resembles earlier ones. Last come
+// those that make a known move in a known state, as when they only reorder
+// independent steps; before them, those whose moves are at known sites; and
+// among equals, a move that is seldom possible goes first. Nothing is skipped,
+// so a sweep that ends is complete.
+func (p *planner[I]) staleness(c candidate[I], state uint64) uint32 {
+	move := mix(c.from.spots[c.spot].site, uint64(c.fault))
+	return min(p.count(mix(move, state)), 1)<<18 | min(p.count(c.class()), 3)<<16 | min(p.count(^move), 1<<16-1)
+}
+
+func (p *planner[I]) count(key uint64) uint32 {
 	n := p.seen[key]
 	p.seen[key] = n + 1
 	return n

@@ -17,30 +17,43 @@ func mix(a, b uint64) uint64 {
 	return h ^ h>>29
 }
 
-// DrawRandom picks the rates and the faults of one random schedule. A storm of
-// faults holds the most combinations of them; a few kinds of fault serve a bug
-// that needs one of them three times; and a few long pauses serve a race that
-// any further fault would hide.
+// DrawRandom picks the rates and the faults of one random schedule.
+//
+// It makes a storm, since a run with many faults holds many combinations of
+// them, and the sweeps see to the runs with few. Most storms leave out half of
+// the kinds or more, since one fault often hides what another has done.
 func DrawRandom(seed uint64) chaos.Random {
 	var rng rand.PCG
 	rng.Seed(seed, 1)
-	faults := chaos.AllFaults
 	bits := rng.Uint64()
-	for range [...]int{0, 0, 1, 2}[bits&3] {
-		faults &= chaos.Faults(rng.Uint64())
-	}
-	return chaos.Random{
+	random := chaos.Random{
 		Seed:      seed,
-		Faults:    faults,
-		FaultRate: [...]float64{0.1, 0.2, 0.3, 0.6}[bits>>2&3],
-		PauseRate: [...]float64{0.03, 0.1, 0.25, 0.5}[bits>>4&3],
-		MaxFaults: [...]int{1, 3, 8, 16, 32, 32, 64, 64}[bits>>6&7],
+		Faults:    chaos.AllFaults,
+		FaultRate: [...]float64{0.1, 0.2, 0.3, 0.6}[bits&3],
+		MaxFaults: 48,
+		// A few long pauses in one run of four; otherwise many short ones.
+		Uniform: bits>>2&3 != 0,
 	}
+	if !random.Uniform {
+		random.PauseRate = 0.1
+	}
+	for range [...]int{0, 1, 1, 2}[bits>>4&3] {
+		random.Faults &= chaos.Faults(rng.Uint64())
+	}
+	random.Varied = bits>>6&1 != 0 && bits>>4&3 == 0
+	return random
+}
+
+// drawSparse is for finding a failure again with few moves.
+func drawSparse(seed uint64) chaos.Random {
+	random := DrawRandom(seed)
+	random.Uniform, random.PauseRate, random.MaxFaults = false, 0.12, 2+int(seed>>32%5)
+	return random
 }
 
 func drawLive(seed uint64) chaos.Random {
 	// Few live runs are made, so each gets many faults.
-	return chaos.Random{Seed: seed, Faults: chaos.AllFaults, FaultRate: 0.03 * float64(1+seed%6), PauseRate: 0.2, MaxFaults: 24}
+	return chaos.Random{Seed: seed, Faults: chaos.AllFaults, FaultRate: 0.03 * float64(1+seed%6), PauseRate: 0.2, MaxFaults: 24, Varied: true}
 }
 
 func drawUniform(seed uint64, rate float64) chaos.Random {

@@ -16,7 +16,10 @@ const (
 	reduceBudget = 8000
 	// refindBudget bounds one search for the same violation on another input.
 	refindBudget = 400
-	maxSlide     = 3
+	// maxStaleRestarts is how many fresh starts in a row may bring no shorter story.
+	maxStaleRestarts = 4
+	// maxSlide is how many steps sooner a move is tried.
+	maxSlide = 3
 	// replayTries is how often a failure must repeat to count as replayable.
 	replayTries = 5
 )
@@ -35,22 +38,19 @@ type reducer[I any] struct {
 }
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {
-	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, kind: found.Result.Violations[0].Kind, best: found, left: reduceBudget, thrift: 1}
+	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, left: reduceBudget}
 	if slow, ok := w.system.(Slow); ok && slow.Slow() {
-		r.thrift = 8
+		r.left /= 8
 	}
-	r.left /= r.thrift
-	r.descend()
-	if !found.swept && len(r.best.Moves) > 1 {
-		// Chance tends to find a roundabout way, from which no one change leads to the direct one.
-		shrunk := r.best
-		inputs := append(w.system.Sweeps(), shrunk.Input)
-		r.refind(inputs, faultsOf(shrunk.Moves), 2*refindBudget)
-		r.refind(inputs, chaos.AllFaults, 2*refindBudget)
-		if r.best != shrunk {
-			r.descend()
-			r.best = slices.MinFunc([]*Failure[I]{shrunk, r.best}, compare)
-		}
+	if !found.swept {
+		// If one move is enough to break something, that is the thing to tell,
+		// whatever its kind. This is still the search, which a storm cut short.
+		singles := Config{Schedules: r.left / 8, Without: cfg.Without, Tuning: Tuning{Lanes: string(laneSingles)}}
+		found = cmp.Or(explore(ctx, w.system.Sweeps(), []*worker[I]{w}, singles, anyFailure).Failure, found)
+	}
+	r.kind, r.best = found.Result.Violations[0].Kind, found
+	if r.descend(); len(r.best.Moves) > 1 {
+		r.restart()
 	}
 	r.plainVariants()
 
@@ -206,7 +206,7 @@ func (r *reducer[I]) shrinkInput() bool {
 	// Each further move multiplies the schedules that are worth a try.
 	budget := min(refindBudget/2, 4<<(3*min(len(r.best.Moves), 2)))
 	for _, input := range smaller {
-		if !r.spent() && r.accept(r.explore([]I{input}, needed, budget, anyFailure)) {
+		if !r.spent() && r.accept(r.explore([]I{input}, needed, budget, defaultLanes)) {
 			return true
 		}
 	}
@@ -220,22 +220,29 @@ func faultsOf(moves []chaos.Move) (faults chaos.Faults) {
 	return faults
 }
 
-// refind looks for the violation on other inputs, and takes the best that it sees.
-func (r *reducer[I]) refind(inputs []I, faults chaos.Faults, budget int) {
-	budget /= r.thrift
-	r.left = max(r.left, budget+reduceBudget/4/r.thrift)
-	r.explore(inputs, faults, budget, func(f *Failure[I]) bool {
-		if compare(f, r.best) < 0 {
-			r.best = f
+// restart finds the violation afresh and shrinks that too. Chance tends to find
+// a roundabout way, from which no one change leads to the direct one.
+func (r *reducer[I]) restart() {
+	best := r.best
+	for stale := 0; stale < maxStaleRestarts && len(best.Moves) > 1 && !r.spent(); stale++ {
+		faults := chaos.AllFaults
+		if stale%2 == 0 {
+			faults = faultsOf(best.Moves)
 		}
-		return false
-	})
+		if !r.accept(r.explore(append(r.worker.system.Sweeps(), best.Input), faults, refindBudget, string(laneRandom))) {
+			continue
+		}
+		if r.descend(); compare(r.best, best) < 0 {
+			best, stale = r.best, -1
+		}
+	}
+	r.best = best
 }
 
-func (r *reducer[I]) explore(inputs []I, faults chaos.Faults, budget int, wanted func(*Failure[I]) bool) *Failure[I] {
-	cfg := Config{Schedules: budget, Without: r.cfg.Without | chaos.AllFaults&^faults, only: true}
+func (r *reducer[I]) explore(inputs []I, faults chaos.Faults, budget int, lanes string) *Failure[I] {
+	cfg := Config{Seed: uint64(r.left), Tuning: Tuning{Lanes: lanes}, Schedules: budget, Without: r.cfg.Without | chaos.AllFaults&^faults, only: true}
 	res := explore(r.ctx, inputs, []*worker[I]{r.worker}, cfg, func(f *Failure[I]) bool {
-		return f.Result.Violations[0].Kind == r.kind && wanted(f)
+		return f.Result.Violations[0].Kind == r.kind
 	})
 	r.left -= res.Schedules
 	return res.Failure

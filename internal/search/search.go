@@ -184,7 +184,7 @@ func (w *worker[I]) run(j *job[I], wanted func(*Failure[I]) bool) bool {
 	}
 	j.tally.take(out)
 	if j.plan.Survey {
-		j.spots = w.observer.observe(out.Trace, nil)
+		j.spots = w.observer.observe(out.Trace)
 	}
 	if out.Result.Verdict == model.Violated {
 		if f := (&Failure[I]{Input: *input, Outcome: out.clone(), swept: len(j.plan.Moves) > 0 || j.plan.Survey}); wanted(f) {

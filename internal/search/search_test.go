@@ -133,10 +133,10 @@ func TestAFailureIsShrunkToTheMovesAndTheInputThatItNeeds(t *testing.T) {
 
 func TestShrinkingKeepsTheKindOfViolation(t *testing.T) {
 	system := &toy{judge: func(word string) model.Kind {
-		return [...]model.Kind{"", model.Phantom, model.Lost}[min(strings.Count(word, "A"), 2)]
+		return [...]model.Kind{"", "", model.Phantom, model.Lost}[min(strings.Count(word, "A"), 3)]
 	}}
 	plan := chaos.Plan{Random: chaos.Random{Faults: chaos.AllFaults, FaultRate: 1, MaxFaults: 9}}
-	if f := Once(t.Context(), system, 6, plan).Failure; f == nil || f.Result.Violations[0].Kind != model.Lost || len(f.Moves) != 2 {
+	if f := Once(t.Context(), system, 6, plan).Failure; f == nil || f.Result.Violations[0].Kind != model.Lost || len(f.Moves) != 3 {
 		t.Errorf("got %+v", f)
 	}
 }

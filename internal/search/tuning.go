@@ -11,8 +11,8 @@ type Tuning struct {
 	// UniformRate, if set, replaces the search by uniform random scheduling
 	// with this chance of a fault at each step.
 	UniformRate float64
-	// Lanes, if set, is the mix of schedules after the single moves: one letter
-	// each for the next pair, the next deeper schedule and a random one.
+	// Lanes, if set, is the mix of schedules, a letter for each in turn: s for
+	// the next of the sweeps, and r for a random one.
 	Lanes string
 	// KeepAsFound leaves a failure unshrunk.
 	KeepAsFound bool

@@ -26,6 +26,10 @@ const (
 	forgetsAckedIDs
 	trustsCacheAfterFailedSync
 	dropsSignalOnLeaving
+	recoversWithoutSync
+	sharesEarlierSync
+	rebalancesSilently
+	watcherLeaves
 )
 
 const (
@@ -36,7 +40,8 @@ const (
 func checkQueue(f flaw, g model.Guarantees) func(*testing.T, bool, props.Search) props.Report {
 	return func(t *testing.T, broken bool, s props.Search) props.Report {
 		t.Helper()
-		d := design{logged: g.Has(model.SurvivesKill), stickyKeys: f == movesBusyKey, wakesOne: f == dropsSignalOnLeaving}
+		d := design{logged: g.Has(model.SurvivesKill), groupCommit: f == sharesEarlierSync}
+		d.stickyKeys, d.wakesOne = f == movesBusyKey || f == rebalancesSilently, f == dropsSignalOnLeaving || f == watcherLeaves
 		if broken {
 			d.flaw = f
 		}
@@ -65,17 +70,25 @@ var brokerBugs = []Bug{
 		"Take the wake-up channel under the same lock as the look at the queue.", checkQueue(missesWakeUp, inMemory)},
 	{38, "Confirms before the sync", model.Lost, 2,
 		"Confirm only after the sync has returned.", checkQueue(confirmsBeforeSync, onDisk)},
-	{39, "Appends after a torn tail", model.Lost, 4,
+	{39, "Appends after a torn tail", model.Lost, 3,
 		"Cut the torn tail off at recovery.", checkQueue(appendsAfterTear, onDisk&^model.AcksStick&^model.Dedup)},
 	{40, "Retries a failed sync and trusts the second answer", model.Lost, 3,
 		"Stop writing after a failed sync, and recover from the log.", checkQueue(retriesSync, onDisk&^model.AcksStick&^model.Dedup)},
 
-	{41, "Sends a message to the back at its third failure", model.OutOfOrder, 10,
+	{41, "Sends a message to the back at its third failure", model.OutOfOrder, 7,
 		"Park the whole key, or dead-letter the message.", checkQueue(thirdFailureToBack, inMemory)},
 	{42, "Rebuilds the dedup window from unacked messages only", model.DuplicateMessage, 7,
 		"Recover the ids of acked messages too.", checkQueue(forgetsAckedIDs, onDisk)},
-	{43, "Recovers from the page cache after a failed sync", model.Lost, 5,
+	{43, "Recovers from the page cache after a failed sync", model.Lost, 4,
 		"Write the recovered tail again, and sync it, before building on it.", checkQueue(trustsCacheAfterFailedSync, onDisk&^model.AcksStick&^model.Dedup)},
 	{44, "A consumer that was woken leaves, and takes the signal with it", model.Stuck, 2,
 		"Pass the signal on when leaving.", checkQueue(dropsSignalOnLeaving, inMemory)},
+	{48, "Confirms a repeat of a message that recovery found but did not sync", model.Lost, 4,
+		"Sync what recovery has read before answering from it.", checkQueue(recoversWithoutSync, onDisk&^model.AcksStick)},
+	{49, "Group commit counts a write that came after the sync began", model.Lost, 5,
+		"Note how far the log reaches before the sync, not after.", checkQueue(sharesEarlierSync, onDisk&^model.AcksStick&^model.Dedup)},
+	{50, "Gives a leaver's keys to a consumer that is asleep", model.Stuck, 3,
+		"Wake the new owners after a rebalance.", checkQueue(rebalancesSilently, inMemory)},
+	{51, "The only consumer that watches a lease leaves", model.Stuck, 3,
+		"Have another consumer take over the timer.", checkQueue(watcherLeaves, inMemory)},
 }

@@ -18,7 +18,7 @@ var (
 	seeds    = flag.Int("seeds", 0, "seeds for each bug; 0 is a quick check, with one seed, short searches of the twins and no baseline")
 	twins    = flag.Int("twins", 3, "seeds for each twin, at most -seeds")
 	baseline = flag.Int("baseline", 15, "seeds for each fault rate of the baseline, at most -seeds; 0 leaves it out")
-	lanes    = flag.String("lanes", "", "the search's mix of schedules, to measure what each lane is worth")
+	lanes    = flag.String("lanes", "", "the search's mix of schedules, to measure what each lane is worth; stories are then left out")
 )
 
 const (
@@ -68,7 +68,7 @@ func (r *row) reliable() bool { return r.tried > 0 && 100*r.found >= 99*r.tried 
 func (r *row) measureBug(t *testing.T) {
 	var last string
 	for seed := range uint64(max(*seeds, 1)) {
-		search.Tune(t, search.Tuning{Lanes: *lanes})
+		search.Tune(t, search.Tuning{Lanes: *lanes, KeepAsFound: *lanes != ""})
 		start := time.Now()
 		report := r.Check(t, true, props.Search{Seed: seed, ReportOnly: true})
 		r.took += time.Since(start)
@@ -80,6 +80,9 @@ func (r *row) measureBug(t *testing.T) {
 		}
 		r.found++
 		r.schedules = append(r.schedules, report.Schedules)
+		if *lanes != "" {
+			continue
+		}
 		steps := storySteps(report.Story)
 		if r.story = max(r.story, steps); steps > r.Shortest+storySlack {
 			t.Errorf("seed %d took %d steps to tell what %d can:\n%s%s", seed, steps, r.Shortest, report, report.Schedule)

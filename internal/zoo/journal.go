@@ -20,10 +20,10 @@ type record struct {
 // A journal is a file with a record on each line. A line that was written only
 // in part is no JSON, which does for a checksum here.
 type journal struct {
-	file    model.File
-	flaw    flaw
-	end     int64
-	stopped error
+	file        model.File
+	flaw        flaw
+	end, synced int64
+	stopped     error
 }
 
 const journalName = "journal"
@@ -57,10 +57,10 @@ func openJournal(d model.Disk, f flaw, apply func(record)) (*journal, error) {
 	if err == nil && j.end > 0 && f != trustsCacheAfterFailedSync {
 		_, err = file.WriteAt(data[:j.end], 0)
 	}
-	if err == nil {
-		err = errors.Join(file.Sync(), d.SyncDir())
+	if err == nil && f != recoversWithoutSync {
+		err = file.Sync()
 	}
-	return j, err
+	return j, errors.Join(err, d.SyncDir())
 }
 
 func (j *journal) append(r record) error {
@@ -76,8 +76,12 @@ func (j *journal) append(r record) error {
 		return fmt.Errorf("%w: %w", model.ErrRefused, err)
 	}
 	j.end += int64(len(line))
-	if j.flaw == confirmsBeforeSync && len(r.Messages) > 0 {
-		return nil // the next ack's sync will take it along
+	return nil
+}
+
+func (j *journal) sync() error {
+	if j.stopped != nil {
+		return j.stopped
 	}
 	if j.stopped = j.file.Sync(); j.stopped != nil && j.flaw == retriesSync {
 		j.stopped = j.file.Sync()

@@ -101,7 +101,8 @@ func (m *member) take(into []model.Delivery) (n int, wake <-chan struct{}, due t
 	if !m.wakesOne {
 		return n, m.changed, due
 	}
-	if n > 0 {
+	left := slices.ContainsFunc(m.line.entries, func(e *entry) bool { return e.receipt == 0 })
+	if n > 0 && (left || m.flaw != watcherLeaves) {
 		m.line.nudge() // another member takes what is left, and watches these leases
 	}
 	return n, m.line.signal, due
@@ -150,7 +151,7 @@ func (m *member) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.line.members = slices.DeleteFunc(m.line.members, func(other *member) bool { return other == m })
-	if m.flaw != dropsSignalOnLeaving {
+	if m.flaw != dropsSignalOnLeaving && m.flaw != rebalancesSilently && m.flaw != watcherLeaves {
 		m.wake()
 	}
 	return nil

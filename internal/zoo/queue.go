@@ -14,7 +14,8 @@ import (
 // A design is one kind of small broker, with or without its mistake.
 type design struct {
 	// logged keeps the state on disk.
-	logged bool
+	// With groupCommit, publishes share their syncs.
+	logged, groupCommit bool
 	// stickyKeys gives each key to one consumer, and wakesOne wakes only one for each change.
 	stickyKeys, wakesOne bool
 	flaw                 flaw
@@ -74,7 +75,12 @@ func openQueue(s props.Setup, d design) (model.Broker, error) {
 // commit logs a change and then makes it.
 func (q *queue) commit(r record) error {
 	if q.logged {
-		if err := q.journal.append(r); err != nil {
+		err := q.journal.append(r)
+		// An ack's sync takes along what was written before it.
+		if later := len(r.Messages) > 0 && (q.groupCommit || q.flaw == confirmsBeforeSync); err == nil && !later {
+			err = q.journal.sync()
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -143,6 +149,38 @@ func (q *queue) Subscribe(_ context.Context, topic, name string) (model.Consumer
 }
 
 func (q *queue) Publish(_ context.Context, msgs ...model.Message) error {
+	if err := q.store(msgs); err != nil || !q.groupCommit {
+		return err
+	}
+	return q.shareSync()
+}
+
+// shareSync returns once all that has been written is synced, by anyone.
+func (q *queue) shareSync() error {
+	j := q.journal
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	aside := func() {
+		q.mu.Unlock()
+		defer q.mu.Lock()
+		q.Yield()
+	}
+	mine := j.end
+	if aside(); j.synced >= mine {
+		return nil
+	}
+	covered := j.end
+	if err := j.sync(); err != nil {
+		return err
+	}
+	if aside(); q.flaw == sharesEarlierSync {
+		covered = j.end
+	}
+	j.synced = max(j.synced, covered)
+	return nil
+}
+
+func (q *queue) store(msgs []model.Message) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	fresh := slices.DeleteFunc(slices.Clone(msgs), func(m model.Message) bool { return q.seen[m.ID] })
