@@ -18,6 +18,8 @@ type Broker struct {
 	env  env
 	log  *log // nil in memory
 
+	_ cacheLine
+
 	// Locks are taken in the order Broker.mu, subscription.mu, log.mu.
 	mu     sync.Mutex
 	closed bool

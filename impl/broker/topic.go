@@ -17,6 +17,8 @@ type topic struct {
 	*topicName
 	subs atomic.Pointer[[]*subscription] // replaced, never changed
 
+	_ cacheLine
+
 	// Guarded by Broker.mu.
 	tail    *chunk
 	stored  amount           // ever
@@ -24,9 +26,15 @@ type topic struct {
 	asked   amount           // by the publish that holds the lock
 	blocked waitList[amount] // publishers that wait for room
 
+	_ cacheLine
+
 	visible atomic.Int64 // the number of messages that may be delivered
 	hungry  atomic.Bool  // some subscription is
 }
+
+// A cacheLine keeps what publishers write for every message apart from what
+// consumers read for every message.
+type cacheLine [64]byte
 
 // An amount of messages.
 type amount struct{ n, bytes int64 }
