@@ -113,7 +113,7 @@ func postgresSQLX(t *testing.T, on func(props.Service) props.Service) {
 				if err != nil {
 					return err
 				}
-				defer tx.Rollback()
+				defer func() { _ = tx.Rollback() }()
 				var item struct {
 					SKU string
 					N   int

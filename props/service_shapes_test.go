@@ -164,7 +164,7 @@ func TestACrashIsAFence(t *testing.T) {
 				if n, _ := res.RowsAffected(); n == 0 {
 					return errors.New("in progress")
 				}
-				defer db.Exec(`DELETE FROM busy WHERE id = $1`, m.ID)
+				defer func() { _, _ = db.Exec(`DELETE FROM busy WHERE id = $1`, m.ID) }()
 				return takeStockOnce(db)(ctx, m)
 			}
 		})

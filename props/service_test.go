@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"go.uber.org/goleak"
 	_ "modernc.org/sqlite"
 	"pgregory.net/rapid"
 
@@ -45,7 +46,7 @@ func once(db *sql.DB, work func(context.Context, *sql.Tx, model.Message) error) 
 		if err != nil {
 			return err
 		}
-		defer tx.Rollback()
+		defer func() { _ = tx.Rollback() }()
 		res, err := tx.ExecContext(ctx, `INSERT INTO seen VALUES ($1) ON CONFLICT DO NOTHING`, m.ID)
 		if err != nil {
 			return err
@@ -77,12 +78,12 @@ func caught(t *testing.T, s props.Service, kind model.Kind, texts ...string) pro
 }
 
 // cleared checks s on a small budget, which a test under the race detector can afford.
-func cleared(t *testing.T, s props.Service, texts ...string) props.Report {
+func cleared(t *testing.T, s props.Service, texts ...string) {
 	t.Helper()
 	if s.Search.Schedules == 0 {
 		s.Search.Schedules = 80
 	}
-	return says(t, props.CheckService(t, s), texts...)
+	says(t, props.CheckService(t, s), texts...)
 }
 
 func says(t *testing.T, r props.Report, texts ...string) props.Report {
@@ -103,6 +104,7 @@ func TestServiceWithoutInbox(t *testing.T) {
 func TestServiceWithInbox(t *testing.T) {
 	s := warehouse(takeStockOnce)
 	s.Search.Schedules = 1000
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	if r := props.CheckService(t, s); !r.Singles.Complete || !r.Pairs.Complete {
 		t.Errorf("the search did not cover every pair:\n%s", r)
 	}

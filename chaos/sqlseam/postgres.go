@@ -44,12 +44,12 @@ var (
 	callsBuiltIn  = regexp.MustCompile(`(?i)\b(pg_\w+|current_\w+|version|now|set_config|nextval)\(`)
 )
 
-var postgresClockReads = regexp.MustCompile(`(?i)'(?:[^']|'')*'|(pg_catalog\.)?\b((now|(clock|statement|transaction)_timestamp)\(\)|current_timestamp\b(\(\d\))?)`)
+var postgresClockReads = regexp.MustCompile(quotedPattern + `|(?i)(pg_catalog\.)?\b((now|(clock|statement|transaction)_timestamp)\(\)|current_timestamp\b(\(\d\))?)`)
 
 // followClock makes text read the run's clock.
 func followClock(text string) string {
 	return postgresClockReads.ReplaceAllStringFunc(text, func(read string) string {
-		if read[0] == '\'' {
+		if isQuoted(read) {
 			return read
 		}
 		return "ackward.now()"

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -31,8 +32,8 @@ const (
 var (
 	sqliteClock = strings.NewReplacer(
 		"current_timestamp", "datetime("+sqliteNow+")", "current_date", "date("+sqliteNow+")",
-		"'now'", sqliteNow, "()", "("+sqliteNow+")", "'subsec'", sqliteNow+", 'subsec'")
-	sqliteClockReads = regexp.MustCompile(`(?i)\bcurrent_(timestamp|date)\b|\b(unixepoch|datetime|date|julianday)\(('now'|'subsec'|\))|\bstrftime\('[^']*', ?'now'`)
+		"()", "("+sqliteNow+")", "'subsec'", sqliteNow+", 'subsec'")
+	sqliteClockReads = regexp.MustCompile(quotedPattern + `|(?i)\bcurrent_(timestamp|date)\b|\b(unixepoch|datetime|date|julianday)\(('now'|'subsec'|\))|\bstrftime\('[^']*', ?'now'`)
 	// SQLite refuses these inside a transaction, and they mean nothing in memory.
 	sqliteTuning    = regexp.MustCompile(`(?i)^(PRAGMA (journal_mode|synchronous|wal_\w+|busy_timeout)|VACUUM)\b`)
 	sqliteRollsBack = regexp.MustCompile(`(?i)\b(OR|CONFLICT|RAISE ?\() ?ROLLBACK\b`)
@@ -63,7 +64,7 @@ func (e *sqlite) ready() error {
 	if err != nil {
 		return err
 	}
-	e.wallClock = sqliteClockReads.MatchString(strings.Join(schema, " "))
+	e.wallClock = slices.ContainsFunc(sqliteClockReads.FindAllString(strings.Join(schema, "\n"), -1), func(read string) bool { return !isQuoted(read) })
 	if sqliteRollsBack.MatchString(strings.Join(schema, " ")) {
 		return errOrRollback
 	}
@@ -133,10 +134,12 @@ func (e *sqlite) adapt(s *Statement) error {
 	case s.kind != alters:
 		s.SQL = sqliteScript.ReplaceAllString(s.SQL, "$1")
 		s.SQL = sqliteClockReads.ReplaceAllStringFunc(s.SQL, func(read string) string {
+			if isQuoted(read) {
+				return read
+			}
 			s.clock = true
-			// A format of strftime's keeps its case.
-			if format, ok := strings.CutSuffix(read, "'now'"); ok {
-				return format + sqliteNow
+			if strings.HasSuffix(strings.ToLower(read), "'now'") { // a format of strftime's keeps its case
+				return read[:len(read)-len("'now'")] + sqliteNow
 			}
 			return sqliteClock.Replace(strings.ToLower(read))
 		})

@@ -29,9 +29,11 @@ type Statement struct {
 	sticky bool
 }
 
+// quotedPattern matches a literal or a comment. Either may hold what starts the other.
+const quotedPattern = `(?s)'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/`
+
 var (
-	comments   = regexp.MustCompile(`(?s)--[^\n]*|/\*.*?\*/`)
-	literals   = regexp.MustCompile(`'(?:[^']|'')*'`)
+	quoted     = regexp.MustCompile(quotedPattern)
 	rowLocks   = regexp.MustCompile(`(?i)\bFOR (NO KEY )?UPDATE\b`)
 	changes    = regexp.MustCompile(`(?i)\b(INSERT|UPDATE|DELETE|MERGE)\b`)
 	toSave     = regexp.MustCompile(`(?i)^ROLLBACK (\w+ )?TO\b`)
@@ -40,10 +42,10 @@ var (
 )
 
 func parse(sql string) *Statement {
-	whole := strings.Join(strings.Fields(comments.ReplaceAllString(literals.ReplaceAllStringFunc(sql, hideGenerated), " ")), " ")
+	whole := strings.Join(strings.Fields(quoted.ReplaceAllStringFunc(sql, tidy)), " ")
 	s := &Statement{SQL: sql, whole: whole, sticky: connection.MatchString(whole)}
 	s.text = shorten(savepoint.ReplaceAllString(whole, "$1"))
-	bare := literals.ReplaceAllString(whole, "''")
+	bare := quoted.ReplaceAllString(whole, "''")
 	verb, _, _ := strings.Cut(strings.ToUpper(strings.Trim(bare, "(; ")), " ")
 	if strings.Contains(strings.TrimRight(bare, "; "), ";") && verb != "CREATE" {
 		verb = "INSERT" // several statements
@@ -69,13 +71,17 @@ func parse(sql string) *Statement {
 	return s
 }
 
-// hideGenerated keeps a literal that may be a generated value out of a step's
-// text, and one that looks like a comment from being taken for one.
-func hideGenerated(literal string) string {
-	if len(literal) > 18 || strings.Contains(literal, "--") || strings.Contains(literal, "/*") {
+func isQuoted(text string) bool { return strings.ContainsAny(text[:1], "'-/") }
+
+// tidy drops a comment, and a literal long enough to be a generated value.
+func tidy(quote string) string {
+	switch {
+	case quote[0] != '\'':
+		return " "
+	case len(quote) > 18:
 		return "'…'"
 	}
-	return literal
+	return quote
 }
 
 func shorten(text string) string {

@@ -71,7 +71,12 @@ func valuesOf(o *outcome) map[fieldID][]string {
 func (m *mask) learn(first, second *outcome, shifted bool) {
 	before, homes := valuesOf(first), map[string]*domain{}
 	for id, values := range valuesOf(second) {
-		fresh := slices.DeleteFunc(slices.Clone(values), func(v string) bool { return slices.Contains(before[id], v) })
+		slices.Sort(before[id])
+		old := func(v string) bool {
+			_, found := slices.BinarySearch(before[id], v)
+			return found
+		}
+		fresh := slices.DeleteFunc(slices.Clone(values), old)
 		if len(fresh) == 0 || len(before[id]) != len(values) {
 			continue
 		}
@@ -82,7 +87,7 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 		g := m.mark(id)
 		g.clock = clock
 		for _, v := range values {
-			if !slices.Contains(fresh, v) {
+			if old(v) {
 				g.stable[v] = shifted && !clock || v == "0" || g.stable[v] // else it may be chance
 			} else if home := homes[v]; home == nil {
 				homes[v] = g.domain
@@ -94,13 +99,13 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 }
 
 // learnWallClock marks the fields that the shift cannot move: today's date, and
-// SQLite's column defaults, which read the real clock.
+// readings of the real clock between from and to.
 func (m *mask) learnWallClock(o *outcome, from, to time.Time) {
 	today := o.began.UTC().Format(time.DateOnly)
 	for id, values := range valuesOf(o) {
 		if slices.ContainsFunc(values, func(v string) bool {
 			at, ok := parseTime(v, to)
-			return v == today || v == today+"T00:00:00Z" || ok && id.kind == row && !at.Before(from) && !at.After(to)
+			return v == today || v == today+"T00:00:00Z" || ok && !at.Before(from) && !at.After(to)
 		}) && m.fields[id] == nil {
 			m.mark(id).clock = true
 		}

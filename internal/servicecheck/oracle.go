@@ -133,7 +133,7 @@ func (o *oracle) calibrate(allowed allowance, choose chooser) (*reference, error
 	if r == nil || o.known(r.outcome, r.used) {
 		return r, err
 	}
-	if o.runner.readsWallClock {
+	if o.runner.readsWallClock || !r.world.run.Virtual() {
 		o.mask.learnWallClock(r.outcome, from, time.Now())
 	} else {
 		o.mask.learnWallClock(r.outcome, time.Time{}, time.Time{})
@@ -186,21 +186,20 @@ func (o *oracle) judge(w *world, outcomes []*outcome) (*finding, error) {
 	}
 	e := o.explored[allowed.key()]
 	if e == nil {
-		e = &exploration{todo: [][]int{nil}, seen: map[uint64]bool{}}
+		e = &exploration{todo: [][]int{nil}, seen: map[uint64]bool{}, budget: maxOrders}
+		if o.runner.spec.Own != nil || o.runner.serialOnRealTime != nil {
+			e.budget = maxRealOrders
+		}
 		o.explored[allowed.key()] = e
 	}
-	budget := maxOrders
-	if !w.run.Virtual() {
-		budget = maxRealOrders
-	}
-	for ; !right(); budget-- {
+	for ; !right(); e.budget-- {
 		if len(e.todo) == 0 {
 			if nearest == nil {
 				nearest = o.references[0]
 			}
 			return o.diagnose(w, outcomes[len(outcomes)-1], nearest), nil
 		}
-		if budget == 0 {
+		if e.budget == 0 {
 			return nil, errTooManyOrders
 		}
 		if _, err := try(e.next(&o.mask)); err != nil {

@@ -60,14 +60,12 @@ func (s *Spec) realPatience() time.Duration {
 }
 
 // ask makes a call of the feed's, whose failure ends the check.
-func (w *world) ask(what string, call func(context.Context) error) bool {
+func (w *world) ask(what string, call func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.Background(), w.patience)
 	defer cancel()
-	err := call(ctx)
-	if err != nil {
+	if err := call(ctx); err != nil {
 		w.refuse(fmt.Errorf("the feed could not %s: %w", what, err))
 	}
-	return err == nil
 }
 
 func (w *world) openFeed() error {

@@ -42,9 +42,12 @@ func (s *System) preflight() error {
 			s.notes = append(s.notes, "the outcome depends on when background work runs, and either is taken as right: "+o.timingMatters)
 		}
 	}
-	// Most bugs show on one item, where they are found sooner and told shorter.
+	// Most bugs show on one item or two, where there are few orders to rule out.
 	if w := runs[0].world; len(s.sweeps[0]) > 1 && len(w.units) > fewUnits && !s.spec.Scripted && s.spec.Own == nil {
-		s.sweeps = []Input{s.sweeps[0][:1], s.sweeps[0]}
+		whole := s.sweeps[0]
+		if s.sweeps = []Input{whole[:1], whole}; len(whole) > 3 {
+			s.sweeps = []Input{whole[:1], whole[:2], whole}
+		}
 	}
 	return s.vet(runs)
 }

@@ -198,12 +198,12 @@ func (w *world) dropConsumers(in *Instance, charge bool) {
 }
 
 // revive sends the dead letters back, and reports whether there were any. It takes the lock.
-func (w *world) revive() (any bool) {
+func (w *world) revive() (some bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, u := range w.units {
 		if u.sub != nil && u.state == failed && !w.over.Load() {
-			u.state, u.charged, u.parked, u.revived, any = waiting, 0, false, true, true
+			u.state, u.charged, u.parked, u.revived, some = waiting, 0, false, true, true
 			if u.wrote == 0 {
 				u.at = 0
 			}
@@ -211,7 +211,7 @@ func (w *world) revive() (any bool) {
 			w.dispatch(u.sub)
 		}
 	}
-	return any
+	return some
 }
 
 // park notes that an instance has put m on its own dead-letter topic.

@@ -246,6 +246,7 @@ func unhurried(choose chooser) chooser {
 type exploration struct {
 	todo [][]int // beginnings not yet tried
 	seen map[uint64]bool
+	budget int // runs left
 }
 
 // Few orders are all followed, in case they differ in state that is not observed.

@@ -138,7 +138,7 @@ func (r round) exchange(conn *sql.Conn) (answer []byte, reply sqlseam.Reply) {
 }
 
 func (r round) read(from io.Reader) (answer []byte, reply sqlseam.Reply, err error) {
-	digest := fnv.New64a()
+	digest, parsed := fnv.New64a(), 0
 	for {
 		message := make([]byte, headerSize)
 		if _, err := io.ReadFull(from, message); err != nil {
@@ -150,8 +150,7 @@ func (r round) read(from io.Reader) (answer []byte, reply sqlseam.Reply, err err
 		}
 		switch message[0] {
 		case '1': // ParseComplete
-			added := r.added[0]
-			if r.added = r.added[1:]; added {
+			if parsed++; r.added[parsed-1] {
 				continue
 			}
 		case 'D': // DataRow
