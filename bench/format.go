@@ -88,6 +88,19 @@ func (r Result) Name() string {
 	return name.String()
 }
 
+// Coverage returns a line for what was checked and one for what was not, or none
+// if the run was inconclusive.
+func (r Result) Coverage() []string {
+	if r.Verdict == model.Inconclusive {
+		return nil
+	}
+	lines := []string{"checked: " + strings.Join(r.Checked, ", ")}
+	if len(r.NotChecked) > 0 {
+		lines = append(lines, "not checked: "+strings.Join(r.NotChecked, ", "))
+	}
+	return lines
+}
+
 // Notes returns, in sentences, what a reader should know beside the figures.
 func (r Result) Notes() []string {
 	var notes []string
@@ -108,6 +121,7 @@ func (r Result) Notes() []string {
 	if r.Verdict != model.Held || s == nil {
 		return append(notes, "no speed is given for a run that did not hold")
 	}
+	add(s.Spread() > 0.25, "the rounds differ widely, so the rate is rough: run longer, or on a quieter machine")
 	add(s.Limit == LimitChecker, "the checker was the limit, not the broker: --check count shows the broker's own rate")
 	add(s.Limit == LimitGenerator, "the load generator was the limit, not the broker")
 	add(r.Load.Rate > 0 && s.Limit != LimitNone, "the rate was not sustained: %s were due and never sent", count(int(s.Unsent), "message"))
@@ -154,11 +168,8 @@ func WriteTable(w io.Writer, results []Result) error {
 	for i, r := range results {
 		if i == 0 || r.Broker != results[i-1].Broker {
 			fmt.Fprintf(&out, "\n%s\n", printable(strings.TrimSuffix(r.Broker+": "+r.Durability, ": ")))
-			if len(r.Checked) > 0 {
-				fmt.Fprintf(&out, "  checked: %s\n", strings.Join(r.Checked, ", "))
-			}
-			if len(r.NotChecked) > 0 {
-				fmt.Fprintf(&out, "  not checked: %s\n", strings.Join(r.NotChecked, ", "))
+			for _, line := range r.Coverage() {
+				fmt.Fprintf(&out, "  %s\n", line)
 			}
 		}
 		for _, note := range r.Notes() {

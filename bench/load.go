@@ -164,6 +164,8 @@ func (l Load) Validate() error {
 		return fmt.Errorf("in-flight is %d, which leaves no room for a batch of %d", l.InFlight, l.Batch)
 	case l.Backlog > 0 && (l.Rate > 0 || l.Kill || l.InFlight > 0):
 		return errors.New("a backlog is drained at full speed: it goes with no rate, in-flight bound or kill")
+	case l.Backlog == 0 && l.Work*time.Duration(l.Batch)/time.Duration(l.Consumers) > l.For:
+		return fmt.Errorf("the work on one batch would outlast the whole run of %v: run longer, or add consumers", l.For)
 	case l.Rate > 0 && l.Rate*l.For.Seconds() < float64(minCalls*l.Batch*l.Rounds):
 		return fmt.Errorf("a rate of %s gives fewer than %d publishes a round: raise it, or run longer or in fewer rounds",
 			figure.Rate(l.Rate), minCalls)

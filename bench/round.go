@@ -96,8 +96,8 @@ func (r *round) windowBounds() (least, most int64) {
 	calls := int64(l.Batch * l.Publishers)
 	least = max(2*calls, min(fit, max(16, 2*int64(l.Consumers))))
 	most = max(least, min(fit, max(8192, 4*calls, 8*int64(l.Consumers))))
-	if l.Work == 0 {
-		least = max(least, min(most, 4*calls))
+	if l.Work > 0 { // each message in flight at the end lengthens the drain
+		least = min(least, max(int64(l.Batch), 2*int64(l.Consumers*l.Receive)))
 	}
 	switch {
 	case l.Backlog > 0:

@@ -185,6 +185,7 @@ func TestRefusals(t *testing.T) {
 		`check is "some"`:         {bench.Load{Check: "some"}, good},
 		"no room for a batch":     {bench.Load{Batch: 8, InFlight: 4}, good},
 		"fewer than 10 publishes": {bench.Load{Rate: 1}, good},
+		"would outlast":           {bench.Load{Work: time.Second, Batch: 256}, good},
 		"cannot be killed":        {bench.Load{Kill: true}, good},
 		"has no leases":           {bench.Load{LoseAcks: 0.01}, plant{}.target(strict)},
 		"down: open: no route":    {bench.Load{}, unopened},
