@@ -34,7 +34,6 @@ type reducer[I any] struct {
 	kind   model.Kind
 	best   *Failure[I]
 	left   int
-	thrift int // divides the budgets
 }
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {
