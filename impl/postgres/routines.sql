@@ -31,12 +31,13 @@ BEGIN
     COMMIT;
 END $$;
 
--- The ids are distinct.
+-- The ids are distinct, and fewer than the step of the sequence.
 CREATE PROCEDURE {schema}.publish(p_name bytea, p_topic bigint, p_lanes bigint[], p_ids bytea[], p_keys bytea[], p_payloads bytea[])
 LANGUAGE plpgsql AS $$
 DECLARE
     v_subs integer[] := ARRAY(SELECT sub FROM {schema}.subscriptions WHERE topic = p_name);
     v_repeats bytea[] := '{}';
+    v_base bigint;
 BEGIN
     IF v_subs = '{}' THEN
         RETURN;
@@ -49,11 +50,12 @@ BEGIN
         WITH new AS (INSERT INTO {schema}.seen SELECT p_topic, now(), unnest(p_ids) ON CONFLICT DO NOTHING RETURNING id)
         SELECT ARRAY(SELECT unnest(p_ids) EXCEPT SELECT id FROM new) INTO v_repeats;
     END;
+    v_base := nextval('{schema}.seq');
     FOR i IN 1..cardinality(v_subs) LOOP
-        INSERT INTO {schema}.messages (sub, lane, id, key, payload)
-        SELECT v_subs[i], lane # v_subs[i], id, key, payload
+        INSERT INTO {schema}.messages (seq, sub, lane, id, key, payload)
+        SELECT v_base + n, v_subs[i], lane # v_subs[i], id, key, payload
         FROM unnest(p_lanes, p_ids, p_keys, p_payloads) WITH ORDINALITY m(lane, id, key, payload, n)
-        WHERE id <> ALL (v_repeats) ORDER BY n;
+        WHERE id <> ALL (v_repeats);
     END LOOP;
     CALL {schema}.finish();
 END $$;
@@ -139,15 +141,31 @@ BEGIN
     END IF;
 END $$;
 
+-- Finds messages, whose seqs are distinct. For "seq = ANY" the planner may
+-- choose to read all of a subscription.
+CREATE FUNCTION {schema}.locate(p_sub integer, p_seqs bigint[]) RETURNS tid[] LANGUAGE plpgsql STABLE {planner} AS $$
+DECLARE
+    v_first bigint;
+    v_last bigint;
+BEGIN
+    SELECT min(seq), max(seq) INTO v_first, v_last FROM unnest(p_seqs) seq;
+    IF v_last - v_first + 1 = cardinality(p_seqs) THEN
+        RETURN ARRAY(SELECT ctid FROM {schema}.messages WHERE sub = p_sub AND seq BETWEEN v_first AND v_last);
+    END IF;
+    RETURN ARRAY(SELECT (SELECT ctid FROM {schema}.messages WHERE sub = p_sub AND seq = wanted) FROM unnest(p_seqs) wanted);
+END $$;
+
 CREATE FUNCTION {schema}.taken(p_token bigint)
 RETURNS TABLE (seq bigint, attempts integer, failures integer, lapsed boolean, id bytea, key bytea, payload bytea)
 LANGUAGE plpgsql STABLE {planner} AS $$
 DECLARE
     t {schema}.turns;
+    v_rows tid[];
 BEGIN
     FOR t IN SELECT * FROM {schema}.turns WHERE token = p_token LOOP
+        v_rows := {schema}.locate(t.sub, t.seqs);
         RETURN QUERY SELECT m.seq, t.attempts, t.failures, t.lapsed, m.id, m.key, m.payload
-        FROM {schema}.messages m WHERE m.sub = t.sub AND m.seq = ANY (t.seqs);
+        FROM {schema}.messages m WHERE m.ctid = ANY (v_rows);
     END LOOP;
 END $$;
 
@@ -177,6 +195,7 @@ END $$;
 CREATE FUNCTION {schema}.discard(p_sub integer, p_seqs bigint[], p_bury boolean) RETURNS void LANGUAGE plpgsql {planner} AS $$
 DECLARE
     c {schema}.cursors;
+    v_rows tid[] := {schema}.locate(p_sub, p_seqs);
     v_free bigint[];
 BEGIN
     SELECT * INTO c FROM {schema}.cursors WHERE sub = p_sub;
@@ -186,7 +205,7 @@ BEGIN
                 SELECT m.seq FROM {schema}.messages m
                 WHERE m.lane = gone.lane AND -m.seq BETWEEN -c.cursor AND -gone.seq - 1 AND m.sub + 0 = p_sub ORDER BY -m.seq DESC LIMIT 1
             ) behind
-            WHERE gone.sub = p_sub AND gone.seq = ANY (p_seqs) ORDER BY 1);
+            WHERE gone.ctid = ANY (v_rows) ORDER BY 1);
         IF v_free <> '{}' THEN
             INSERT INTO {schema}.turns (due, sub, attempts, failures, seqs) VALUES (clock_timestamp(), p_sub, 0, 0, v_free);
             UPDATE {schema}.cursors SET waiting = waiting - cardinality(v_free) WHERE sub = p_sub;
@@ -194,9 +213,9 @@ BEGIN
     END IF;
     IF p_bury THEN
         INSERT INTO {schema}.dead (lane, sub, id, key, payload)
-        SELECT lane, sub, id, key, payload FROM {schema}.messages WHERE sub = p_sub AND seq = ANY (p_seqs) ORDER BY seq;
+        SELECT lane, sub, id, key, payload FROM {schema}.messages WHERE ctid = ANY (v_rows) ORDER BY seq;
     END IF;
-    DELETE FROM {schema}.messages WHERE sub = p_sub AND seq = ANY (p_seqs);
+    DELETE FROM {schema}.messages WHERE ctid = ANY (v_rows);
 END $$;
 
 -- The last three arrays are for the verbs return and renew.

@@ -9,7 +9,8 @@ CREATE TABLE {schema}.subscriptions (
 );
 CREATE INDEX ON {schema}.subscriptions (topic);
 
-CREATE SEQUENCE {schema}.seq;
+-- One step numbers a whole publish.
+CREATE SEQUENCE {schema}.seq INCREMENT 1024;
 
 -- A message is inserted, read and deleted, and never updated.
 CREATE {unlogged} TABLE {schema}.messages (

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/nats-io/nats.go"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/ackward-dev/ackward/chaos/server"
 	"github.com/ackward-dev/ackward/impl/broker"
@@ -17,6 +18,9 @@ import (
 	"github.com/ackward-dev/ackward/impl/redis"
 	"github.com/ackward-dev/ackward/model"
 )
+
+// go-redis would print each failed dial, which a run under faults is full of.
+func init() { logging.Disable() }
 
 type opener func(context.Context, place, Setup) (model.Broker, error)
 
