@@ -40,6 +40,9 @@ func CheckService(t *testing.T, s Service) Report {
 			r.Notes = append(r.Notes, system.Notes()...)
 		},
 	}
+	if n := s.Search.Schedules; n > 0 { // a small budget buys fewer
+		c.liveRuns = min(serviceLiveRuns, max(8, n/20))
+	}
 	if s.OwnClient != nil {
 		c.simulated, c.live, c.fallback = nil, c.fallback, nil
 		return c.test(t, s.Search, serviceRealRuns)

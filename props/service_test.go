@@ -81,7 +81,7 @@ func caught(t *testing.T, s props.Service, kind model.Kind, texts ...string) pro
 func cleared(t *testing.T, s props.Service, texts ...string) {
 	t.Helper()
 	if s.Search.Schedules == 0 {
-		s.Search.Schedules = 80
+		s.Search.Schedules = 100
 	}
 	says(t, props.CheckService(t, s), texts...)
 }
@@ -103,7 +103,7 @@ func TestServiceWithoutInbox(t *testing.T) {
 
 func TestServiceWithInbox(t *testing.T) {
 	s := warehouse(takeStockOnce)
-	s.Search.Schedules = 1000
+	s.Search.Schedules = 1500
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	if r := props.CheckService(t, s); !r.Singles.Complete || !r.Pairs.Complete {
 		t.Errorf("the search did not cover every pair:\n%s", r)

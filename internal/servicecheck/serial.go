@@ -244,8 +244,8 @@ func unhurried(choose chooser) chooser {
 // reach one state with the same units done are followed only once, or four
 // subscriptions to two messages would have forty thousand.
 type exploration struct {
-	todo [][]int // beginnings not yet tried
-	seen map[uint64]bool
+	todo   [][]int // beginnings not yet tried
+	seen   map[uint64]bool
 	budget int // runs left
 }
 
