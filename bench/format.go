@@ -124,7 +124,9 @@ func (r Result) Notes() []string {
 	add(s.Spread() > 0.25, "the rounds differ widely, so the rate is rough: run longer, or on a quieter machine")
 	add(s.Limit == LimitChecker, "the checker was the limit, not the broker: --check count shows the broker's own rate")
 	add(s.Limit == LimitGenerator, "the load generator was the limit, not the broker")
-	add(r.Load.Rate > 0 && s.Limit != LimitNone, "the rate was not sustained: %s were due and never sent", count(int(s.Unsent), "message"))
+	missed := r.Load.Rate > 0 && s.Limit != LimitNone
+	add(missed && s.Unsent > 0, "the rate was not sustained: %s fell due and went unsent", count(int(s.Unsent), "message"))
+	add(missed && s.Unsent == 0, "the rate was not sustained: the backlog grew")
 	add(s.SendLag.P50 > s.EndToEnd.P50/2, "over half of the median latency is the load generator's: it woke %s late", figure.Time(s.SendLag.P50))
 	add(s.FillPerSec > 0, "the backlog filled at %s a second; the rate above is its drain", figure.Rate(s.FillPerSec))
 	add(s.Recovery > 0, "after the kill it was back in %s, flowing in %s and caught up in %s",

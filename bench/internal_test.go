@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/ackward-dev/ackward/model"
 )
 
 func TestEncodingIsBase32(t *testing.T) {
@@ -76,5 +78,67 @@ func TestSkew(t *testing.T) {
 	}
 	if ratio := uses["k00"] / uses["k09"]; len(uses) != 100 || ratio < 9 || ratio > 11 {
 		t.Fatalf("%d keys are used, the first %.1f times as often as the tenth", len(uses), ratio)
+	}
+}
+
+func idleConductor(l Load) *conductor {
+	l = l.withDefaults()
+	r := newRound(l, Target{}, newTraffic(l), newHistograms())
+	var sink model.Broker = discard{}
+	r.current.Store(&sink)
+	r.stride.Store(101)
+	return &conductor{round: r}
+}
+
+func TestSendingSharesItsAllocations(t *testing.T) {
+	p := idleConductor(Load{Batch: 1000}).publishers[0]
+	p.stride = 101
+	if allocs := testing.AllocsPerRun(100, func() { p.send(t.Context(), p.msgs, sendNow) }); allocs > 2 {
+		t.Fatalf("%v allocations for 1,000 messages", allocs)
+	}
+}
+
+func TestLimit(t *testing.T) {
+	const half = 500 * time.Millisecond
+	for name, c := range map[string]struct {
+		load   Load
+		last   mark
+		rate   float64
+		unsent int64
+		want   Limit
+	}{
+		"slow confirms":       {Load{}, mark{}, 1, 0, LimitPublishers},
+		"a full window":       {Load{}, mark{shut: half}, 1, 0, LimitConsumers},
+		"a full journal":      {Load{}, mark{shut: half, waited: half}, 1, 0, LimitChecker},
+		"a broker for free":   {Load{}, mark{}, 1e12, 0, LimitGenerator},
+		"a rate that is kept": {Load{Rate: 1000}, mark{confirmed: 1000, acked: 990}, 1, 0, LimitNone},
+		"a growing backlog":   {Load{Rate: 1000}, mark{confirmed: 1000, acked: 500}, 1, 0, LimitConsumers},
+		"a missed timetable":  {Load{Rate: 1000}, mark{confirmed: 500, acked: 500}, 1, 500, LimitPublishers},
+	} {
+		conductor := idleConductor(c.load)
+		conductor.last = c.last
+		if got := conductor.limit(&outcome{span: time.Second, rate: c.rate, unsent: c.unsent}); got != c.want {
+			t.Errorf("%s: the limit is %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestSuspensionIsNoStall(t *testing.T) {
+	c := idleConductor(Load{})
+	c.epoch = c.epoch.Add(-time.Hour)
+	if err := c.watch(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTimelineStaysShort(t *testing.T) {
+	c := idleConductor(Load{})
+	c.pointEvery = time.Second
+	for second := range int64(10_000) {
+		c.plot(mark{at: time.Duration(second) * time.Second, acked: 7 * second})
+	}
+	if len(c.timeline) > pointsAtMost || c.timeline[len(c.timeline)-1].Seconds < 9900 ||
+		slices.ContainsFunc(c.timeline, func(p Point) bool { return p.MsgsPerSec != 7 }) {
+		t.Fatal(c.timeline)
 	}
 }

@@ -34,6 +34,11 @@ func openStream(ctx context.Context, url, name string) (*stream, error) {
 
 func (s *stream) send(ctx context.Context, msgs []message) error {
 	pipe := s.client.Pipeline()
+	if len(msgs) > 1 {
+		// Redis reads a long pipeline in pieces, and syncs after each. It runs a
+		// transaction whole, for one sync.
+		pipe = s.client.TxPipeline()
+	}
 	for _, m := range msgs {
 		// One field is less to parse and store than three.
 		pipe.Do(ctx, "XADD", s.name, "*", "", m.id+m.key+string(m.payload))
