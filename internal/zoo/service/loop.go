@@ -31,14 +31,17 @@ func renewing(n int, run func(context.Context, loop) error) props.Service {
 			panic(err)
 		}
 		l := loop{c, env, env.Track("billing", creditOnce(env.DB)), new(basket)}
+		// The loop may go on working after a stop, and needs its leases until it returns.
+		working, finished := context.WithCancel(context.WithoutCancel(env.Context))
 		env.Go("loop", func(ctx context.Context) error {
+			defer finished()
 			defer c.Close()
 			return run(ctx, l)
 		})
-		env.Go("renewal", func(ctx context.Context) error {
-			for leases := c.(model.Extender); sleep(ctx, leases.Lease()/4, nil); {
+		env.Go("renewal", func(context.Context) error {
+			for leases := c.(model.Extender); sleep(working, leases.Lease()/4, nil); {
 				if ds := l.held.first(n); len(ds) > 0 {
-					_ = leases.Extend(ctx, ds...) // there is time for another try
+					_ = leases.Extend(working, ds...) // there is time for another try
 				}
 			}
 			return nil
