@@ -3,7 +3,6 @@ package jetstream
 import (
 	"context"
 	"errors"
-	"net/url"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -40,39 +39,6 @@ func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func())
 		return nil, err
 	}
 	return window.New(window.Config{Lease: d.config.Lease, Limit: d.prefetch, Ring: ring, Feed: f.run, Bury: f.bury}), nil
-}
-
-func topicOf(c njs.Consumer) string {
-	topic, _ := url.QueryUnescape(c.CachedInfo().Config.Metadata[topicField])
-	return topic
-}
-
-func (f *feed) create(ctx context.Context) error {
-	c, err := f.js.Consumer(ctx, f.stream(), f.name)
-	if errors.Is(err, njs.ErrStreamNotFound) {
-		if _, err = f.createStreams(ctx); err == nil {
-			err = njs.ErrConsumerNotFound
-		}
-	}
-	if errors.Is(err, njs.ErrConsumerNotFound) {
-		c, err = f.js.CreateConsumer(ctx, f.stream(), njs.ConsumerConfig{
-			Durable:        f.name,
-			Metadata:       map[string]string{topicField: url.QueryEscape(f.topic)},
-			FilterSubjects: []string{f.root + "topic." + remote.Name(f.topic), f.root + "back." + f.name},
-			DeliverPolicy:  njs.DeliverNewPolicy,
-			AckPolicy:      njs.AckExplicitPolicy,
-			AckWait:        ackWait,
-			MaxAckPending:  f.prefetch,
-			PriorityPolicy: njs.PriorityPolicyPinned,
-			PriorityGroups: []string{group},
-			PinnedTTL:      f.config.Takeover(),
-		})
-	}
-	if err != nil {
-		return explain(err)
-	}
-	f.consumer = c
-	return remote.SameTopic(topicOf(c), f.topic)
 }
 
 func (f *feed) bury(ctx context.Context, msgs []model.Message) error {

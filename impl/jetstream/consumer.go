@@ -1,0 +1,75 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+
+	"github.com/cenkalti/backoff/v5"
+	njs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ackward-dev/ackward/impl/internal/remote"
+)
+
+var errNotReady = errors.New("the cluster has not finished creating the consumer")
+
+func topicOf(c njs.Consumer) string {
+	topic, _ := url.QueryUnescape(c.CachedInfo().Config.Metadata[topicField])
+	return topic
+}
+
+// create returns once the consumer exists and the stream keeps messages for it.
+func (f *feed) create(ctx context.Context) error {
+	c, err := backoff.Retry(ctx, func() (njs.Consumer, error) {
+		c, err := f.tryCreate(ctx)
+		if err != nil && !errors.Is(err, errNotReady) && !errors.Is(err, njs.ErrConsumerExists) {
+			err = backoff.Permanent(explain(err))
+		}
+		return c, err
+	}, backoff.WithBackOff(remote.NewBackoff()))
+	if err != nil {
+		return err
+	}
+	f.consumer = c
+	return remote.SameTopic(topicOf(c), f.topic)
+}
+
+func (f *feed) tryCreate(ctx context.Context) (njs.Consumer, error) {
+	stream, err := f.createStreams(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c, err := stream.Consumer(ctx, f.name)
+	if errors.Is(err, njs.ErrConsumerNotFound) {
+		c, err = stream.CreateConsumer(ctx, njs.ConsumerConfig{
+			Durable:        f.name,
+			Metadata:       map[string]string{topicField: url.QueryEscape(f.topic)},
+			FilterSubjects: []string{f.root + "topic." + remote.Name(f.topic), f.root + "back." + f.name},
+			// "New" would mean new when the consumer elects a leader, and a
+			// cluster can say that it exists before that.
+			DeliverPolicy:  njs.DeliverByStartSequencePolicy,
+			OptStartSeq:    stream.CachedInfo().State.LastSeq + 1,
+			AckPolicy:      njs.AckExplicitPolicy,
+			AckWait:        ackWait,
+			MaxAckPending:  f.prefetch,
+			PriorityPolicy: njs.PriorityPolicyPinned,
+			PriorityGroups: []string{group},
+			PinnedTTL:      f.config.Takeover(),
+		})
+	}
+	if err == nil && !knows(stream.CachedInfo().Cluster, c.CachedInfo().Cluster) {
+		err = errNotReady
+	}
+	return c, err
+}
+
+// knows reports whether the stream's leader runs the consumer. Until it does,
+// it confirms a message and discards it for lack of interest.
+func knows(stream, consumer *njs.ClusterInfo) bool {
+	if stream == nil || stream.Name == "" { // a single server
+		return true
+	}
+	return consumer != nil && consumer.Leader != "" && (consumer.Leader == stream.Leader ||
+		slices.ContainsFunc(consumer.Replicas, func(peer *njs.PeerInfo) bool { return peer.Name == stream.Leader && peer.Current }))
+}
