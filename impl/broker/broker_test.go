@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -197,5 +198,31 @@ func TestBadInputIsRefusedWhole(t *testing.T) {
 		check(t, b.Close())
 		check(t, b.Close())
 		wantError(t, b.Publish(ctx, messages("1")...), model.ErrClosed)
+	})
+}
+
+// The broker moves what is left into less memory, which must not show.
+func TestFewMessagesOutliveALargeBacklog(t *testing.T) {
+	const count, keys = 70_000, 50
+	both(t, broker.Options{MaxAttempts: 1, DedupWindow: -1}, func(t *testing.T, b *broker.Broker, _ *handClock) {
+		c := subscribe(t, b, "s")
+		publish(t, b, "dead1", "stuck1", "stuck2", "stuck3")
+		held := expect(t, c, "dead1", "stuck1")
+		check(t, c.Nack(ctx, held[0]))
+		msgs := make([]model.Message, count)
+		for i := range msgs {
+			msgs[i] = model.Message{ID: "x", Topic: "t", Key: string(rune('0' + i%keys))}
+		}
+		check(t, b.Publish(ctx, msgs...))
+		for range count / keys {
+			ds, err := poll(c)
+			check(t, errors.Join(err, c.Ack(ctx, ds...)))
+		}
+		publish(t, b, "stuck4")
+		expectDead(t, b, "dead1")
+		check(t, c.Ack(ctx, held[1]))
+		for _, id := range []string{"stuck2", "stuck3", "stuck4"} {
+			check(t, c.Ack(ctx, expect(t, c, id)...))
+		}
 	})
 }

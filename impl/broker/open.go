@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -189,18 +190,22 @@ func (l *log) loadMessages(r *replay, older []segmentID, content []byte) (err er
 	recent := slices.Clone(l.segments)
 	defer func() { l.segments = slices.Concat(l.segments[len(recent):], recent) }()
 	for _, id := range older {
-		if r.segment, err = l.openSegment(id, &content); err != nil {
+		s, err := l.openSegment(id, &content)
+		if err != nil {
 			return err
 		}
-		if err := r.segment.walkSealed(content, r.applyMessage); err != nil {
+		if err := cmp.Or(r.enter(s), s.walkSealed(content, r.applyMessage)); err != nil {
 			return err
 		}
 	}
-	for _, r.segment = range recent {
-		if content, err = readAll(r.segment.file, content); err != nil {
+	for _, s := range recent {
+		if content, err = readAll(s.file, content); err != nil {
 			return err
 		}
-		if _, err := r.segment.walk(content, r.applyMessage); err != nil {
+		if err := r.enter(s); err != nil {
+			return err
+		}
+		if _, err := s.walk(content, r.applyMessage); err != nil {
 			return err
 		}
 	}

@@ -63,11 +63,41 @@ func (s *subscription) forget(i uint32) {
 	s.admitted--
 }
 
-// shrink returns the memory of a large backlog once it is gone.
+// shrink returns the memory of a large backlog once nearly all of it is gone.
 func (s *subscription) shrink() {
-	if s.nodes.len > 64*pageSize && s.admitted == 0 && s.lanes.used == 0 {
+	switch {
+	case s.nodes.len <= 64*pageSize:
+	case s.admitted == 0 && s.lanes.used == 0:
 		s.queue = queue{}
+	case s.admitted < int(s.nodes.len/16):
+		s.moveNodes()
 	}
+}
+
+// moveNodes copies the nodes in use to a new slab. Lanes stay where they are,
+// because receipts name them.
+func (s *subscription) moveNodes() {
+	nodes, bodies, admitted := s.nodes, s.bodies, s.admitted
+	s.nodes, s.bodies, s.freeNode, s.admitted = slab[node]{}, slab[body]{}, 0, 0
+	move := func(old uint32) uint32 {
+		i := s.newNode(ref{})
+		if *s.nodes.at(i) = *nodes.at(old); s.broker.log == nil {
+			*s.bodies.at(i) = *bodies.at(old)
+		}
+		return i
+	}
+	for i := range s.lanes.all {
+		l := &s.lanes.all[i]
+		old := l.head
+		for l.head, l.revived = 0, 0; old != 0; old = nodes.at(old).next {
+			s.extendLane(l, move(old))
+		}
+	}
+	for _, i := range s.dead.oldest(int(s.dead.n)) {
+		d := s.dead.all.at(i)
+		d.node = move(d.node)
+	}
+	assert(s.admitted == admitted, "every node is in a lane or dead")
 }
 
 // release lets go of the messages of a closed subscription.
@@ -129,7 +159,10 @@ func (s *subscription) enqueue(key uint64, node uint32) {
 		s.ready.push(s.lanes.all, i, laneReady)
 		return
 	}
-	l := &s.lanes.all[i]
+	s.extendLane(&s.lanes.all[i], node)
+}
+
+func (s *subscription) extendLane(l *lane, node uint32) {
 	if l.head == 0 {
 		l.head = node
 	} else {
@@ -174,55 +207,4 @@ func (s *subscription) resumeSettled() {
 	}
 	s.unattended = s.unattended && s.settling.len > 0
 	s.shrink()
-}
-
-// fail charges the head of a lane that was held, and reports whether it died.
-func (s *subscription) fail(i uint32, now instant, backOff bool) bool {
-	l, o := &s.lanes.all[i], &s.broker.opts
-	n := s.nodes.at(l.head)
-	bump(&n.failures)
-	if o.MaxAttempts > 0 && int(n.failures) >= o.MaxAttempts {
-		s.record(recordDead, n)
-		key, idHash := l.key, l.idHash
-		if s.broker.log == nil {
-			idHash = hashKey(s.bodies.at(l.head).id)
-		}
-		s.bury(s.behead(i), key, idHash)
-		s.madeRoom = s.blocking
-		return true
-	}
-	s.record(recordOwed, n)
-	if backOff && o.Backoff > 0 {
-		l.state = lanePaused
-		s.paused.add(pause{now + o.pause(n.failures), i})
-	} else {
-		s.ready.push(s.lanes.all, i, laneReady)
-	}
-	return false
-}
-
-// nextDue is when time alone next changes something.
-func (s *subscription) nextDue() instant {
-	due := never
-	if s.held.len > 0 {
-		due = instant(s.lanes.all[s.held.first].due)
-	}
-	if len(s.paused) > 0 {
-		due = min(due, s.paused[0].until)
-	}
-	return due
-}
-
-// expire ends the leases and the pauses that are over.
-func (s *subscription) expire(now instant) {
-	for s.held.len > 0 && instant(s.lanes.all[s.held.first].due) <= now {
-		i := s.held.first
-		s.held.remove(s.lanes.all, i)
-		if s.fail(i, now, false) && s.settling.len > 0 {
-			s.unattended = true
-		}
-	}
-	for len(s.paused) > 0 && s.paused[0].until <= now {
-		s.ready.push(s.lanes.all, s.paused.takeFirst(), laneReady)
-	}
 }

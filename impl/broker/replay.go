@@ -14,6 +14,7 @@ type replay struct {
 	byTopic map[string][]*subReplay
 	all     []*subReplay // by id
 	segment *segment     // that is being read
+	last    int64        // the position of the message before
 	changes int
 }
 
@@ -121,13 +122,25 @@ func (r *replay) subscribe() error {
 	return nil
 }
 
+// enter moves the second pass on to the next segment.
+func (r *replay) enter(s *segment) error {
+	before := r.segment
+	if r.segment = s; before != nil && r.last >= s.base {
+		return damaged(before.name(), 0, "it holds a message of the next file")
+	}
+	return nil
+}
+
 // applyMessage is the second pass, over all messages.
 func (r *replay) applyMessage(rec *record, end int64) error {
 	if rec.kind != recordMessage {
 		return nil
 	}
 	seg, offset := r.segment, end-int64(len(rec.raw))
-	if seg.pack != 0 {
+	if rec.pos <= r.last || rec.pos < seg.base || seg.pack == 0 && rec.pos != seg.base+offset {
+		return damaged(seg.name(), offset, "the message is out of place")
+	}
+	if r.last = rec.pos; seg.pack != 0 {
 		seg.index = append(seg.index, packed{rec.pos, offset})
 	}
 	subs := r.byTopic[string(rec.topic)]
