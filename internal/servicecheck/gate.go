@@ -222,7 +222,7 @@ func (t *turn) take(offer chaos.Faults) (fault chaos.Fault) {
 		t.in.offeredAt[t.step.Resource] = w.effects
 	}
 	if fault != chaos.None {
-		w.stir()
+		w.excuse()
 	}
 	return fault
 }
@@ -246,6 +246,7 @@ func (t *turn) faultOrOutage(fault chaos.Fault) bool {
 		return false
 	case o != nil && !t.boots && o.calls < outageCalls && time.Now().Before(o.until):
 		t.fault, t.note.Fault = step.Down, "the outage goes on"
+		w.excuse()
 		if o.calls++; fault == chaos.Outage {
 			t.note.Fault = fault.Phrase()
 		}

@@ -24,7 +24,7 @@ const (
 	dead
 )
 
-// maxExits bounds the restarts of a service that keeps exiting by itself.
+// maxExits bounds the restarts of a service that keeps exiting with no fault to blame.
 const maxExits = 50
 
 var (
@@ -214,11 +214,12 @@ func (in *Instance) exit(a *chaos.Actor, cause error) {
 		return
 	}
 	w.mu.Lock()
-	lives := len(w.instances)
+	w.exits++
+	exits := w.exits
 	w.mu.Unlock()
 	if w.serial {
 		w.refuse(fmt.Errorf("%s ends the service though nothing was made to fail: %w", a.Name(), cause))
-	} else if lives > maxExits {
+	} else if exits > maxExits {
 		w.find(model.Stuck, nil, "the service exits again and again\n%s: %v", a.Name(), cause)
 	}
 	w.run.Record(model.Event{Op: model.OpCrash, By: a.Name(), Note: &model.Note{Text: "exits" + w.aside(cause)}})

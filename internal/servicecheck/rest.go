@@ -8,13 +8,19 @@ import (
 	"github.com/ackward-dev/ackward/model"
 )
 
-// maxProgress is more than any sound service does with one input.
+// maxProgress is more than any sound service does with one input and no fault.
 const maxProgress = 5000
 
 // stir notes that the service is not at rest. The caller holds mu.
 func (w *world) stir() {
 	w.lastProgress = time.Now()
 	w.progress.Add(1)
+}
+
+// excuse notes a fault, which is reason enough for more work. The caller holds mu.
+func (w *world) excuse() {
+	w.stir()
+	w.exits, w.atLastFault = 0, w.progress.Load()
 }
 
 // expect keeps the world from resting until done is called.
@@ -40,11 +46,12 @@ func (w *world) rest(window time.Duration, enough func() bool) bool {
 		w.mu.Lock()
 		w.expire()
 		until, satisfied := w.horizon(), enough != nil && enough()
+		restless := w.progress.Load()-w.atLastFault > maxProgress
 		w.mu.Unlock()
 		if satisfied || !time.Now().Before(until) {
 			return satisfied
 		}
-		if w.progress.Load() > maxProgress {
+		if restless {
 			w.find(model.Stuck, nil, "the service never comes to rest\nits last effect was %s", w.lastEffect())
 		}
 		w.run.Until(time.Until(until), func() bool {

@@ -205,7 +205,12 @@ func (r *runner) run(in Input, plan chaos.Plan) (search.Outcome, error) {
 	case stalled && r.mode == Live && !r.locksWhilePolling:
 		r.locksWhilePolling = true
 		return r.run(in, plan)
-	case stalled, errors.Is(trace.Err, chaos.ErrTestFailed):
+	case stalled:
+		// The engine has grown careful of mutexes, and slow, which what comes next may not need.
+		r.engines[r.mode].Close()
+		r.engines[r.mode] = nil
+		return search.Outcome{}, trace.Err
+	case errors.Is(trace.Err, chaos.ErrTestFailed):
 		return search.Outcome{}, trace.Err
 	case errors.Is(trace.Err, chaos.ErrRunaway):
 		return verdict(trace, &finding{model.Stuck, nil, "the service never comes to rest\nit goes on making calls without ever waiting"}), nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/petermattis/goid"
@@ -78,7 +79,7 @@ func (u *unit) subName() string {
 
 func (u *unit) String() string {
 	if u.sub == nil {
-		return "request " + u.label
+		return "request " + strings.TrimPrefix(u.label, "request-")
 	}
 	return u.label + " in " + u.sub.name
 }

@@ -55,6 +55,8 @@ type world struct {
 	expected     int           // stalls and restarts under way
 	wrote        map[string]int
 	atBoot       map[string]uint64 // by call: the digest of its answer before there was any input
+	exits        int               // since the last fault
+	atLastFault  int64             // progress
 	chores       int               // effects that nobody observes, since the last that somebody does
 	lastWrite    string
 	background   bool     // a goroutine that handles no unit has had an effect
