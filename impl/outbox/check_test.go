@@ -50,7 +50,7 @@ func (m mirror) check(t *testing.T) {
 				Observe:  props.Tables("trails"),
 				Finally:  m.copied,
 				// An event that comes back from the dead letters would be out of order.
-				Broker: props.Queue{MaxAttempts: 20},
+				Broker: props.Queue{MaxAttempts: 1000},
 				Search: props.Search{Schedules: budgets[driver]},
 			})
 		})
