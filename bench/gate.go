@@ -50,15 +50,23 @@ type Change struct {
 	// Old and New are the median rates, in messages a second.
 	Old float64 `json:"old_msgs_per_sec,omitempty"`
 	New float64 `json:"new_msgs_per_sec,omitempty"`
+	// Ratio is the new build's speed as a share of the old one's.
+	Ratio float64 `json:"ratio,omitempty"`
 	// P is the chance of rounds at least this far apart if the builds were equal.
 	P float64 `json:"p"`
+	// Slower counts the pairs of rounds, out of Pairs, that the new build lost.
+	Slower int `json:"slower,omitempty"`
+	Pairs  int `json:"pairs,omitempty"`
 }
 
 // String gives the verdict, the name, and the figures or the reason.
 func (c Change) String() string {
 	s := fmt.Sprintf("%s: %s", c.Verdict, c.Name)
 	if c.Old > 0 {
-		s += fmt.Sprintf(": %s to %s a second (%+.1f%%, p=%.3f)", figure.Rate(c.Old), figure.Rate(c.New), 100*(c.New/c.Old-1), c.P)
+		s += fmt.Sprintf(": %s to %s a second, %+.1f%%, p=%.3f", figure.Rate(c.Old), figure.Rate(c.New), 100*(c.Ratio-1), c.P)
+	}
+	if c.Pairs > 0 {
+		s += fmt.Sprintf(", slower in %d of %d pairs", c.Slower, c.Pairs)
 	}
 	if c.Reason != "" {
 		s += ": " + c.Reason
@@ -68,8 +76,10 @@ func (c Change) String() string {
 
 // Compare judges each benchmark of after against the one of the same
 // [Result.Name] in before, pooling the rounds of results that share a name. A
-// regression is a median rate that is lower by more than threshold, as a share,
-// and by more than chance explains (Mann-Whitney U test, p < 0.01).
+// regression is a rate that is lower by more than threshold, as a share, and by
+// more than chance explains (Mann-Whitney U test, p < 0.01). If both sides have
+// as many rounds they are also compared in pairs: the change is then the median
+// ratio, and it also counts if that ratio's 99% interval lies below 1.
 func Compare(before, after []Result, threshold float64) Comparison {
 	if len(after) == 0 {
 		reason := "the new build has no results"
@@ -109,14 +119,35 @@ func compare(name string, before, after []Result, threshold float64) Change {
 	case min(len(old), len(current)) < MinRounds:
 		c.Reason = fmt.Sprintf("%d and %d rounds can show no difference: each side needs %d", len(old), len(current), MinRounds)
 	default:
-		thresholds := &benchmath.Thresholds{CompareAlpha: alpha}
-		c.P = benchmath.AssumeNothing.Compare(benchmath.NewSample(old, thresholds), benchmath.NewSample(current, thresholds)).P
-		c.Old, c.New, c.Verdict = median(old), median(current), model.Held
-		if c.New < c.Old*(1-threshold) && c.P < alpha {
+		c.Verdict = model.Held
+		if significant := c.weigh(old, current); significant && c.Ratio < 1-threshold {
 			c.Verdict, c.Reason = model.Violated, fmt.Sprintf("a regression of more than %g%%", figure.Round(100*threshold, 6))
 		}
 	}
 	return c
+}
+
+// weigh fills in the figures, and reports whether chance fails to explain them.
+func (c *Change) weigh(old, current []float64) (significant bool) {
+	sample := func(values []float64) *benchmath.Sample {
+		return benchmath.NewSample(slices.Clone(values), &benchmath.Thresholds{CompareAlpha: alpha})
+	}
+	c.Old, c.New = median(old), median(current)
+	c.Ratio, c.P = c.New/c.Old, benchmath.AssumeNothing.Compare(sample(old), sample(current)).P
+	if len(old) != len(current) {
+		return c.P < alpha
+	}
+	// A machine whose speed drifts spreads both sides until they overlap, but
+	// leaves the ratio of two neighbouring rounds alone.
+	ratios := make([]float64, len(old))
+	for i := range ratios {
+		if ratios[i] = current[i] / old[i]; ratios[i] < 1 {
+			c.Slower++
+		}
+	}
+	paired := benchmath.AssumeNothing.Summary(sample(ratios), 1-alpha)
+	c.Ratio, c.Pairs = paired.Center, len(ratios)
+	return c.P < alpha || paired.Hi < 1
 }
 
 // pool returns the rounds of every result with the name, and the worst of them

@@ -41,6 +41,7 @@ func TestCompare(t *testing.T) {
 		"faster":                {old, measured(200, 201, 202, 203, 204), model.Held},
 		"surely, but by little": {old, measured(95, 96, 97, 98, 99), model.Held},
 		"by much, but not sure": {old, measured(50, 60, 70, 110, 120), model.Held},
+		"on a drifting machine": {measured(10, 20, 30, 40, 50, 60, 70, 80, 90), measured(7, 15, 22, 30, 37, 45, 52, 60, 67), model.Violated},
 		"pooled rounds":         {old, append(measured(75, 76, 77), measured(78, 79)...), model.Violated},
 		"too few rounds":        {old, measured(1, 2), model.Inconclusive},
 		"another load":          {old, other, model.Inconclusive},

@@ -131,7 +131,7 @@ func gate(ctx context.Context, t *table) error {
 				if c.Verdict != model.Held {
 					failed++
 				}
-				changes = append(changes, 100*(c.Changes[0].New/c.Changes[0].Old-1))
+				changes = append(changes, 100*(c.Changes[0].Ratio-1))
 			}
 			t.row(name, fmt.Sprint(trials), fmt.Sprint(failed), fmt.Sprintf("%+.1f%% to %+.1f%%", slices.Min(changes), slices.Max(changes)))
 			return nil

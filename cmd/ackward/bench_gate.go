@@ -32,7 +32,7 @@ func newGateCommand() *cobra.Command {
 		Use:   "gate OLD NEW [-- bench flags]",
 		Short: "Fail if a new build is slower than an old one",
 		Long: `gate compares two builds of ackward, and exits 1 if the new one is slower by more than the
-threshold and by more than chance explains (Mann-Whitney U test, p < 0.01), or breaks a guarantee.
+threshold and by more than chance explains at the 1% level, or breaks a guarantee.
 
 OLD and NEW are each a program, or a .json file saved from "bench --json". Programs take turns,
 a round at a time, so that a noisy machine slows both alike. A saved file lacks that protection:
