@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	njs "github.com/nats-io/nats.go/jetstream"
@@ -22,8 +23,11 @@ func topicOf(c njs.Consumer) string {
 // create returns once the consumer exists and the stream keeps messages for it.
 func (f *feed) create(ctx context.Context) error {
 	c, err := backoff.Retry(ctx, func() (njs.Consumer, error) {
+		// A cluster leaves some requests unanswered while it elects a leader.
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
 		c, err := f.tryCreate(ctx)
-		if err != nil && !errors.Is(err, errNotReady) && !errors.Is(err, njs.ErrConsumerExists) {
+		if err != nil && ctx.Err() == nil && !errors.Is(err, errNotReady) && !errors.Is(err, njs.ErrConsumerExists) {
 			err = backoff.Permanent(explain(err))
 		}
 		return c, err

@@ -2,7 +2,9 @@ package jetstream
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -29,8 +31,8 @@ var errGap = errors.New("a delivery was lost, or went to another process")
 type feed struct {
 	*driver
 	name, topic string
-	consumer    njs.Consumer // remembers the pin
-	pin         string
+	consumer    njs.Consumer
+	pin         string // the last that this process had
 }
 
 func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func()) (remote.Store, error) {
@@ -84,9 +86,19 @@ type session struct {
 	newest    uint64 // the highest stream sequence among them
 }
 
+// pull keeps one inbox for the whole session. The client's Fetch has one for
+// each request, and so loses without a word what arrives late.
 func (s *session) pull(ctx context.Context) error {
+	inbox, err := s.conn.SubscribeSync(s.conn.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = inbox.Unsubscribe() }() // which fails only without a connection
+	if err := inbox.SetPendingLimits(-1, -1); err != nil {
+		return err
+	}
 	period := s.config.Takeover() / 4
-	for ctx.Err() == nil {
+	for {
 		if s.delivered == 0 {
 			if err := s.rewind(ctx); err != nil {
 				return err
@@ -97,17 +109,16 @@ func (s *session) pull(ctx context.Context) error {
 		waiting, cancel := context.WithTimeout(ctx, period)
 		room := s.window.Room(waiting)
 		cancel()
-		if err := s.fetch(ctx, min(max(room, 1), pullSize), period); err != nil {
+		if err := s.fetch(ctx, inbox, min(max(room, 1), pullSize), period); err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
 // rewind resets the consumer to its oldest unacked message, unless another
 // process has it.
 func (s *session) rewind(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, s.config.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, remote.ConnectTimeout)
 	defer cancel()
 	info, err := s.consumer.Info(ctx)
 	if errors.Is(err, njs.ErrConsumerNotFound) || errors.Is(err, njs.ErrStreamNotFound) {
@@ -116,8 +127,12 @@ func (s *session) rewind(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	pinned := ""
 	for _, g := range info.PriorityGroups {
-		if g.PinnedClientID != "" && g.PinnedClientID != s.pin {
+		pinned = g.PinnedClientID
+	}
+	if pinned != s.pin {
+		if s.pin = ""; pinned != "" {
 			return nil
 		}
 	}
@@ -128,56 +143,55 @@ func (s *session) rewind(ctx context.Context) error {
 }
 
 // fetch makes one pull request, and adds messages to the lane as they arrive.
-func (s *session) fetch(ctx context.Context, n int, period time.Duration) error {
-	batch, err := s.consumer.Fetch(n, njs.FetchMaxWait(period), njs.FetchPriorityGroup(group))
+func (s *session) fetch(ctx context.Context, inbox *nats.Subscription, n int, period time.Duration) error {
+	request, err := json.Marshal(map[string]any{"batch": n, "expires": period, "group": group, "id": s.pin})
 	if err != nil {
 		return err
 	}
-	msgs := batch.Messages()
-	entries := make([]window.Entry, 0, n)
-	for {
-		var msg njs.Msg
-		select {
-		case msg = <-msgs:
-		case <-ctx.Done():
-			return nil
-		}
-		if msg == nil {
-			return batch.Error()
-		}
-		if entries, err = s.admit(entries, msg); err != nil {
+	if err := s.conn.PublishRequest(njs.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+s.stream()+"."+s.name, inbox.Subject, request); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, period+2*s.config.Takeover())
+	defer cancel()
+	for range n {
+		msg, err := inbox.NextMsgWithContext(ctx)
+		switch {
+		case err != nil:
 			return err
-		}
-		if len(msgs) == 0 {
-			s.lane.Add(entries)
-			entries = entries[:0]
+		case msg.Reply != "":
+			if err := s.admit(msg); err != nil {
+				return err
+			}
+		case msg.Header.Get("Status") == "408": // the request has expired
+			return nil
+		default:
+			return fmt.Errorf("the server ended a pull: %s", msg.Header.Get("Description"))
 		}
 	}
+	return nil
 }
 
-// admit appends msg to entries, unless it is a repeat. Order rests on the
-// count: having seen every delivery since a reset, under one pin, this process
-// has seen every unacked message before the newest.
-func (s *session) admit(entries []window.Entry, msg njs.Msg) ([]window.Entry, error) {
+// admit adds msg to the lane, unless it is a repeat. Order rests on the count:
+// having seen every delivery since a reset, under one pin, this process has
+// seen every unacked message before the newest.
+func (s *session) admit(msg *nats.Msg) error {
 	meta, err := msg.Metadata()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	pinned := s.pin
-	s.pin = msg.Headers().Get("Nats-Pin-Id")
+	s.pin = msg.Header.Get("Nats-Pin-Id")
 	if s.delivered++; meta.Sequence.Consumer != s.delivered || s.delivered > 1 && s.pin != pinned {
-		return nil, errGap
+		return errGap
 	}
-	seq := meta.Sequence.Stream
-	e := window.Entry{Ack: window.Ack{Seq: seq, Reply: msg.Reply()}}
-	if seq > s.newest {
-		s.newest = seq
-		e.Message = decode(msg.Headers(), msg.Data(), seq)
-		return append(entries, e), nil
+	ack := window.Ack{Seq: meta.Sequence.Stream, Reply: msg.Reply}
+	if ack.Seq <= s.newest {
+		s.lane.Repeat(ack)
+		return nil
 	}
-	s.lane.Add(entries)
-	s.lane.Repeat(e.Ack)
-	return entries[:0], nil
+	s.newest = ack.Seq
+	s.lane.Add([]window.Entry{{Message: decode(msg.Header, msg.Data, ack.Seq), Ack: ack}})
+	return nil
 }
 
 // sendAcks sends none after a reconnect, which may have lost earlier ones.

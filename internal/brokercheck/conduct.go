@@ -24,6 +24,9 @@ func (w *world) patience() time.Duration {
 	if w.run.Virtual() {
 		return 120 * w.Lease
 	}
+	if w.Server != nil {
+		return max(20*w.Lease, 45*time.Second) // a stock Kafka takes many seconds to rebalance
+	}
 	return max(20*w.Lease, 15*time.Second)
 }
 

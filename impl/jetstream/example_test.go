@@ -1,0 +1,17 @@
+package jetstream_test
+
+import (
+	"context"
+	"log"
+
+	"github.com/ackward-dev/ackward/impl/jetstream"
+)
+
+func ExampleOpen() {
+	b, err := jetstream.Open(context.Background(), "nats://localhost:4222", jetstream.Options{Prefix: "shop"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer b.Close()
+	log.Println("this broker promises:", b.Guarantees())
+}

@@ -1,0 +1,17 @@
+package rabbitmq_test
+
+import (
+	"context"
+	"log"
+
+	"github.com/ackward-dev/ackward/impl/rabbitmq"
+)
+
+func ExampleOpen() {
+	b, err := rabbitmq.Open(context.Background(), "amqp://guest:guest@localhost:5672/", rabbitmq.Options{Prefix: "shop"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer b.Close()
+	log.Println("this broker promises:", b.Guarantees())
+}
