@@ -67,24 +67,17 @@ type core = remote.Broker
 // Open connects to a URL such as nats://user:password@host1:4222,host2:4222,
 // or tls:// for TLS.
 func Open(ctx context.Context, url string, o Options) (*Broker, error) {
-	addr, err := remote.ParseURL(url, "nats", "tls")
+	shared := remote.Config{Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial}
+	b, err := remote.Open("NATS", url, []string{"nats", "tls"}, shared, func(addr remote.Address, c remote.Config) (*core, error) {
+		return open(ctx, addr, c, o)
+	})
 	if err != nil {
 		return nil, err
 	}
-	b, err := open(ctx, addr, o)
-	if err != nil {
-		return nil, addr.Wrap("NATS", err)
-	}
-	return b, nil
+	return &Broker{b}, nil
 }
 
-func open(ctx context.Context, addr remote.Address, o Options) (*Broker, error) {
-	config, err := remote.Config{
-		Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial,
-	}.Complete()
-	if err != nil {
-		return nil, err
-	}
+func open(ctx context.Context, addr remote.Address, config remote.Config, o Options) (_ *core, err error) {
 	d := &driver{config: config, replicas: o.Replicas, root: "ackward." + config.Prefix + "."}
 	if d.prefetch, err = window.Limit(o.Prefetch); err != nil {
 		return nil, err
@@ -105,7 +98,7 @@ func open(ctx context.Context, addr remote.Address, o Options) (*Broker, error) 
 		d.Close()
 		return nil, err
 	}
-	return &Broker{remote.New(d, config, g, int(d.conn.MaxPayload())-headerRoom)}, nil
+	return remote.New(d, config, g, int(d.conn.MaxPayload())-headerRoom), nil
 }
 
 // A dialer is a [nats.CustomDialer].

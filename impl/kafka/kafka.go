@@ -86,24 +86,17 @@ type core = remote.Broker
 // or kafkas:// for TLS. The parameter sasl chooses how to log in:
 // scram-sha-512 (the default), scram-sha-256 or plain.
 func Open(ctx context.Context, url string, o Options) (*Broker, error) {
-	addr, err := remote.ParseURL(url, "kafka", "kafkas")
+	shared := remote.Config{Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial}
+	b, err := remote.Open("Kafka", url, []string{"kafka", "kafkas"}, shared, func(addr remote.Address, c remote.Config) (*core, error) {
+		return open(ctx, addr, c, o)
+	})
 	if err != nil {
 		return nil, err
 	}
-	b, err := open(ctx, addr, o)
-	if err != nil {
-		return nil, addr.Wrap("Kafka", err)
-	}
-	return b, nil
+	return &Broker{b}, nil
 }
 
-func open(ctx context.Context, addr remote.Address, o Options) (*Broker, error) {
-	config, err := remote.Config{
-		Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial,
-	}.Complete()
-	if err != nil {
-		return nil, err
-	}
+func open(ctx context.Context, addr remote.Address, config remote.Config, o Options) (_ *core, err error) {
 	if o.Partitions < 0 || o.Partitions > 1<<16 || o.Replicas < 0 || o.Replicas > 1<<8 {
 		return nil, errors.New("the option Partitions must be between 0 and 65536, and Replicas between 0 and 256")
 	}
@@ -123,7 +116,7 @@ func open(ctx context.Context, addr remote.Address, o Options) (*Broker, error) 
 	if d.topicConfig["flush.messages"] != "1" {
 		g &^= model.SurvivesPowerLoss
 	}
-	return &Broker{remote.New(d, config, g, maxPayload)}, nil
+	return remote.New(d, config, g, maxPayload), nil
 }
 
 func (d *driver) connect(ctx context.Context, addr remote.Address, o Options) (err error) {

@@ -73,24 +73,17 @@ type core = remote.Broker
 // Open connects to a URL such as postgres://user:password@host:5432/database.
 // It takes pgx's parameters, among them sslmode and pool_max_conns.
 func Open(ctx context.Context, url string, o Options) (*Broker, error) {
-	addr, err := remote.ParseURL(url, "postgres", "postgresql")
+	shared := remote.Config{Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial}
+	b, err := remote.Open("PostgreSQL", url, []string{"postgres", "postgresql"}, shared, func(addr remote.Address, c remote.Config) (*core, error) {
+		return open(ctx, url, addr.Query().Has("pool_max_conns"), c, o)
+	})
 	if err != nil {
 		return nil, err
 	}
-	b, err := open(ctx, url, addr.Query().Has("pool_max_conns"), o)
-	if err != nil {
-		return nil, addr.Wrap("PostgreSQL", err)
-	}
-	return b, nil
+	return &Broker{b}, nil
 }
 
-func open(ctx context.Context, url string, sized bool, o Options) (*Broker, error) {
-	config, err := remote.Config{
-		Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial,
-	}.Complete()
-	if err != nil {
-		return nil, err
-	}
+func open(ctx context.Context, url string, sized bool, config remote.Config, o Options) (_ *core, err error) {
 	if o.DedupWindow < 0 {
 		return nil, errors.New("the option DedupWindow must not be negative")
 	}
@@ -128,7 +121,7 @@ func open(ctx context.Context, url string, sized bool, o Options) (*Broker, erro
 		return nil, err
 	}
 	d.janitor.Go(func() { d.tidy(cmp.Or(o.DedupWindow, 2*time.Minute)) })
-	return &Broker{remote.New(d, config, g, maxPayload)}, nil
+	return remote.New(d, config, g, maxPayload), nil
 }
 
 // prepare creates the schema if need be, and returns the guarantees that it

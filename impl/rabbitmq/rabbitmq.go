@@ -61,24 +61,17 @@ type core = remote.Broker
 // Open connects to a URL such as amqp://user:password@host1:5672,host2:5672/vhost,
 // or amqps:// for TLS.
 func Open(ctx context.Context, url string, o Options) (*Broker, error) {
-	addr, err := remote.ParseURL(url, "amqp", "amqps")
+	shared := remote.Config{Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial}
+	b, err := remote.Open("RabbitMQ", url, []string{"amqp", "amqps"}, shared, func(addr remote.Address, c remote.Config) (*core, error) {
+		return open(ctx, addr, c, o)
+	})
 	if err != nil {
 		return nil, err
 	}
-	b, err := open(ctx, addr, o)
-	if err != nil {
-		return nil, addr.Wrap("RabbitMQ", err)
-	}
-	return b, nil
+	return &Broker{b}, nil
 }
 
-func open(ctx context.Context, addr remote.Address, o Options) (*Broker, error) {
-	config, err := remote.Config{
-		Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial,
-	}.Complete()
-	if err != nil {
-		return nil, err
-	}
+func open(ctx context.Context, addr remote.Address, config remote.Config, o Options) (_ *core, err error) {
 	d := &driver{
 		config: config, exchange: "ackward." + config.Prefix,
 		unordered: o.Unordered, transient: o.Transient,
@@ -111,5 +104,5 @@ func open(ctx context.Context, addr remote.Address, o Options) (*Broker, error) 
 	if o.Transient {
 		g &^= model.SurvivesKill | model.SurvivesPowerLoss
 	}
-	return &Broker{remote.New(d, config, g, maxPayload)}, nil
+	return remote.New(d, config, g, maxPayload), nil
 }

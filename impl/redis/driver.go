@@ -4,6 +4,7 @@ import (
 	"context"
 	"embed"
 	"errors"
+	"slices"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -131,10 +132,7 @@ func (d *driver) Drop(ctx context.Context) error {
 		return err
 	}
 	keys := node.Scan(ctx, 0, d.root+"*", remote.MaxBatch).Iterator()
-	var found []string
-	for keys.Next(ctx) {
-		found = append(found, keys.Val())
-	}
+	found := slices.Collect(keys.Vals(ctx))
 	if keys.Err() != nil || len(found) == 0 {
 		return keys.Err()
 	}

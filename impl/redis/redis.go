@@ -57,24 +57,17 @@ type core = remote.Broker
 // Open connects to a server or cluster at a URL such as
 // redis://user:password@host:6379/0, or rediss:// for TLS.
 func Open(ctx context.Context, url string, o Options) (*Broker, error) {
-	addr, err := remote.ParseURL(url, "redis", "rediss")
+	shared := remote.Config{Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial}
+	b, err := remote.Open("Redis", url, []string{"redis", "rediss"}, shared, func(addr remote.Address, c remote.Config) (*core, error) {
+		return open(ctx, addr, c, o)
+	})
 	if err != nil {
 		return nil, err
 	}
-	b, err := open(ctx, addr, o)
-	if err != nil {
-		return nil, addr.Wrap("Redis", err)
-	}
-	return b, nil
+	return &Broker{b}, nil
 }
 
-func open(ctx context.Context, addr remote.Address, o Options) (*Broker, error) {
-	config, err := remote.Config{
-		Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial,
-	}.Complete()
-	if err != nil {
-		return nil, err
-	}
+func open(ctx context.Context, addr remote.Address, config remote.Config, o Options) (_ *core, err error) {
 	if o.DedupWindow < 0 {
 		return nil, errors.New("the option DedupWindow must not be negative")
 	}
@@ -97,7 +90,7 @@ func open(ctx context.Context, addr remote.Address, o Options) (*Broker, error) 
 		d.Close()
 		return nil, err
 	}
-	return &Broker{remote.New(d, config, g, maxPayload)}, nil
+	return remote.New(d, config, g, maxPayload), nil
 }
 
 func connect(ctx context.Context, addr remote.Address, c remote.Config, secure *tls.Config) (goredis.UniversalClient, error) {

@@ -19,10 +19,10 @@ func TestBlameOnServer(t *testing.T) {
 	} {
 		var history []model.Event
 		for _, step := range strings.Split(steps, "") {
-			switch id := strings.ToLower(step); {
-			case step == "!":
+			switch id := strings.ToLower(step); step {
+			case "!":
 				history = append(history, model.Event{Op: model.OpCrash, By: brokerName})
-			case step == id:
+			case id:
 				history = append(history, model.Event{Op: model.OpPublish, ID: id, Key: "k"}, model.Event{Op: model.OpConfirm, ID: id})
 			default:
 				history = append(history, model.Event{Op: model.OpEffect, ID: id, Sub: "s"})

@@ -27,7 +27,6 @@ func breaks(t *testing.T, c catalog.Config, kind model.Kind) {
 	props.CheckBroker(t, b)
 }
 
-
 // earlyKill leaves the server no time for what it saves in the background.
 func earlyKill(r *rig) {
 	b := r.open()

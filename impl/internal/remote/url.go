@@ -47,7 +47,19 @@ func (a Address) URLs() []string {
 	return urls
 }
 
-// Wrap names the server in the error of an attempt to open it.
-func (a Address) Wrap(kind string, err error) error {
-	return fmt.Errorf("open %s at %s: %w", kind, strings.Join(a.Hosts, ","), err)
+// Open parses url and completes c, and passes them to open. An error names the
+// product and its hosts.
+func Open(product, url string, schemes []string, c Config, open func(Address, Config) (*Broker, error)) (*Broker, error) {
+	addr, err := ParseURL(url, schemes...)
+	if err != nil {
+		return nil, err
+	}
+	var b *Broker
+	if c, err = c.Complete(); err == nil {
+		b, err = open(addr, c)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open %s at %s: %w", product, strings.Join(addr.Hosts, ","), err)
+	}
+	return b, nil
 }
