@@ -61,10 +61,14 @@ func (r *Run) improvise(a *Actor, rivals *scheduler) {
 	}
 }
 
+// In a varied run, a fault that has fired more than freeRepeats times rests for
+// restEvents events of the history, and then for longer each time.
+const freeRepeats, restEvents = 2, 24
+
 // affords reports whether a fault that was drawn may fire.
 func (r *Run) affords(f Fault) bool {
 	random := &r.plan.Random
-	return r.faults < random.MaxFaults && (!random.Varied || chance(&r.rng, 2/float64(2+r.fired[f]*r.fired[f])))
+	return r.faults < random.MaxFaults && (!random.Varied || len(r.trace.History) >= r.fired[f].restsUntil)
 }
 
 func (r *Run) made(a *Actor) {
@@ -73,7 +77,9 @@ func (r *Run) made(a *Actor) {
 	r.trace.Moves = append(r.trace.Moves, m)
 	if a.fault != Pause {
 		r.faults++
-		r.fired[a.fault]++
+		fired := &r.fired[a.fault]
+		fired.times++
+		fired.restsUntil = len(r.trace.History) + restEvents*(fired.times-freeRepeats)
 	} else if a.aside != nil {
 		r.trace.History = append(r.trace.History, model.Event{Op: model.OpStep, By: a.name, Note: a.aside})
 		a.aside = nil

@@ -32,7 +32,7 @@ type Random struct {
 	FaultRate, PauseRate float64
 	// MaxFaults ends the drawing of faults, so that the run can finish.
 	MaxFaults int
-	// Varied makes a fault less likely each time that it has fired, or the kind
+	// Varied rests a fault that has fired several times, or the kind
 	// that most steps offer would crowd out the rest.
 	Varied bool
 	// Uniform makes a simulation give every ready actor the same chance at

@@ -53,7 +53,7 @@ type Run struct {
 	rng       rand.PCG
 	pending   []Move // planned, and not yet made
 	faults    int
-	fired     [faultCount]int32
+	fired     [faultCount]struct{ times, restsUntil int }
 	askers    []*Actor
 	onAbandon []func()
 }

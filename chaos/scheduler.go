@@ -21,6 +21,7 @@ type scheduler struct {
 	current *Actor
 	streak  int           // steps in a row by current
 	skipped int           // pauses since the last step
+	rivals  int           // how many were ready before those pauses
 	now     time.Duration // since the run began
 }
 
@@ -60,11 +61,14 @@ func (s *scheduler) runnable(a *Actor) bool {
 	if a.wakeAt != 0 && a.wakeAt <= s.now || len(a.wake) > 0 || a.ctx != nil && a.ctx.Err() != nil {
 		return true
 	}
+	if a.ready != nil {
+		return a.ready()
+	}
 	select {
 	case <-a.wake: // it was empty, so it is closed
 		return true
 	default:
-		return a.ready != nil && a.ready()
+		return false
 	}
 }
 
@@ -78,13 +82,15 @@ func (s *scheduler) uniformPause() float64 {
 	if s == nil {
 		return 0
 	}
-	left := -s.skipped
-	for _, a := range s.line {
-		if a == s.current || s.runnable(a) {
-			left++
+	if s.skipped == 0 {
+		s.rivals = 0
+		for _, a := range s.line {
+			if a == s.current || s.runnable(a) {
+				s.rivals++
+			}
 		}
 	}
-	return 1 - 1/float64(max(left, 1))
+	return 1 - 1/float64(max(s.rivals-s.skipped, 1))
 }
 
 // grant reports whether a, which is runnable, goes on now.

@@ -1,7 +1,6 @@
 package props
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,7 +108,7 @@ func (c check[I]) replay(s chaos.Schedule) (Report, error) {
 func (c check[I]) report(res search.Result[I], needFault bool) Report {
 	r := Report{
 		Schedules: res.Schedules, Steps: res.Steps, Faults: map[chaos.Fault]int{},
-		Singles: Sweep(res.Singles), Pairs: Sweep(res.Pairs),
+		Singles: Sweep(res.Singles), Pairs: Sweep(res.Pairs), subject: c.target,
 	}
 	r.Violations = []model.Violation{}
 	for f := range (res.Offered & chaos.AllFaults).Each() {
@@ -153,7 +152,7 @@ func (c check[I]) tell(r *Report, f *search.Failure[I]) {
 	if !f.Replays {
 		return
 	}
-	schedule, err := f.Schedule(cmp.Or(c.target, "broker"))
+	schedule, err := f.Schedule(c.target)
 	if err != nil {
 		r.Notes = append(r.Notes, err.Error())
 		return

@@ -45,6 +45,7 @@ type Report struct {
 	// empty if the run cannot be replayed.
 	Schedule string `json:"schedule,omitempty"`
 
+	subject string
 	story   story.Story
 	files   map[string][]byte
 	savedAs string

@@ -56,7 +56,7 @@ func (r Report) WriteHTML(path string) error { return r.writePage(path, "") }
 func (r Report) writePage(path, linearization string) error {
 	var page bytes.Buffer
 	err := report.Write(&page, report.Page{
-		Title: "ackward: " + r.Verdict.String(), History: r.History, Result: r.Result, Story: r.story, Linearization: linearization,
+		Title: r.subject, History: r.History, Result: r.Result, Story: r.story, Linearization: linearization,
 	})
 	if err != nil {
 		return err

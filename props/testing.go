@@ -130,6 +130,7 @@ func conclude(t *testing.T, s Search, r Report, save bool) {
 // saveFor keeps the evidence of a failure, and returns the lines that lead to it.
 func saveFor(t *testing.T, r Report) string {
 	dir := savedDir(t)
+	r.subject = t.Name()
 	base, err := r.Save(dir)
 	if err != nil {
 		return fmt.Sprintf("  The evidence could not be saved: %v\n", err)

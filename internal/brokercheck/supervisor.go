@@ -27,7 +27,7 @@ func (w *world) supervise(a *chaos.Actor) {
 			}
 			continue
 		}
-		a.Await(func() bool { return l.ctx.Err() != nil || w.diskFailed.Load() })
+		a.Await(func() bool { return w.life.Load() != l || w.diskFailed.Load() })
 		// A broker may stop for good after a disk error, and an operator would then restart it.
 		if w.diskFailed.Load() && !a.AwaitFor(w.Lease/2, func() bool { return l.ctx.Err() != nil }) {
 			w.crash(brokerName, chaos.None, 0)

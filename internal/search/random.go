@@ -30,17 +30,19 @@ func DrawRandom(seed uint64) chaos.Random {
 		Seed:      seed,
 		Faults:    chaos.AllFaults,
 		FaultRate: [...]float64{0.1, 0.2, 0.3, 0.6}[bits&3],
+		// Few pauses are long ones, and many are short.
+		PauseRate: [...]float64{0.1, 0.3, 0.6, 0}[bits>>2&3],
+		Uniform:   bits>>2&3 == 3,
 		MaxFaults: 48,
-		// A few long pauses in one run of four; otherwise many short ones.
-		Uniform: bits>>2&3 != 0,
+		Varied:    true,
 	}
-	if !random.Uniform {
-		random.PauseRate = 0.1
-	}
-	for range [...]int{0, 1, 1, 2}[bits>>4&3] {
+	halvings := [...]int{0, 1, 1, 2}[bits>>4&3]
+	for range halvings {
 		random.Faults &= chaos.Faults(rng.Uint64())
 	}
-	random.Varied = bits>>6&1 != 0 && bits>>4&3 == 0
+	if halvings == 2 { // for the bug that needs one fault again and again
+		random.MaxFaults, random.Varied = 16, false
+	}
 	return random
 }
 
