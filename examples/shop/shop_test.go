@@ -79,6 +79,7 @@ func TestFailingEmailHoldsUpNothing(t *testing.T) {
 	})
 	s.Receivers = map[string]props.Receiver{"mail.example": {Handler: provider}}
 	s.Input = props.Messages("orders", paid(twoMugs), paid(oneMug))
+	s.Broker = props.Queue{MaxAttempts: 1}
 	s.Finally = equals(`SELECT n FROM stock`, 10-2-1)
 	t.Run("broken", func(t *testing.T) { caught(t, model.Invariant, s) })
 

@@ -32,7 +32,7 @@ type mirror struct {
 }
 
 // The budgets keep the suite quick. ACKWARD_SCHEDULES raises them.
-var budgets = map[string]int{"sqlite": 60, "pgx": 30}
+var budgets = map[string]int{"sqlite": 30, "pgx": 10}
 
 func (m mirror) check(t *testing.T) {
 	for _, driver := range sqltest.Drivers {

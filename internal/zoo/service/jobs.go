@@ -34,11 +34,12 @@ func jobs(tables string, startWorkers func(env *props.Env, b bell, finish func(c
 	return twoKeys(s)
 }
 
-// claimed returns a round that gives me the jobs without an owner, and finishes all mine.
+// claimed returns a round that gives me the jobs without an owner, and finishes
+// all mine. The time is the database's: one read before a slow call is stale.
 func claimed(env *props.Env, me string, finish func(context.Context, stored) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		mine, err := load(ctx, env.DB, `UPDATE jobs SET owner = $1, since = coalesce(since, $2)
-			WHERE owner IS NULL OR owner = $1 RETURNING seq, id, key`, me, time.Now().Unix())
+		mine, err := load(ctx, env.DB, `UPDATE jobs SET owner = $1, since = coalesce(since, unixepoch())
+			WHERE owner IS NULL OR owner = $1 RETURNING seq, id, key`, me)
 		for _, s := range mine {
 			err = errors.Join(err, finish(ctx, s))
 		}
@@ -76,11 +77,11 @@ func ReclaimsWithinLease(broken bool) props.Service {
 			poll(env, "worker-1", b, claimed(env, "worker-1", finish))
 			work := claimed(env, "worker-2", finish)
 			poll(env, "worker-2", nil, func(ctx context.Context) error {
-				idle := time.Now().Unix() - lease
+				minIdle := lease
 				if broken {
-					idle += lease
+					minIdle = 0
 				}
-				return errors.Join(exec(ctx, env.DB, `UPDATE jobs SET owner = NULL, since = NULL WHERE owner = 'worker-1' AND since < $1`, idle), work(ctx))
+				return errors.Join(exec(ctx, env.DB, `UPDATE jobs SET owner = NULL, since = NULL WHERE owner = 'worker-1' AND since < unixepoch() - $1`, minIdle), work(ctx))
 			})
 		})
 	s.Finally = func(s *props.State) error {
