@@ -31,8 +31,8 @@ func DrawRandom(seed uint64) chaos.Random {
 		Faults:    chaos.AllFaults,
 		FaultRate: [...]float64{0.1, 0.2, 0.3, 0.6}[bits&3],
 		// Few pauses are long ones, and many are short.
-		PauseRate: [...]float64{0.1, 0.3, 0.6, 0}[bits>>2&3],
-		Uniform:   bits>>2&3 == 3,
+		PauseRate: [...]float64{0.1, 0.4, 0, 0}[bits>>2&3],
+		Uniform:   bits>>2&3 >= 2,
 		MaxFaults: 48,
 		Varied:    true,
 	}

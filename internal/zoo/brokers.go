@@ -34,7 +34,9 @@ const (
 
 const (
 	inMemory = model.Ordered | model.Leases | model.AcksStick
-	onDisk   = inMemory | model.Dedup | model.SurvivesKill | model.SurvivesPowerLoss
+	// A log that loses records also breaks order and undoes acks. Declaring
+	// neither leaves each bug one kind of violation to be found by.
+	onDisk = model.Leases | model.SurvivesKill | model.SurvivesPowerLoss
 )
 
 func checkQueue(f flaw, g model.Guarantees) func(*testing.T, bool, props.Search) props.Report {
@@ -71,22 +73,22 @@ var brokerBugs = []Bug{
 	{38, "Confirms before the sync", model.Lost, 2,
 		"Confirm only after the sync has returned.", checkQueue(confirmsBeforeSync, onDisk)},
 	{39, "Appends after a torn tail", model.Lost, 3,
-		"Cut the torn tail off at recovery.", checkQueue(appendsAfterTear, onDisk&^model.AcksStick&^model.Dedup)},
+		"Cut the torn tail off at recovery.", checkQueue(appendsAfterTear, onDisk)},
 	{40, "Retries a failed sync and trusts the second answer", model.Lost, 3,
-		"Stop writing after a failed sync, and recover from the log.", checkQueue(retriesSync, onDisk&^model.AcksStick&^model.Dedup)},
+		"Stop writing after a failed sync, and recover from the log.", checkQueue(retriesSync, onDisk)},
 
 	{41, "Sends a message to the back at its third failure", model.OutOfOrder, 7,
 		"Park the whole key, or dead-letter the message.", checkQueue(thirdFailureToBack, inMemory)},
 	{42, "Rebuilds the dedup window from unacked messages only", model.DuplicateMessage, 7,
-		"Recover the ids of acked messages too.", checkQueue(forgetsAckedIDs, onDisk)},
+		"Recover the ids of acked messages too.", checkQueue(forgetsAckedIDs, onDisk|model.AcksStick|model.Dedup)},
 	{43, "Recovers from the page cache after a failed sync", model.Lost, 4,
-		"Write the recovered tail again, and sync it, before building on it.", checkQueue(trustsCacheAfterFailedSync, onDisk&^model.AcksStick&^model.Dedup)},
+		"Write the recovered tail again, and sync it, before building on it.", checkQueue(trustsCacheAfterFailedSync, onDisk)},
 	{44, "A consumer that was woken leaves, and takes the signal with it", model.Stuck, 2,
 		"Pass the signal on when leaving.", checkQueue(dropsSignalOnLeaving, inMemory)},
 	{48, "Confirms a repeat of a message that recovery found but did not sync", model.Lost, 4,
-		"Sync what recovery has read before answering from it.", checkQueue(recoversWithoutSync, onDisk&^model.AcksStick)},
+		"Sync what recovery has read before answering from it.", checkQueue(recoversWithoutSync, onDisk)},
 	{49, "Group commit counts a write that came after the sync began", model.Lost, 5,
-		"Note how far the log reaches before the sync, not after.", checkQueue(sharesEarlierSync, onDisk&^model.AcksStick&^model.Dedup)},
+		"Note how far the log reaches before the sync, not after.", checkQueue(sharesEarlierSync, onDisk)},
 	{50, "Gives a leaver's keys to a consumer that is asleep", model.Stuck, 3,
 		"Wake the new owners after a rebalance.", checkQueue(rebalancesSilently, inMemory)},
 	{51, "The only consumer that watches a lease leaves", model.Stuck, 3,

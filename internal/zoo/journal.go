@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 
@@ -17,8 +18,7 @@ type record struct {
 	Messages           []model.Message `json:",omitempty"`
 }
 
-// A journal is a file with a record on each line. A line that was written only
-// in part is no JSON, which does for a checksum here.
+// A journal is a file with a record on each line, and its checksum.
 type journal struct {
 	file        model.File
 	flaw        flaw
@@ -27,6 +27,10 @@ type journal struct {
 }
 
 const journalName = "journal"
+
+func sealed(body []byte) []byte {
+	return fmt.Appendf(nil, "%s\t%08x\n", body, crc32.ChecksumIEEE(body))
+}
 
 func openJournal(d model.Disk, f flaw, apply func(record)) (*journal, error) {
 	file, err := d.Open(journalName)
@@ -43,7 +47,7 @@ func openJournal(d model.Disk, f flaw, apply func(record)) (*journal, error) {
 	j := &journal{file: file, flaw: f}
 	for line := range bytes.Lines(data) {
 		var r record
-		if !bytes.HasSuffix(line, []byte("\n")) || json.Unmarshal(line, &r) != nil {
+		if body, _, _ := bytes.Cut(line, []byte("\t")); !bytes.Equal(line, sealed(body)) || json.Unmarshal(body, &r) != nil {
 			break
 		}
 		apply(r)
@@ -71,7 +75,7 @@ func (j *journal) append(r record) error {
 	if err != nil {
 		return err
 	}
-	line = append(line, '\n')
+	line = sealed(line)
 	if _, err := j.file.WriteAt(line, j.end); err != nil {
 		return fmt.Errorf("%w: %w", model.ErrRefused, err)
 	}
