@@ -103,7 +103,8 @@ func (b Broker) budget() int {
 	if b.Server != nil {
 		return 1
 	}
-	return defaultSchedules
+	// A broker has more steps than a handler, and they cost less.
+	return 3 * defaultSchedules
 }
 
 func (b Broker) check(ctx context.Context, simulator func() chaos.Engine) (check[brokercheck.Workload], error) {

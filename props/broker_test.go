@@ -153,7 +153,11 @@ func TestEachGuaranteeCanFail(t *testing.T) {
 			}
 		})
 	}
-	t.Run("the twin holds", func(t *testing.T) { props.CheckBroker(t, twist{}.broker(inMemory)) })
+	t.Run("the twin holds", func(t *testing.T) {
+		b := twist{}.broker(inMemory)
+		b.Search.Schedules = 1000
+		props.CheckBroker(t, b)
+	})
 }
 
 func verify(t *testing.T, b props.Broker, s props.Search) props.Report {

@@ -22,7 +22,8 @@ import (
 type Search struct {
 	// Seed picks the random schedules. The same seed and budget run the same ones.
 	Seed uint64
-	// Schedules is the budget. 0 means 3,000; or one run, on a real server.
+	// Schedules is the budget. 0 means 3,000 for a service, 9,000 for a broker,
+	// and one run for a broker on a real server.
 	Schedules int
 	// For is a budget of time, used in place of Schedules.
 	For time.Duration
