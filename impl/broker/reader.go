@@ -34,6 +34,9 @@ func (r *reader) read(message func(k int) *model.Message) error {
 	defer l.segmentsMu.RUnlock()
 	for k := 0; k < len(r.refs); {
 		seg, size := r.plan(r.refs[k:])
+		if len(r.offsets) == 0 {
+			return damaged(seg.name(), 0, "it lacks a message that is still needed")
+		}
 		start, own := r.offsets[0], size > maxRead
 		var buf []byte
 		if !own {
@@ -65,14 +68,14 @@ func (r *reader) read(message func(k int) *model.Message) error {
 // plan sets r.offsets for as many leading refs as one read should fetch.
 func (r *reader) plan(refs []ref) (seg *segment, size int64) {
 	segments := r.log.segments
-	i := segmentOf(segments, refs[0].pos)
+	i := max(segmentOf(segments, refs[0].pos), 0)
 	seg, r.offsets = segments[i], r.offsets[:0]
 	var start, end int64
 	for k, ref := range refs {
-		if ref.pos < seg.base || i+1 < len(segments) && ref.pos >= segments[i+1].base {
+		off, found := seg.offset(ref.pos)
+		if !found || ref.pos < seg.base || i+1 < len(segments) && ref.pos >= segments[i+1].base {
 			break
 		}
-		off := seg.offset(ref.pos)
 		reach := off + int64(ref.size) + int64(len(r.topic)) + maxMessageHeader
 		if k == 0 {
 			start = off

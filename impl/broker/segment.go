@@ -78,13 +78,15 @@ func segmentOf(segments []*segment, pos int64) int {
 }
 
 // offset returns where in the file the message at pos lies.
-func (s *segment) offset(pos int64) int64 {
+func (s *segment) offset(pos int64) (int64, bool) {
 	if s.pack == 0 {
-		return pos - s.base
+		return pos - s.base, true
 	}
 	i, ok := slices.BinarySearchFunc(s.index, pos, func(p packed, pos int64) int { return cmp.Compare(p.pos, pos) })
-	assert(ok, "a pack holds every message that is still needed")
-	return s.index[i].offset
+	if !ok {
+		return 0, false
+	}
+	return s.index[i].offset, true
 }
 
 // readAll reads a whole file, into buf if it fits.
