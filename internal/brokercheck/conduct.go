@@ -3,6 +3,7 @@ package brokercheck
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,8 +111,9 @@ func (w *world) drain(a *chaos.Actor, patience time.Duration) bool {
 	wait, idle, last := w.pastLease(), time.Duration(0), w.count(&w.progress)
 	for !w.over() {
 		if !a.AwaitFor(wait, w.settledAll) {
-			idle += wait
-			w.inspectAll(a)
+			if idle += wait; w.mayHideDead() {
+				w.inspectAll(a)
+			}
 		}
 		if now := w.count(&w.progress); now != last {
 			last, wait, idle = now, w.pastLease(), 0
@@ -134,6 +136,19 @@ func (w *world) drain(a *chaos.Actor, patience time.Duration) bool {
 		}
 	}
 	return false
+}
+
+// mayHideDead reports whether dead letters could explain a standstill. If not,
+// to read them would only wake a broker that should have woken by itself.
+func (w *world) mayHideDead() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.run.Virtual() || w.upsets > 0 || !w.Guarantees.Has(model.DeadLetters) {
+		return true
+	}
+	return slices.ContainsFunc(w.subs, func(s subState) bool {
+		return slices.ContainsFunc(s.fates, func(f fate) bool { return f.wasDead || f.deliveries >= MaxAttempts })
+	})
 }
 
 func (w *world) inspectAll(a *chaos.Actor) {

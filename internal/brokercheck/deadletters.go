@@ -47,6 +47,12 @@ func (w *world) inspect(a *chaos.Actor, sub *subState) error {
 			w.run.Record(finding(model.WrongDeadLetter, d.ID, sub.name,
 				"%s was dead-lettered in %s after %d of its %d attempts", d.ID, sub.name, f.deliveries, MaxAttempts))
 		}
+		// Each upset may have spent one attempt unseen, and each copy has its own.
+		oneCopy := w.Guarantees.Has(model.Dedup) || w.messages[n].copies == 1
+		if f.wasDead && f.deliveries+w.upsets-f.upsets < MaxAttempts && oneCopy && w.run.Virtual() && w.Guarantees.Has(model.DeadLetters) {
+			w.run.Record(finding(model.WrongDeadLetter, d.ID, sub.name,
+				"%s was sent back to %s, and is dead again after %d of its %d fresh attempts", d.ID, sub.name, f.deliveries, MaxAttempts))
+		}
 		w.change(f, func() { f.dead, f.wasDead = true, true })
 	}
 	return nil
@@ -64,7 +70,7 @@ func (w *world) revive(a *chaos.Actor, sub *subState) bool {
 	for n := range sub.fates {
 		if f := &sub.fates[n]; f.dead {
 			ids, fates = append(ids, w.messages[n].ID), append(fates, f)
-			w.cured = true
+			w.cured, f.upsets = true, w.upsets
 			// This comes first, since the message may be back before the call is.
 			w.run.Record(model.Event{Op: model.OpRevive, ID: w.messages[n].ID, Sub: sub.name, By: a.Name()})
 			w.change(f, func() { f.dead, f.deliveries, f.nacks, f.revivedAt = false, 0, 0, reviving })

@@ -30,6 +30,9 @@ func (w *world) diagnose(a *chaos.Actor) {
 	w.mu.Lock()
 	w.probing = true
 	w.mu.Unlock()
+	if !w.mayHideDead() {
+		w.inspectAll(a) // the calm has not looked, and it may have died too soon
+	}
 	m := w.load.message(n)
 	sameKey, noKey := model.Message{ID: probePrefix + "1", Topic: m.Topic, Key: m.Key}, model.Message{ID: probePrefix + "2", Topic: m.Topic}
 	state := func() (arrived, passed, alive bool) {

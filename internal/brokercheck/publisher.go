@@ -27,8 +27,12 @@ func (w *world) publish(a *chaos.Actor, n int) {
 	early := int32(w.earlySubs())
 	a.Await(func() bool { return w.subscribed.Load() >= early })
 	p := publisher{world: w, actor: a, number: n, batch: make([]model.Message, 0, w.load.Batch), index: make([]int, 0, w.load.Batch)}
-	for next := n; next < w.load.Messages && !w.enough.Load() && !w.over(); {
-		for ; next < w.load.Messages && len(p.batch) < w.load.Batch; next += w.load.Publishers {
+	first, stride := n, w.load.Publishers
+	if w.load.Echo {
+		first, stride = 0, 1
+	}
+	for next := first; next < w.load.Messages && !w.enough.Load() && !w.over(); {
+		for ; next < w.load.Messages && len(p.batch) < w.load.Batch; next += stride {
 			p.batch, p.index = append(p.batch, w.load.message(next)), append(p.index, next)
 		}
 		for failures := 0; len(p.batch) > 0; failures++ {

@@ -31,6 +31,9 @@ type Workload struct {
 	TwoTopics bool `json:"two_topics,omitempty"`
 	// LateJoin creates the last subscription only once a publish has been confirmed.
 	LateJoin bool `json:"late_join,omitempty"`
+	// Echo makes every publisher send every message, so that a retry can
+	// overtake its first copy. It needs a broker with dedup.
+	Echo bool `json:"echo,omitempty"`
 	// Variant is passed to the factory, for it to vary its own settings.
 	Variant int `json:"variant,omitempty"`
 }
@@ -88,6 +91,7 @@ var Workloads = rapid.Custom(func(t *rapid.T) Workload {
 		TwoTopics:     rapid.IntRange(0, 3).Draw(t, "topics") == 3,
 		LateJoin:      rapid.IntRange(0, 3).Draw(t, "late") == 3,
 		Variant:       rapid.IntRange(0, 15).Draw(t, "variant"),
+		Echo:          rapid.IntRange(0, 3).Draw(t, "echo") == 3,
 	}
 })
 
@@ -128,7 +132,7 @@ func (s *System) Smaller(w Workload) []Workload {
 		}
 		next = w
 	}
-	for _, flag := range []*bool{&next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Paced} {
+	for _, flag := range []*bool{&next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Paced} {
 		if *flag {
 			*flag = false
 			all = append(all, next)

@@ -100,7 +100,9 @@ type fate struct {
 	owed, applied, dead, wasDead bool
 	// deliveries and nacks count since the last revival.
 	deliveries, nacks int
-	lastReceipt       uint64
+	// upsets is the world's count at that revival.
+	upsets      int
+	lastReceipt uint64
 	// shakyAck is the tick of an ack that was confirmed after its turn may have ended.
 	shakyAck  int64
 	revivedAt int64
@@ -115,6 +117,9 @@ func newWorld(old *world, s *System, load Workload, run *chaos.Run) *world {
 	w := &world{System: s, load: load, run: run, disk: disk.New(), calls: old.calls[:0]}
 	if !s.Guarantees.Has(model.DeadLetters) {
 		w.load.Poison = 0
+	}
+	if w.load.Echo = load.Echo && s.Guarantees.Has(model.Dedup); w.load.Echo {
+		w.load.Batch = 1 // a batch claims an order that the other publisher may have undone
 	}
 	w.load.LateJoin = load.LateJoin && load.Subscriptions > 1
 	if s.Server == nil && s.Guarantees.Has(model.SurvivesKill) {
