@@ -28,6 +28,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	var runs atomic.Int64
 	for want, spoil := range map[string]func(*props.Service){
 		"has no Input":              func(s *props.Service) { s.Input = nil },
+		"would match no call":       func(s *props.Service) { s.Receivers = map[string]props.Receiver{"https://mail.example": {}} },
 		"has no Start function":     func(s *props.Service) { s.Start = nil },
 		"may have 64":               func(s *props.Service) { s.Input = props.Messages("orders", make([]model.Message, 65)...) },
 		"may be negative":           func(s *props.Service) { s.Broker.Consumers = -1 },

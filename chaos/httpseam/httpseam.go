@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"testing/iotest"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/chaos/seam"
@@ -56,8 +57,8 @@ type transport struct {
 }
 
 var (
-	readFaults  = chaos.SetOf(chaos.CallFailed, chaos.HTTPTooManyRequests, chaos.HTTPUnavailable)
-	writeFaults = readFaults | chaos.SetOf(chaos.CallReplyLost, chaos.HTTPGatewayTimeout)
+	readFaults  = chaos.SetOf(chaos.CallFailed, chaos.CallReplyLost, chaos.HTTPTooManyRequests, chaos.HTTPUnavailable)
+	writeFaults = readFaults | chaos.SetOf(chaos.HTTPGatewayTimeout)
 	// A long path segment with a digit in it may be a generated id.
 	idSegment  = regexp.MustCompile(`[^/]{7,}\d[^/]*|[^/]*\d[^/]{7,}`)
 	digestSeed = maphash.MakeSeed()
@@ -76,7 +77,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	reads := method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
 	step := seam.Step{
 		Op: chaos.OpCall, Text: method + " " + req.URL.Host + idSegment.ReplaceAllString(req.URL.Path, "…"),
-		Offer: writeFaults, Resource: req.URL.Host, Down: chaos.HTTPUnavailable,
+		Offer: writeFaults, Resource: req.URL.Host, Down: chaos.Outage,
 	}
 	if reads {
 		step.Offer = readFaults
@@ -95,8 +96,10 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		a = answer{status: http.StatusTooManyRequests, header: http.Header{"Retry-After": {"1"}}}
 	case chaos.HTTPUnavailable:
 		a.status = http.StatusServiceUnavailable
+	case chaos.Outage:
+		a.status = http.StatusInternalServerError
 	default:
-		a, res.Effect = t.net.serve(req, method, string(body), reads)
+		a, res = t.net.serve(req, method, string(body), reads)
 		switch fault {
 		case chaos.CallReplyLost:
 			res.Err = seam.ErrTimeout
@@ -107,19 +110,26 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	res.Digest = maphash.String(digestSeed, a.body) + uint64(a.status)
-	if turn.Leave(res); res.Err != nil {
+	turn.Leave(res)
+	if reads && turn.Fault() == chaos.CallReplyLost && method != http.MethodHead {
+		// A read that fails outright is CallFailed. This one breaks off in its body.
+		cut := a.response(req)
+		cut.Body = io.NopCloser(io.MultiReader(io.LimitReader(cut.Body, cut.ContentLength/2), iotest.ErrReader(res.Err)))
+		return cut, nil
+	}
+	if res.Err != nil {
 		return nil, res.Err
 	}
 	return a.response(req), nil
 }
 
-func (n *Internet) serve(req *http.Request, method, body string, reads bool) (answer, *seam.Effect) {
+func (n *Internet) serve(req *http.Request, method, body string, reads bool) (answer, seam.Result) {
 	r, ok := n.Receivers[req.URL.Host]
 	if !ok {
 		r = n.Receivers[req.URL.Hostname()]
 	}
 	if reads {
-		return r.answer(req, body), nil
+		return r.answer(req, body), seam.Result{}
 	}
 	effect := &seam.Effect{
 		Name: method + " " + req.URL.Host, Target: req.URL.RequestURI(), Args: body,
@@ -140,18 +150,18 @@ func (n *Internet) serve(req *http.Request, method, body string, reads bool) (an
 	}
 	slot := effect.Name + effect.Target + "\x00" + effect.Key
 	if a, ok := n.kept(slot, nil); ok {
-		return a, nil
+		return a, seam.Result{Repeat: effect}
 	}
 	a := r.answer(req, body)
 	if a.status >= http.StatusBadRequest {
-		return a, nil
+		return a, seam.Result{}
 	}
 	if effect.Key != "" {
 		if first, ok := n.kept(slot, &a); ok { // a slow handler let another request in
-			return first, nil
+			return first, seam.Result{Repeat: effect}
 		}
 	}
-	return a, effect
+	return a, seam.Result{Effect: effect}
 }
 
 // kept returns the answer in slot. If there is none it puts a there, if given.

@@ -68,6 +68,8 @@ type Result struct {
 	Wrote []string
 	// Effect, if set, is what the call did outside.
 	Effect *Effect
+	// Repeat, if set, is what it would have done, had its idempotency key been new.
+	Repeat *Effect
 	// Digest sums up the answer, so that a poll that finds nothing new shows.
 	Digest uint64
 	// Empty says that the call found nothing and changed nothing.

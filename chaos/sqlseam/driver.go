@@ -1,6 +1,7 @@
 package sqlseam
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -78,7 +79,12 @@ func (c conn) ExecContext(ctx context.Context, text string, args []driver.NamedV
 }
 
 func (c conn) QueryContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Rows, error) {
+	c.cut = false
 	all, err := c.query(ctx, text, values(args))
+	if c.cut {
+		// Drivers stream their rows, so that only Rows.Err tells of this.
+		return &cursor{err: err}, nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -144,6 +150,8 @@ func (s stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (drive
 type cursor struct {
 	all  Rows
 	next int
+	// err, if set, comes in place of the rows.
+	err error
 	// typed is false for SQLite, where each value has a type of its own.
 	typed bool
 }
@@ -153,7 +161,7 @@ func (c *cursor) Close() error      { return nil }
 
 func (c *cursor) Next(into []driver.Value) error {
 	if c.next == len(c.all.Values) {
-		return io.EOF
+		return cmp.Or(c.err, io.EOF)
 	}
 	for i, v := range c.all.Values[c.next] {
 		into[i] = v

@@ -20,6 +20,8 @@ type Session struct {
 	broken atomic.Bool
 	// locking says that it may hold a lock between statements.
 	locking atomic.Bool
+	// cut says that the connection broke while a reply was awaited.
+	cut bool
 
 	// io is held while the real connection is in use or changes hands.
 	io     sync.Mutex
@@ -157,7 +159,7 @@ func (s *Session) step(st *Statement, pinned bool) seam.Step {
 	inside, exclusive := s.tx != nil, s.stage.db.exclusive
 	step := seam.Step{
 		Op: chaos.OpSQL, Text: st.text, Offer: chaos.SetOf(chaos.ConnectionBroken),
-		Resource: "database", Down: chaos.ConnectionBroken,
+		Resource: "database", Down: chaos.Outage,
 		Opens: st.kind == begins, Inside: inside, Sealed: inside && exclusive,
 		Pinned: inside && pinned, Deadline: s.deadline,
 	}
@@ -192,8 +194,9 @@ func (s *Session) do(ctx context.Context, st *Statement, pinned bool, f work) er
 	}
 	var reply Reply
 	switch turn.Fault() {
-	case chaos.ConnectionBroken:
+	case chaos.ConnectionBroken, chaos.Outage:
 		s.Close()
+		s.cut = turn.Fault() == chaos.ConnectionBroken
 		reply.Err = seam.ErrReset
 	case chaos.TxConflict:
 		reply = s.execute(turn, st, func(w *wire, _ string) Reply { return Reply{Err: s.stage.db.engine.conflict(w)} })

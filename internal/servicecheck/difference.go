@@ -143,6 +143,9 @@ func (d difference) show(r *record, f field) string {
 		return `""`
 	case g == nil:
 		return f.value
+	case g.term:
+		days, _ := daysAhead(f.value, r.began)
+		return fmt.Sprintf("now %+d days", days)
 	case g.clock:
 		return "a time"
 	}

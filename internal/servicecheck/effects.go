@@ -16,6 +16,9 @@ const choresWithFaults, choresWithProgress = 6, 24
 
 // account notes what a call did, and reports whether that is progress. The caller holds mu.
 func (w *world) account(u *unit, res seam.Result) (progress bool) {
+	if res.Repeat != nil && w.serial {
+		_ = w.outward.call(res.Repeat, u) // its arguments are text
+	}
 	if len(res.Wrote) == 0 && res.Effect == nil {
 		return false
 	}
@@ -52,6 +55,11 @@ func wordsOf(text string) string {
 
 // mentions reports whether statement writes to a table among words.
 func mentions(words, statement string) bool {
+	return slices.ContainsFunc(targetsOf(statement), func(table string) bool { return strings.Contains(words, table) })
+}
+
+// targetsOf returns the tables that statement writes to, each between spaces.
+func targetsOf(statement string) []string {
 	targets, ok := writeTargets.Load(statement)
 	if !ok {
 		var tables []string
@@ -60,5 +68,5 @@ func mentions(words, statement string) bool {
 		}
 		targets, _ = writeTargets.LoadOrStore(statement, tables)
 	}
-	return slices.ContainsFunc(targets.([]string), func(table string) bool { return strings.Contains(words, table) })
+	return targets.([]string)
 }

@@ -2,12 +2,9 @@ package servicecheck
 
 import (
 	"hash/maphash"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 )
 
 // A mask knows which fields hold generated values. Times are left out of a
@@ -17,6 +14,8 @@ type mask struct {
 	fields map[fieldID]*generated
 	// version changes with what the mask knows, and noted is the last that was reported.
 	version, noted int
+	// brief says that a run is far shorter than a day.
+	brief bool
 }
 
 type fieldID struct {
@@ -26,6 +25,9 @@ type fieldID struct {
 
 type generated struct {
 	clock bool
+	// term marks a time that lies whole days from the run, such as an expiry. No
+	// fault delays a run that much, so its days are compared.
+	term bool
 	// domain is shared by the fields in which one id can appear.
 	domain *domain
 	// stable holds the values that are not generated after all, such as NULL.
@@ -48,7 +50,9 @@ func (m *mask) mark(id fieldID) *generated {
 		if m.fields == nil {
 			m.fields = map[fieldID]*generated{}
 		}
-		m.fields[id] = &generated{domain: &domain{}, stable: map[string]bool{"NULL": true, "": true}}
+		m.fields[id] = &generated{domain: &domain{}, stable: map[string]bool{
+			"NULL": true, "": true, "0": true, "0001-01-01T00:00:00Z": true, "00000000-0000-0000-0000-000000000000": true,
+		}}
 	}
 	m.version++
 	return m.fields[id]
@@ -84,11 +88,16 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 		if shifted && !clock && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) }) {
 			continue
 		}
+		mayBeTerm := clock && m.brief && (m.fields[id] == nil || m.fields[id].term)
 		g := m.mark(id)
-		g.clock = clock
+		terms := g.terms(values, second.began)
+		g.clock, g.term = clock, mayBeTerm && terms != nil && slices.Equal(terms, g.terms(before[id], first.began))
+		if !clock && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) }) {
+			g.stable["0"] = false // a small random number may be zero
+		}
 		for _, v := range values {
 			if old(v) {
-				g.stable[v] = shifted && !clock || v == "0" || g.stable[v] // else it may be chance
+				g.stable[v] = shifted && !clock || g.stable[v] // else it may be chance
 			} else if home := homes[v]; home == nil {
 				homes[v] = g.domain
 			} else if home.root() != g.domain.root() {
@@ -98,52 +107,15 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 	}
 }
 
-// learnWallClock marks the fields that the shift cannot move: today's date, and
-// readings of the real clock between from and to.
-func (m *mask) learnWallClock(o *outcome, from, to time.Time) {
-	today := o.began.UTC().Format(time.DateOnly)
-	for id, values := range valuesOf(o) {
-		if slices.ContainsFunc(values, func(v string) bool {
-			at, ok := parseTime(v, to)
-			return v == today || v == today+"T00:00:00Z" || ok && !at.Before(from) && !at.After(to)
-		}) && m.fields[id] == nil {
-			m.mark(id).clock = true
-		}
-	}
-}
-
-var (
-	looksLikeID = regexp.MustCompile(`\d{7}|[^ ]{8}`)
-	timeOfDay   = regexp.MustCompile(`\d\d:\d\d|^\d{4}-\d\d-\d\d$`)
-)
-
-func looksLikeTime(v string, now time.Time) bool {
-	_, ok := parseTime(v, now)
-	return ok || timeOfDay.MatchString(v)
-}
-
-// parseTime reads SQL's and JSON's times, and counts since 1970 in any usual
-// unit that come within ten years of now.
-func parseTime(v string, now time.Time) (time.Time, bool) {
-	if n, err := strconv.ParseFloat(v, 64); err == nil {
-		for _, unit := range []float64{1, 1e3, 1e6, 1e9} {
-			if math.Abs(n/unit-float64(now.Unix())) < 10*365*24*3600 {
-				return time.UnixMilli(int64(n / unit * 1e3)), true
-			}
-		}
-		return time.Time{}, false
-	}
-	at, err := time.Parse(time.RFC3339, strings.TrimSuffix(strings.Replace(v, " ", "T", 1), "Z")+"Z")
-	return at, err == nil
-}
-
 // hides returns how the mask treats a value: nil if it stands as it is.
 func (m *mask) hides(r *record, f field) *generated {
-	if g := m.fields[r.id(f)]; g != nil && !g.stable[f.value] && (!g.clock || f.value != "0001-01-01T00:00:00Z") {
+	if g := m.fields[r.id(f)]; g != nil && !g.stable[f.value] {
 		return g
 	}
 	return nil
 }
+
+var looksLikeID = regexp.MustCompile(`\d{7}|[^ ]{8}`)
 
 var hashSeed = maphash.MakeSeed()
 
@@ -153,7 +125,10 @@ func combine(a, b uint64) uint64 { return maphash.Comparable(hashSeed, [2]uint64
 func (m *mask) shape(r *record) uint64 {
 	h := combine(uint64(r.kind), maphash.String(hashSeed, r.name))
 	for _, f := range r.fields {
-		if m.hides(r, f) != nil {
+		if g := m.hides(r, f); g != nil && g.term {
+			days, _ := daysAhead(f.value, r.began)
+			f.value = "\x00" + strconv.Itoa(days)
+		} else if g != nil {
 			f.value = "\x00"
 		}
 		h = combine(h, maphash.Comparable(hashSeed, f))
@@ -216,6 +191,9 @@ func (m *mask) names() (ids, times []string) {
 		name := id.record + "." + id.name
 		if id.kind != row {
 			name = id.name + " of " + id.record
+		}
+		if g.term {
+			name += " (but for its day)"
 		}
 		if g.clock {
 			times = append(times, name)

@@ -23,6 +23,8 @@ type oracle struct {
 	paced bool
 	// broken is the guarantee that the plainest serial run breaks, if any.
 	broken model.Kind
+	// swallowed is how it does, if that takes more than one run to see.
+	swallowed *finding
 	// timingMatters says how the outcome depends on when the background runs, if it does.
 	timingMatters string
 	references    []*reference
@@ -138,6 +140,7 @@ func (o *oracle) calibrate(allowed allowance, choose chooser) (*reference, error
 	} else {
 		o.mask.learnWallClock(r.outcome, time.Time{}, time.Time{})
 	}
+	o.mask.learnSpans(r.outcome)
 	var twin *reference
 	for _, shift := range []bool{true, false} {
 		twin, _, err = o.serial(allowed, again(c.choices), shift)

@@ -41,6 +41,7 @@ type record struct {
 	// place counts the messages of its key before it, where order is promised.
 	place      int
 	repeatable bool
+	began      time.Time // when its run did
 	// For stories: what made it, and a message's id and key.
 	by         *unit
 	label, key string
@@ -69,7 +70,7 @@ func (r *record) add(name string, v any) {
 		if v == "NULL" {
 			v = `"NULL"`
 		}
-		r.fields = append(r.fields, field{name, v})
+		r.addText(name, v)
 	case int64:
 		r.fields = append(r.fields, field{name, strconv.FormatInt(v, 10)})
 	case float64:
@@ -79,6 +80,30 @@ func (r *record) add(name string, v any) {
 	default:
 		r.fields = append(r.fields, field{name, fmt.Sprint(v)})
 	}
+}
+
+var (
+	timeInText = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| ?[+-]\d\d(:?\d\d)?( [A-Z]{3,4})?)?( m=[+-][\d.]+)?`)
+	idInText   = regexp.MustCompile(`(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}`)
+)
+
+// addText takes times and UUIDs out of a longer text, for the same reason.
+func (r *record) addText(name, text string) {
+	lift := func(pattern *regexp.Regexp, suffix string) {
+		whole := text
+		text = pattern.ReplaceAllStringFunc(whole, func(part string) string {
+			if part == whole {
+				return part
+			}
+			r.fields = append(r.fields, field{name + suffix, part})
+			return "…"
+		})
+	}
+	if strings.Count(text, "-") >= 2 {
+		lift(idInText, ".id")
+		lift(timeInText, ".time")
+	}
+	r.fields = append(r.fields, field{name, text})
 }
 
 func (r *record) addTree(name string, tree any) {
@@ -121,7 +146,9 @@ type outward struct {
 	published []published
 	calls     []Call
 	records   []record // of the calls
-	ids       []string // in the order in which they were first seen
+	// dropped pairs each call that its key made a repeat with the first of that key.
+	dropped [][2]record
+	ids     []string // in the order in which they were first seen
 }
 
 type published struct {
@@ -139,9 +166,6 @@ func (o *outward) publish(m model.Message, label string, by *unit) {
 func (o *outward) call(e *seam.Effect, by *unit) error {
 	path, _, _ := strings.Cut(e.Target, "?")
 	c := Call{Name: e.Name + path, Args: e.Args, Key: e.Key, Repeatable: e.Repeatable}
-	if c.Key != "" && slices.ContainsFunc(o.calls, func(old Call) bool { return old.Name == c.Name && old.Key == c.Key }) {
-		return nil
-	}
 	r := record{kind: call, name: e.Name, repeatable: e.Repeatable, by: by}
 	for part := range strings.FieldsFuncSeq(e.Target, func(c rune) bool { return strings.ContainsRune("/?&=", c) }) {
 		r.add("path", part)
@@ -150,6 +174,10 @@ func (o *outward) call(e *seam.Effect, by *unit) error {
 		r.add("key", c.Key)
 	}
 	err := r.addValue("args", e.Args)
+	if at := slices.IndexFunc(o.calls, func(old Call) bool { return old.Name == c.Name && old.Key == c.Key }); c.Key != "" && at >= 0 {
+		o.dropped = append(o.dropped, [2]record{r, o.records[at]})
+		return err
+	}
 	o.calls, o.records = append(o.calls, c), append(o.records, r)
 	return err
 }
@@ -196,6 +224,9 @@ func (w *world) observe() (*outcome, error) {
 			r.by, r.label, r.repeatable = u, u.label, true
 			o.records = append(o.records, r)
 		}
+	}
+	for i := range o.records {
+		o.records[i].began = w.began
 	}
 	return o, nil
 }

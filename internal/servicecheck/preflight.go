@@ -93,6 +93,7 @@ func (s *System) vet(runs []*reference) error {
 			s.notes = append(s.notes, fmt.Sprintf("subscription %q was not tested: no message reached its topic %q", sub.name, sub.topic))
 		}
 	}
+	s.notes = append(s.notes, w.blindSpots()...)
 	if s.observed == "" && len(w.wrote) > 0 && !slices.ContainsFunc(s.spec.Parts, func(p Part) bool { return len(p.Observe) > 0 }) {
 		return fmt.Errorf("the service writes to its database, and Observe is empty: name the tables that matter with props.Tables%s", w.tablesOf(0))
 	}
@@ -100,6 +101,39 @@ func (s *System) vet(runs []*reference) error {
 		return fmt.Errorf("the input changes nothing that is observed, publishes nothing and calls nobody, so no run could fail%s", prefixed("; the service's last write was ", lastStatement(w)))
 	}
 	return nil
+}
+
+// blindSpots lists what a serial run did that the check takes on trust.
+func (w *world) blindSpots() (notes []string) {
+	var ignored []string
+	for _, u := range w.units {
+		if u.ignored() && !w.background && !w.ownLoop && len(w.shared) == 0 && w.feed == nil {
+			ignored = append(ignored, u.String())
+		}
+	}
+	unobserved, trusted := map[string]bool{}, map[string]bool{}
+	for statement := range w.wrote {
+		for _, table := range targetsOf(statement) {
+			name := strings.TrimSpace(table)
+			if !strings.Contains(w.observed, table) && !strings.HasPrefix(name, "ackward_") && slices.Contains(slices.Concat(w.tables...), name) {
+				unobserved[name] = true
+			}
+		}
+	}
+	for i, c := range w.outward.calls {
+		if c.Key != "" && !c.Repeatable {
+			trusted[w.outward.records[i].name] = true
+		}
+	}
+	note := func(text string, names []string) {
+		if len(names) > 0 {
+			notes = append(notes, text+strings.Join(names, ", "))
+		}
+	}
+	note("without effect even without faults, which is taken as right: ", ignored)
+	note("written but not observed: ", slices.Sorted(maps.Keys(unobserved)))
+	note("trusted to honour idempotency keys: ", slices.Sorted(maps.Keys(trusted)))
+	return notes
 }
 
 func lastStatement(w *world) string {

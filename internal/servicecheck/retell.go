@@ -16,6 +16,8 @@ const (
 	needsKey      = "an effect outside the database happens once only if its receiver honours an idempotency key"
 	underTwoIDs   = "under two ids"
 	aheadOfItsKey = "ahead of an earlier message with key"
+	oneKeyForTwo  = "sent two different calls under one idempotency key"
+	firstTakesAll = "whichever subscription comes first shuts the other out"
 	goesOnFailing = "goes on failing after the faults have ended"
 	inBackground  = "as its background work does without faults"
 )
@@ -30,6 +32,8 @@ var remedies = []struct {
 	{model.DuplicateEffect, underTwoIDs, "Give an event its id once, and repeat that id on every attempt (impl/outbox)."},
 	{model.OutOfOrder, aheadOfItsKey, "Send a key's next message only once the one before is confirmed (impl/outbox)."},
 	{model.Lost, inBackground, "Keep what is to be sent until its confirm, and look for all that is unsent, not only the newest (impl/outbox)."},
+	{model.Lost, oneKeyForTwo, "Make the key from the event's id, and from what the call is for."},
+	{model.Lost, firstTakesAll, "Record an event's id together with the subscription's name (impl/inbox)."},
 	{model.Lost, "", "Ack or answer only once the work is committed, and commit with it the event's id (impl/inbox)\nand what it publishes (impl/outbox)."},
 	{model.Phantom, "", "Publish only what has been committed: write the event in the same transaction (impl/outbox)."},
 	{model.Stuck, goesOnFailing, "Let an attempt finish what an earlier one left half done, and let a dead worker's marks run out."},

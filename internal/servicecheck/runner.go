@@ -141,7 +141,12 @@ func (r *runner) oracleFor(in Input) (*oracle, error) {
 		return nil, err
 	}
 	o := &oracle{runner: r, input: in, hinted: map[string]*reference{}, explored: map[string]*exploration{}}
-	_, err = o.add(allowance{}, first)
+	o.mask.brief = r.spec.Quiet <= time.Hour/4
+	if _, err = o.add(allowance{}, first); err == nil && len(o.references) > 0 {
+		if o.swallowed = o.findSwallowed(o.references[0]); o.swallowed != nil {
+			o.broken = o.swallowed.kind
+		}
+	}
 	if broken, ok := errors.AsType[brokenReference](err); ok {
 		o.broken = broken.kind
 	} else if err != nil {
@@ -235,6 +240,9 @@ func (r *runner) runBroken(o *oracle) search.Outcome {
 		return search.Outcome{Trace: &chaos.Trace{}, Result: model.Result{Verdict: model.Held}}
 	}
 	w, trace := r.executeSerial(o, true, false, func(w *world) { w.playSerial(allowance{}, first) })
+	if o.swallowed != nil {
+		w.finding = new(*o.swallowed)
+	}
 	if w.finding == nil {
 		return search.Outcome{Trace: trace, Result: model.Result{Reason: errNondeterministic.Error()}}
 	}

@@ -104,6 +104,11 @@ func (s *Spec) complete() error {
 	case q.Unordered && q.Pipelined:
 		return errors.New("a broker cannot be both Unordered and Pipelined")
 	}
+	for host := range s.Receivers {
+		if host == "" || strings.ContainsAny(host, "/ *") {
+			return fmt.Errorf(`the receiver %q would match no call: name a host, such as "pay.example" or "pay.example:8443"`, host)
+		}
+	}
 	q.Consumers, q.MaxAttempts = cmp.Or(q.Consumers, 2), cmp.Or(q.MaxAttempts, 3)
 	for i := range s.Parts {
 		if err := s.completePart(i); err != nil {

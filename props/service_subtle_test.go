@@ -1,0 +1,173 @@
+package props_test
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ackward-dev/ackward/model"
+	"github.com/ackward-dev/ackward/props"
+)
+
+// twins requires that the broken form of a service is caught, and the sound one cleared.
+func twins(t *testing.T, kind model.Kind, text string, service func(broken bool) props.Service) {
+	t.Helper()
+	caught(t, service(true), kind, text)
+	cleared(t, service(false))
+}
+
+// withNotes is a service for one message, whose handler writes to a table of notes.
+func withNotes(handle func(context.Context, *props.Env) error) props.Service {
+	s := warehouse(nil)
+	s.Database.Schema += `; CREATE TABLE notes (id PRIMARY KEY, v)`
+	s.Input, s.Observe = s.Input[:1], props.Tables("notes")
+	s.Start = subscribing(func(env *props.Env) model.Handler {
+		return func(ctx context.Context, _ model.Message) error { return handle(ctx, env) }
+	})
+	return s
+}
+
+func note(env *props.Env, v any) error {
+	_, err := env.DB.ExecContext(context.Background(), `INSERT OR REPLACE INTO notes VALUES (1, $1)`, v)
+	return err
+}
+
+// The time in the note must not hide the count beside it.
+func TestRowsBreakOff(t *testing.T) {
+	twins(t, model.WrongState, "0 items at …, but 1 items at …", func(broken bool) props.Service {
+		return withNotes(func(ctx context.Context, env *props.Env) error {
+			rows, err := env.DB.QueryContext(ctx, `SELECT sku FROM stock`)
+			if err != nil {
+				return err
+			}
+			defer rows.Close()
+			n := 0
+			for rows.Next() {
+				n++
+			}
+			if err := rows.Err(); err != nil && !broken {
+				return err
+			}
+			return note(env, fmt.Sprint(n, " items at ", time.Now()))
+		})
+	})
+}
+
+func TestAnswersThatAreNoAnswers(t *testing.T) {
+	fetching := func(accepts func(status int, decoding error) bool) props.Service {
+		s := withNotes(func(ctx context.Context, env *props.Env) error {
+			req, _ := http.NewRequestWithContext(ctx, http.MethodGet, "https://rates.example/eur", nil)
+			res, err := env.HTTP.Do(req)
+			if err != nil {
+				return err
+			}
+			defer res.Body.Close()
+			var rate struct{ Cents int }
+			if !accepts(res.StatusCode, json.NewDecoder(res.Body).Decode(&rate)) {
+				return fmt.Errorf("no rate: %s", res.Status)
+			}
+			return note(env, rate.Cents)
+		})
+		s.Receivers = map[string]props.Receiver{"rates.example": {Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, `{"Cents":108}`)
+		})}}
+		return s
+	}
+	caught(t, fetching(func(status int, _ error) bool { return status == 200 }), model.WrongState, "the reply is lost")
+	caught(t, fetching(func(status int, err error) bool { return err == nil || status == 500 }), model.WrongState, "outage")
+	cleared(t, fetching(func(status int, err error) bool { return status == 200 && err == nil }))
+}
+
+func TestZeroIsNoTime(t *testing.T) {
+	twins(t, model.Lost, "v = 0, but a time", func(broken bool) props.Service {
+		return withNotes(func(ctx context.Context, env *props.Env) error {
+			res, err := env.DB.ExecContext(ctx, `INSERT OR IGNORE INTO notes VALUES (1, 0)`)
+			if err != nil {
+				return err
+			}
+			if n, _ := res.RowsAffected(); n == 0 && broken {
+				return nil
+			}
+			return note(env, time.Now().Unix())
+		})
+	})
+}
+
+func TestAnExpiryKeepsItsDay(t *testing.T) {
+	twins(t, model.DuplicateEffect, "now +60 days, but now +30 days", func(broken bool) props.Service {
+		return withNotes(func(ctx context.Context, env *props.Env) error {
+			again := "NOTHING"
+			if broken {
+				again = "UPDATE SET v = v + 30*86400"
+			}
+			_, err := env.DB.ExecContext(ctx, `INSERT INTO notes VALUES (1, unixepoch() + 30*86400) ON CONFLICT DO `+again)
+			return err
+		})
+	})
+}
+
+func TestAMeasuredDurationRaisesNoAlarm(t *testing.T) {
+	cleared(t, withNotes(func(ctx context.Context, env *props.Env) error {
+		began := time.Now()
+		if err := env.Call(ctx, props.Call{Name: "look up", Ignored: true}, nil); err != nil {
+			return err
+		}
+		return note(env, fmt.Sprintf(`{"took_ms":%d}`, time.Since(began).Milliseconds()))
+	}), "times: notes.v.took_ms")
+}
+
+func TestOneKeyForTwoCalls(t *testing.T) {
+	twins(t, model.Lost, "under one idempotency key", func(broken bool) props.Service {
+		return props.Service{Input: warehouse(nil).Input, Start: subscribing(func(env *props.Env) model.Handler {
+			return func(ctx context.Context, m model.Message) error {
+				req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "https://pay.example/charges", strings.NewReader(string(m.Payload)))
+				if req.Header.Set("Idempotency-Key", m.ID); broken {
+					req.Header.Set("Idempotency-Key", "customer-7")
+				}
+				res, err := env.HTTP.Do(req)
+				if err != nil {
+					return err
+				}
+				if res.Body.Close(); res.StatusCode != http.StatusOK {
+					return fmt.Errorf("not charged: %s", res.Status)
+				}
+				return nil
+			}
+		})}
+	})
+}
+
+func TestOneInboxForTwoSubscriptions(t *testing.T) {
+	twins(t, model.Lost, "shuts the other out", func(broken bool) props.Service {
+		s := withNotes(nil)
+		s.Start = func(env *props.Env) {
+			for _, name := range []string{"billing", "shipping"} {
+				handle := once(env.DB, func(ctx context.Context, tx *sql.Tx, _ model.Message) error {
+					_, err := tx.ExecContext(ctx, `INSERT INTO notes VALUES ($1, 1)`, name)
+					return err
+				})
+				env.Subscribe("orders", name, func(ctx context.Context, m model.Message) error {
+					if !broken {
+						m.ID += name
+					}
+					return handle(ctx, m)
+				})
+			}
+		}
+		return s
+	})
+}
+
+func TestBlindSpotsAreNoted(t *testing.T) {
+	cleared(t, warehouse(func(db *sql.DB) model.Handler {
+		return func(ctx context.Context, m model.Message) error {
+			m.ID = "too coarse"
+			return takeStockOnce(db)(ctx, m)
+		}
+	}), "without effect even without faults, which is taken as right: evt-1002", "written but not observed: seen")
+}
