@@ -100,6 +100,9 @@ func (f *benchFlags) resolve(flags *pflag.FlagSet) error {
 }
 
 func (f *benchFlags) run(ctx context.Context, stdout, stderr io.Writer) error {
+	if err := probePage(f.html); err != nil {
+		return err
+	}
 	results, err := f.measure(ctx, stderr)
 	if err != nil {
 		return err

@@ -40,7 +40,11 @@ func openCheckInput(cmd *cobra.Command, paths []string, output string) (*checkIn
 	}
 	in := &checkInput{stderr: cmd.ErrOrStderr()}
 	for _, path := range paths {
-		if err := in.open(path, cmd.InOrStdin(), output); err != nil {
+		err := in.open(path, cmd.InOrStdin())
+		if err == nil {
+			err = probePage(output, in.files[len(in.files)-1].info)
+		}
+		if err != nil {
 			in.close()
 			return nil, err
 		}
@@ -48,7 +52,7 @@ func openCheckInput(cmd *cobra.Command, paths []string, output string) (*checkIn
 	return in, nil
 }
 
-func (in *checkInput) open(path string, stdin io.Reader, output string) error {
+func (in *checkInput) open(path string, stdin io.Reader) error {
 	f := &checkFile{name: "stdin", reader: stdin}
 	earlier := in.files
 	in.files = append(in.files, f)
@@ -66,9 +70,6 @@ func (in *checkInput) open(path string, stdin io.Reader, output string) error {
 		}
 		if f.info.IsDir() {
 			return fmt.Errorf("%s is a directory; name the files in it", f.name)
-		}
-		if out, err := os.Stat(output); err == nil && os.SameFile(out, f.info) {
-			return fmt.Errorf("--html would overwrite the history %s", f.name)
 		}
 		if start, err := file.Seek(0, io.SeekCurrent); err == nil && f.info.Mode().IsRegular() {
 			// Both readings see the same bytes of a log that is still growing.

@@ -54,6 +54,9 @@ func printCheck(w io.Writer, c checked) error {
 		fmt.Fprintf(&b, "note: %s owed to nobody, for want of a publish line or an earlier subscribe to the topic\n",
 			countOf(c.Unowed, "confirmed message"))
 	}
+	if c.Verdict == model.Held && !slices.ContainsFunc(c.Subscriptions, func(s model.SubscriptionSummary) bool { return s.Confirmed > 0 }) {
+		b.WriteString("note: no publish has a confirm line, so no loss could have shown\n")
+	}
 	if c.Unproven > 0 {
 		fmt.Fprintf(&b, "note: %s not reported, because events of different files are too close in time to prove an order\n",
 			countOf(c.Unproven, "possible violation"))

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,9 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second Ctrl-C ends the program at once. The wait is for programs such
+	// as timeout, which send one signal twice.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second/4, stop) })
 	status := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 	stop()
 	os.Exit(int(status))
@@ -62,12 +66,7 @@ Exit status: 0 held, 1 violated, 2 bad usage or input, 3 inconclusive.`,
 		SilenceUsage:       true,
 		DisableSuggestions: true,
 	}
-	root.AddCommand(newVerifyCommand(), newReplayCommand())
-
-	root.AddCommand(newCheckCommand())
-
-	root.AddCommand(newBenchCommand())
-
+	root.AddCommand(newVerifyCommand(), newReplayCommand(), newCheckCommand(), newBenchCommand())
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -28,6 +28,13 @@ A schedule that go test saved needs that test's code, and go test replays it.`,
 				return err
 			}
 			defer file.Close()
+			info, err := file.Stat()
+			if err == nil {
+				err = probePage(f.html, info)
+			}
+			if err != nil {
+				return err
+			}
 			schedule, err := chaos.ReadSchedule(file)
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)

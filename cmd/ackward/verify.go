@@ -12,6 +12,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/catalog"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -89,6 +90,7 @@ the guarantees of the safe configuration.`,
 	flags.StringVar(&f.out, "out", "ackward-out", "save the evidence of a violation in `DIR`")
 	f.register(cmd)
 	f.servers.register(cmd)
+	_ = cmd.RegisterFlagCompletionFunc("broker", cobra.FixedCompletions(catalog.Names(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return cmd
 }
 
@@ -104,9 +106,18 @@ func (f *verifyFlags) run(cmd *cobra.Command) error {
 	case !changed("seed"):
 		f.search.Seed = uint64(rand.Uint32())
 	}
+	// The default folder is made only for a violation, so a read-only place will do.
+	if changed("out") {
+		if err := probeOut(f.out); err != nil {
+			return err
+		}
+	}
+	if err := probePage(f.html); err != nil {
+		return err
+	}
 	b, note, stop, err := f.servers.subject(cmd.Context(), f.broker)
 	if err != nil && cmd.Context().Err() != nil {
-		r := props.Report{Result: model.Result{Reason: "interrupted while the server was starting"}}
+		r := props.Report{Result: model.Result{Reason: "interrupted while the server was starting", Violations: []model.Violation{}}, Faults: map[chaos.Fault]int{}}
 		return f.print(cmd.OutOrStdout(), r, r.String())
 	} else if err != nil {
 		return err
@@ -142,6 +153,8 @@ func (f *verifyFlags) run(cmd *cobra.Command) error {
 		case err != nil:
 			// The verdict matters more than its evidence, so it keeps its status.
 			fmt.Fprintln(cmd.ErrOrStderr(), "ackward: saving the evidence:", err)
+		case f.json:
+			fmt.Fprintf(cmd.ErrOrStderr(), "ackward: the evidence is in %s.*\n", base)
 		case r.Schedule != "":
 			text += fmt.Sprintf("  Replay: ackward replay %s.schedule\n  Picture: %[1]s.html\n", base)
 		default:

@@ -89,7 +89,11 @@ func TestBadUseOfVerifyOrReplayGivesOneLine(t *testing.T) {
 		}
 		return []string{"replay", path}
 	}
+	own := replay("", "")
 	for want, args := range map[string][]string{
+		"--out: mkdir":       {"verify", "--for", "1h", "--out", filepath.Join(own[1], "out")},
+		"--html: open":       {"verify", "--for", "1h", "--html", filepath.Join(own[1], "page.html")},
+		"would overwrite":    append(own, "--html", own[1]),
 		"unknown flag":       {"verify", "--speed"},
 		"unknown command":    {"verfy"},
 		`"tape"`:             {"verify", "--broker", "tape"},
