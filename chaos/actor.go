@@ -1,9 +1,7 @@
 package chaos
 
 import (
-	"fmt"
 	"math/rand/v2"
-	"runtime/debug"
 	"time"
 
 	"github.com/ackward-dev/ackward/model"
@@ -153,9 +151,7 @@ type evicted struct{}
 func (a *Actor) main(f func(*Actor)) {
 	defer func() {
 		if p := recover(); p != nil && p != (evicted{}) {
-			text := fmt.Sprintf("%s panicked: %v\n%s", a.name, p, debug.Stack())
-			a.run.Record(model.Event{Op: model.OpFinding, By: a.name, Note: &model.Note{Kind: model.Panic, Text: text}})
-			a.run.Abort(fmt.Errorf("%s panicked: %v", a.name, p))
+			a.run.panicked(a.name, p)
 		}
 	}()
 	a.Step(OpStart, 0)

@@ -81,6 +81,9 @@ type Trace struct {
 	Steps   int
 	// Leaked is true if goroutines of the code under test outlived the run.
 	Leaked bool
+	// LatePanic is the finding of an actor that panicked after the history had
+	// ended, as in its clean-up.
+	LatePanic *model.Event
 	// Err says why the run was cut short. Its history then proves no more
 	// than the violations that it already shows.
 	Err error

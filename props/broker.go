@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -71,30 +70,6 @@ func CheckBroker(t *testing.T, b Broker) Report {
 		c.liveRuns, c.fallbackRuns = brokerLiveRuns, brokerLiveRuns
 	}
 	return c.test(t, b.Search, b.budget())
-}
-
-// VerifyBroker is [CheckBroker] outside a test, on all cores; the error is for
-// a mistake in b. Without a Server it only simulates, and the broker must then
-// start no goroutine and block only in its Clock. If ctx ends first, the report
-// is inconclusive.
-func VerifyBroker(ctx context.Context, b Broker) (Report, error) {
-	c, err := b.check(ctx, chaos.NewCoroutines)
-	if err != nil {
-		return Report{}, err
-	}
-	if b.Search.Script != "" {
-		schedule, err := parseScript(b.Search.Script)
-		if err != nil {
-			return Report{}, err
-		}
-		return c.replay(schedule)
-	}
-	cfg, err := b.Search.config(b.budget())
-	if err != nil {
-		return Report{}, err
-	}
-	cfg.Workers = runtime.GOMAXPROCS(0)
-	return c.search(ctx, cfg), nil
 }
 
 func realTime() chaos.Engine { return chaos.NewLive(nil) }
@@ -180,6 +155,8 @@ func (b Broker) finish(r *Report, stats search.Stats, f *search.Failure[brokerch
 			untried = "a real server's power cannot be cut, and a kill leaves its page cache"
 		case g == model.SurvivesKill && !b.Server.Faults().Has(chaos.BrokerCrash):
 			untried = "this server cannot be killed from here"
+		case g == model.SurvivesKill:
+			untried = "it was never killed with messages in it"
 		}
 		line(g.String(), b.Guarantees.Has(g), blamed == g, trial, untried)
 	}

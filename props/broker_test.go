@@ -10,9 +10,12 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/examples/adapter"
 	"github.com/ackward-dev/ackward/impl/broker"
 	"github.com/ackward-dev/ackward/internal/embedded"
 	"github.com/ackward-dev/ackward/model"
@@ -58,6 +61,7 @@ type twist struct {
 	publish  func(model.Broker, context.Context, []model.Message) error
 	received func([]model.Delivery)
 	ack      func(model.Consumer, context.Context, []model.Delivery) error
+	closing  func()
 }
 
 type twisted struct {
@@ -75,6 +79,13 @@ func (b twisted) Publish(ctx context.Context, msgs ...model.Message) error {
 		return b.publish(b.Broker, ctx, msgs)
 	}
 	return b.Broker.Publish(ctx, msgs...)
+}
+
+func (b twisted) Close() error {
+	if b.closing != nil {
+		defer b.closing()
+	}
+	return b.Broker.Close()
 }
 
 func (b twisted) Subscribe(ctx context.Context, topic, name string) (model.Consumer, error) {
@@ -134,10 +145,11 @@ func TestEachGuaranteeCanFail(t *testing.T) {
 			slices.Reverse(msgs)
 			return b.Publish(ctx, msgs...)
 		}}, inMemory, model.OutOfOrder, "per-key order"},
-		"changes ids":    {twist{received: func(ds []model.Delivery) { ds[0].ID += "x" }}, model.Leases, model.Phantom, "nothing invented or changed"},
-		"drops payloads": {twist{received: func(ds []model.Delivery) { ds[0].Payload = nil }}, model.Leases, model.Corrupt, "nothing invented or changed"},
-		"refuses all":    {twist{publish: func(model.Broker, context.Context, []model.Message) error { return model.ErrClosed }}, inMemory, model.Stuck, "nothing lost or stuck"},
-		"panics":         {twist{received: func([]model.Delivery) { panic("boom") }}, inMemory, model.Panic, ""},
+		"changes ids":     {twist{received: func(ds []model.Delivery) { ds[0].ID += "x" }}, model.Leases, model.Phantom, "nothing invented or changed"},
+		"drops payloads":  {twist{received: func(ds []model.Delivery) { ds[0].Payload = nil }}, model.Leases, model.Corrupt, "nothing invented or changed"},
+		"refuses all":     {twist{publish: func(model.Broker, context.Context, []model.Message) error { return model.ErrClosed }}, inMemory, model.Stuck, "nothing lost or stuck"},
+		"panics":          {twist{received: func([]model.Delivery) { panic("boom") }}, inMemory, model.Panic, ""},
+		"panics in Close": {twist{closing: func() { panic("boom") }}, inMemory, model.Panic, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := c.broker(c.g)
@@ -198,11 +210,47 @@ func TestWhatIsNotShownIsNotHeld(t *testing.T) {
 		"no fault fired":           verify(t, ours("memory"), props.Search{Schedules: 50, Without: slices.Collect(chaos.AllFaults.Each())}),
 		"no such host":             verify(t, failing, props.Search{}),
 		"not a model.DeadLetterer": verify(t, boasting, props.Search{}),
+		"neither a broker nor":     verify(t, props.Broker{Open: func(context.Context, props.Setup) (model.Broker, error) { return nil, nil }}, props.Search{}),
 		"":                         {},
 	} {
 		if r.Verdict != model.Inconclusive || !strings.Contains(r.Reason, want) {
 			t.Errorf("got %s (%s), want inconclusive: %s", r.Verdict, r.Reason, want)
 		}
+	}
+}
+
+func TestAGuaranteeThatNoRunTestedIsNotHeld(t *testing.T) {
+	endless := twist{options: func(o *broker.Options) { o.Lease *= 1000 }}.broker(model.Leases)
+	// Its state outlives every crash, where no simulated fault can reach it.
+	var kept sync.Map
+	elsewhere := props.Broker{Guarantees: model.Leases | model.SurvivesPowerLoss, Open: func(_ context.Context, s props.Setup) (model.Broker, error) {
+		b, _ := kept.LoadOrStore(s.Clock, &adapter.Broker{Clock: s.Clock, Lease: s.Lease})
+		return b.(model.Broker), nil
+	}}
+	for g, b := range map[model.Guarantees]props.Broker{model.Leases: endless, model.SurvivesPowerLoss: elsewhere} {
+		b.Search = props.Search{Schedules: 100, Without: []chaos.Fault{chaos.DeliveryLost}}
+		r := props.CheckBroker(t, b)
+		if line := r.Guarantees[slices.IndexFunc(r.Guarantees, func(l props.Guarantee) bool { return l.Name == g.String() })]; line.Verdict != model.Inconclusive {
+			t.Errorf("%+v", line)
+		}
+	}
+}
+
+func TestVerifyBrokerGivesUpOnABrokerThatBlocks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, err := props.VerifyBroker(t.Context(), props.Broker{Open: func(context.Context, props.Setup) (model.Broker, error) {
+			<-t.Context().Done()
+			return nil, t.Context().Err()
+		}})
+		if err == nil || !strings.Contains(err.Error(), "blocks outside") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestAShardSaysThatItIsOne(t *testing.T) {
+	if r := verify(t, ours("memory"), props.Search{Schedules: 20, Shard: "2/500"}); !strings.Contains(r.String(), "shard 2/500") {
+		t.Error(r)
 	}
 }
 

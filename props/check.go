@@ -72,6 +72,9 @@ func (c check[I]) search(ctx context.Context, cfg search.Config) Report {
 
 	r := c.report(res, true)
 	r.Seed, r.Seconds, r.LiveRuns, r.Notes = cfg.Seed, time.Since(start).Seconds(), liveRuns, append(notes, r.Notes...)
+	if shard := cfg.Shard.String(); shard != "" && res.Failure == nil {
+		r.Notes = append(r.Notes, "this is shard "+shard+", and its sweeps are only its share of the whole")
+	}
 	if res.Failure != nil && !res.Failure.Replays {
 		r.Notes = append(r.Notes, unrepeatable(liveRuns > 0))
 	}

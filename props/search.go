@@ -2,6 +2,7 @@ package props
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -30,7 +31,7 @@ type Search struct {
 	// Shard, as "2/4", runs only that part of the search. The parts do not
 	// overlap, and each has the whole budget.
 	Shard string
-	// Without are faults to leave out.
+	// Without are faults to leave out. Pauses stay.
 	Without []chaos.Fault
 
 	// Script replaces the search by one run, as a regression test. It holds a
@@ -38,7 +39,8 @@ type Search struct {
 	// text of a saved schedule. A move that never comes up fails the test.
 	Script string
 	// Expect turns the test round: it passes only if a violation of this kind
-	// is found. Use it to show that a check can fail. Nothing is saved.
+	// is found. Use it to show that a check can fail. Nothing is saved, and
+	// ACKWARD_SHARD is ignored.
 	Expect model.Kind
 	// ReportOnly leaves the verdict to the caller: the test does not fail, and
 	// nothing is saved.
@@ -50,14 +52,16 @@ type Search struct {
 
 const defaultSchedules = 3000
 
-// withEnvironment returns s with the environment's overrides.
-func (s Search) withEnvironment() (Search, error) {
+// withEnvironment returns s with the environment's overrides, for a check whose
+// default budget is schedules.
+func (s Search) withEnvironment(schedules int) (Search, error) {
 	if text := os.Getenv("ACKWARD_SCHEDULES"); text != "" {
 		n, err := strconv.Atoi(text)
 		if err != nil || n < 1 {
 			return s, fmt.Errorf("ACKWARD_SCHEDULES is %q, not a number above 0", text)
 		}
-		s.Schedules, s.For = n, 0
+		// A run on a real server takes seconds, so its budget grows in proportion.
+		s.Schedules, s.For = max(1, n/max(1, defaultSchedules/schedules)), 0
 	}
 	if text := os.Getenv("ACKWARD_SEED"); text == "random" {
 		s.Seed = uint64(rand.Uint32())
@@ -68,7 +72,9 @@ func (s Search) withEnvironment() (Search, error) {
 		}
 		s.Seed = seed
 	}
-	s.Shard = cmp.Or(os.Getenv("ACKWARD_SHARD"), s.Shard)
+	if s.Expect == "" { // the one schedule that shows it may be another shard's
+		s.Shard = cmp.Or(os.Getenv("ACKWARD_SHARD"), s.Shard)
+	}
 	return s, nil
 }
 
@@ -91,12 +97,18 @@ func parseScript(script string) (chaos.Schedule, error) {
 		return chaos.ReadSchedule(strings.NewReader(script))
 	}
 	var s chaos.Schedule
-	for line := range strings.Lines(strings.TrimSpace(script)) {
+	for line := range strings.Lines(script) {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
 		m, err := chaos.ParseMove(line)
 		if err != nil {
 			return s, err
 		}
 		s.Moves = append(s.Moves, m)
+	}
+	if len(s.Moves) == 0 {
+		return s, errors.New("the script has no move")
 	}
 	return s, nil
 }

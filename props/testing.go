@@ -20,7 +20,7 @@ import (
 // schedules is the default budget.
 func (c check[I]) test(t *testing.T, s Search, schedules int) Report {
 	t.Helper()
-	s, err := s.withEnvironment()
+	s, err := s.withEnvironment(schedules)
 	if err != nil {
 		t.Fatal("ackward:", err)
 	}

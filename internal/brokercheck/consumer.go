@@ -191,9 +191,7 @@ func (c *consumer) round(ctx context.Context) (ending, error) {
 		c.actor.Sleep(c.pastLease())
 	}
 	if f == chaos.DeliveryLost {
-		for i := range c.turns {
-			c.about(&c.turns[i], "is sent", f)
-		}
+		c.missed()
 		return c.afterLoss(), nil
 	}
 	c.received(asked, f)

@@ -19,6 +19,9 @@ func (w *world) diagnose(a *chaos.Actor) {
 	}
 	w.mu.Unlock()
 	switch {
+	case w.life.Load() == nil:
+		w.jammed("the broker does not start: its Open, or the Close before that, does not return")
+		return
 	case int(w.subscribed.Load()) < w.earlySubs():
 		w.jammed("subscribing does not succeed")
 		return

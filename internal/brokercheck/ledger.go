@@ -78,18 +78,26 @@ func (c *consumer) sent(ds []model.Delivery) {
 	}
 }
 
+// missed records that the consumer's turns were lost on their way. Only this
+// tests a lease: after any other fault the message is applied, nacked or closed on.
+func (c *consumer) missed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.turns {
+		t := &c.turns[i]
+		c.about(t, "is sent", chaos.DeliveryLost)
+		if t.message >= 0 && c.sub.fates[t.message].open() {
+			c.situations |= leaseNeeded
+		}
+	}
+}
+
 // received records that the consumer's turns have reached it.
 func (c *consumer) received(asked moment, f chaos.Fault) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.run.Now()
-	c.expire(c.sub, func(h *hold) bool {
-		ended := !now.Before(h.until)
-		if ended && h.by.leave != nil && c.Guarantees.Has(model.Leases) {
-			c.situations |= leaseEnded
-		}
-		return ended
-	})
+	c.expire(c.sub, func(h *hold) bool { return !now.Before(h.until) })
 	if slices.ContainsFunc(c.sub.holds, func(h hold) bool { return h.by != c }) {
 		c.situations |= TwoBusy
 	}
@@ -194,9 +202,6 @@ func (c *consumer) settling(verdict model.Op, f chaos.Fault) (began int64) {
 		t.sureUntil = time.Time{}
 		if h := c.holdOf(*t); h != nil {
 			t.sureUntil = h.until
-			if f == chaos.AckLost && c.Guarantees.Has(model.Leases) {
-				c.situations |= leaseEnded
-			}
 			c.sub.holds = slices.DeleteFunc(c.sub.holds, func(h hold) bool { return h.receipt == t.receipt })
 		}
 		if verdict == model.OpAck && c.sub.fates[t.message].lastReceipt > t.receipt {

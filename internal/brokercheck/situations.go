@@ -27,7 +27,7 @@ const (
 	staleAckSent
 	publishRepeated
 	revived
-	leaseEnded
+	leaseNeeded
 )
 
 // Bit returns the situation's index in [search.Stats.Situations].
@@ -41,9 +41,9 @@ var SituationNames = []string{"a confirmed message taking effect", "a redelivery
 func Trial(g model.Guarantees) (Situation, string) {
 	switch g {
 	case model.SurvivesKill:
-		return killedWithBacklog, "it was never killed with messages in it"
+		return killedWithBacklog, "it was never killed with messages on Setup.Disk"
 	case model.SurvivesPowerLoss:
-		return powerLostWithBacklog, "its power was never cut with messages in it"
+		return powerLostWithBacklog, "its power was never cut with messages on Setup.Disk"
 	case model.AcksStick:
 		return ackConfirmed, "no ack was confirmed"
 	case model.Ordered:
@@ -59,7 +59,7 @@ func Trial(g model.Guarantees) (Situation, string) {
 	case model.ReportsDamage:
 		return DamageReported, "no flipped bit hit its data"
 	default:
-		return leaseEnded, "no lease ran out"
+		return leaseNeeded, "no message had to come again by its lease"
 	}
 }
 

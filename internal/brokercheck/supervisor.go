@@ -2,6 +2,7 @@ package brokercheck
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"runtime"
@@ -61,14 +62,10 @@ func (w *world) start(first bool) *life {
 	w.mu.Unlock()
 	w.diskFailed.Store(false)
 
-	broker, err := w.Open(l.ctx, model.Env{Clock: w.run, Disk: d, Yield: w.yield}, w.prefix, w.load.Variant)
-	if _, ok := broker.(model.DeadLetterer); err == nil && !ok && w.Guarantees.Has(model.DeadLetters) {
-		_ = broker.Close() // the mistake below is what the user needs to hear
-		err = fmt.Errorf("it declares dead-lettering, but %T is not a model.DeadLetterer", broker)
-	}
+	broker, err := w.open(l.ctx, d)
 	if l.broker = broker; err == nil && w.Server != nil {
 		var twin model.Broker
-		if twin, err = w.Open(l.ctx, model.Env{Clock: w.run, Disk: d, Yield: w.yield}, w.prefix, w.load.Variant); err == nil {
+		if twin, err = w.open(l.ctx, d); err == nil {
 			l.twin = twin
 		} else {
 			l.end()
@@ -103,6 +100,21 @@ func (w *world) start(first bool) *life {
 		w.crash(brokerName, chaos.None, 0)
 	}
 	return nil
+}
+
+// open calls the factory, and refuses a broker that cannot be what was declared.
+func (w *world) open(ctx context.Context, d model.Disk) (model.Broker, error) {
+	broker, err := w.Open(ctx, model.Env{Clock: w.run, Disk: d, Yield: w.yield}, w.prefix, w.load.Variant)
+	switch _, letters := broker.(model.DeadLetterer); {
+	case err != nil:
+		return nil, err
+	case broker == nil:
+		return nil, errors.New("its Open returned neither a broker nor an error")
+	case !letters && w.Guarantees.Has(model.DeadLetters):
+		_ = broker.Close() // the mistake below is what the user needs to hear
+		return nil, fmt.Errorf("it declares dead-lettering, but %T is not a model.DeadLetterer", broker)
+	}
+	return broker, nil
 }
 
 // yield is the broker's hook.
@@ -189,7 +201,8 @@ func (w *world) crash(by string, f chaos.Fault, arg uint32) {
 
 // died notes a death of the broker, which is the situation backlog if it held messages.
 func (w *world) died(backlog Situation) {
-	if w.unsettled.Load() > 0 {
+	// A simulated crash cannot touch what a broker keeps off the simulated disk.
+	if w.unsettled.Load() > 0 && (w.Server != nil || w.diskUsed.Load()) {
 		w.situations |= backlog
 	}
 	w.restarts++
@@ -198,6 +211,7 @@ func (w *world) died(backlog Situation) {
 
 // beforeDisk is asked before each call that changes the disk.
 func (w *world) beforeDisk(op disk.Op) disk.Fault {
+	w.diskUsed.Store(true)
 	step, offer := chaos.OpWrite, w.crashes&^chaos.SetOf(chaos.BitFlip)
 	trouble := chaos.DiskFull
 	syncs := op.Kind == disk.Sync || op.Kind == disk.SyncDir

@@ -72,6 +72,9 @@ func (r *runner) judge(w *world, trace *chaos.Trace) search.Outcome {
 	if trace.Err == nil && !trace.Leaked {
 		r.spare.Store(w)
 	}
+	if trace.LatePanic != nil { // closing is part of a broker's contract
+		trace.History = append(trace.History, *trace.LatePanic)
+	}
 	r.checker.Reset()
 	r.checker.Add(trace.History...)
 	out := search.Outcome{Trace: trace, Result: r.checker.Result(), Situations: uint64(w.situations), Fatal: w.fatal}

@@ -26,7 +26,8 @@ type world struct {
 	// These are read by the conditions that actors wait for.
 	subscribed, publishing, busy atomic.Int32
 	confirms, unsettled          atomic.Int32
-	done, diskFailed, enough     atomic.Bool
+	done, enough                 atomic.Bool
+	diskUsed, diskFailed         atomic.Bool
 	// stalledUntil is when the last stall inside the broker ends, in Unix nanoseconds.
 	stalledUntil atomic.Int64
 

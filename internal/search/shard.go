@@ -23,6 +23,14 @@ func ParseShard(text string) (Shard, error) {
 	return Shard{index: i - 1, count: n}, nil
 }
 
+// String returns "i/n", or nothing for the whole search.
+func (s Shard) String() string {
+	if s.count <= 1 {
+		return ""
+	}
+	return fmt.Sprintf("%d/%d", s.index+1, s.count)
+}
+
 func (s Shard) owns(n int) bool { return n%max(s.count, 1) == s.index }
 
 // nth maps this shard's count of something to the whole search's.
