@@ -5,10 +5,13 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"mime/multipart"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -35,6 +38,18 @@ func withNotes(handle func(context.Context, *props.Env) error) props.Service {
 func note(env *props.Env, v any) error {
 	_, err := env.DB.ExecContext(context.Background(), `INSERT OR REPLACE INTO notes VALUES (1, $1)`, v)
 	return err
+}
+
+func send(env *props.Env, req *http.Request) error {
+	res, err := env.HTTP.Do(req)
+	if err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	if res.StatusCode != http.StatusOK {
+		return fmt.Errorf("refused: %s", res.Status)
+	}
+	return nil
 }
 
 // The time in the note must not hide the count beside it.
@@ -111,14 +126,14 @@ func TestAnExpiryKeepsItsDay(t *testing.T) {
 	})
 }
 
-func TestAMeasuredDurationRaisesNoAlarm(t *testing.T) {
+func TestDurationsAndGeneratedKeysRaiseNoAlarm(t *testing.T) {
 	cleared(t, withNotes(func(ctx context.Context, env *props.Env) error {
 		began := time.Now()
 		if err := env.Call(ctx, props.Call{Name: "look up", Ignored: true}, nil); err != nil {
 			return err
 		}
-		return note(env, fmt.Sprintf(`{"took_ms":%d}`, time.Since(began).Milliseconds()))
-	}), "times: notes.v.took_ms")
+		return note(env, fmt.Sprintf(`{"took_ms":%d,%q:%q}`, time.Since(began).Milliseconds(), uuid.New(), time.Now().Format("3:04PM")))
+	}), "times: notes.v.took_ms, notes.v[]")
 }
 
 func TestOneKeyForTwoCalls(t *testing.T) {
@@ -129,14 +144,7 @@ func TestOneKeyForTwoCalls(t *testing.T) {
 				if req.Header.Set("Idempotency-Key", m.ID); broken {
 					req.Header.Set("Idempotency-Key", "customer-7")
 				}
-				res, err := env.HTTP.Do(req)
-				if err != nil {
-					return err
-				}
-				if res.Body.Close(); res.StatusCode != http.StatusOK {
-					return fmt.Errorf("not charged: %s", res.Status)
-				}
-				return nil
+				return send(env, req)
 			}
 		})}
 	})
@@ -170,4 +178,47 @@ func TestBlindSpotsAreNoted(t *testing.T) {
 			return takeStockOnce(db)(ctx, m)
 		}
 	}), "without effect even without faults, which is taken as right: evt-1002", "written but not observed: seen")
+}
+
+// The form's random boundary must not hide its fields.
+func TestMultipartFieldsAreCompared(t *testing.T) {
+	twins(t, model.WrongState, "args.n = 0, but 10", func(broken bool) props.Service {
+		return withNotes(func(ctx context.Context, env *props.Env) error {
+			var n int
+			if err := env.DB.QueryRowContext(ctx, `SELECT n FROM stock`).Scan(&n); err != nil && !broken {
+				return err
+			}
+			var body strings.Builder
+			form := multipart.NewWriter(&body)
+			_ = form.WriteField("n", fmt.Sprint(n)) // a Builder takes everything
+			_ = form.Close()
+			req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "https://mail.example/send", strings.NewReader(body.String()))
+			req.Header = http.Header{"Content-Type": {form.FormDataContentType()}, "Idempotency-Key": {"report"}}
+			return send(env, req)
+		})
+	})
+}
+
+// A relay that sends one row and deletes all loses one in a serial run too.
+func TestARelayThatClearsTooMuch(t *testing.T) {
+	twins(t, model.Lost, "never published to out", func(broken bool) props.Service {
+		s := inTx(`CREATE TABLE unsent (id)`, props.Tables("stock"), func(ctx context.Context, tx *sql.Tx, m model.Message) error {
+			_, err := tx.ExecContext(ctx, `INSERT INTO unsent VALUES ($1)`, m.ID)
+			return err
+		})
+		subscribe := s.Start
+		s.Start = func(env *props.Env) {
+			subscribe(env)
+			env.Go("relay", func(ctx context.Context) error {
+				for ; ctx.Err() == nil; time.Sleep(5 * time.Second) {
+					m := model.Message{Topic: "out"}
+					if env.DB.QueryRowContext(ctx, `SELECT id FROM unsent ORDER BY rowid`).Scan(&m.ID) == nil && env.Broker.Publish(ctx, m) == nil {
+						_, _ = env.DB.ExecContext(ctx, `DELETE FROM unsent WHERE id = $1 OR $2`, m.ID, broken) // or it is sent again
+					}
+				}
+				return nil
+			})
+		}
+		return s
+	})
 }

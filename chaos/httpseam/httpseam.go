@@ -11,7 +11,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"regexp"
 	"strings"
 	"sync"
@@ -132,18 +131,9 @@ func (n *Internet) serve(req *http.Request, method, body string, reads bool) (an
 		return r.answer(req, body), seam.Result{}
 	}
 	effect := &seam.Effect{
-		Name: method + " " + req.URL.Host, Target: req.URL.RequestURI(), Args: body,
+		Name: method + " " + req.URL.Host, Target: req.URL.RequestURI(), Args: arguments(req.Header.Get("Content-Type"), body),
 		// HTTP defines these two as idempotent.
 		Repeatable: r.Repeatable || method == http.MethodPut || method == http.MethodDelete,
-	}
-	if strings.HasPrefix(req.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
-		if form, err := url.ParseQuery(body); err == nil {
-			fields := map[string]string{}
-			for name, values := range form {
-				fields[name] = strings.Join(values, ",")
-			}
-			effect.Args = fields
-		}
 	}
 	if !r.IgnoresKeys {
 		effect.Key = req.Header.Get(cmp.Or(r.KeyHeader, "Idempotency-Key"))

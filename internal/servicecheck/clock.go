@@ -27,7 +27,7 @@ func (m *mask) learnWallClock(o *outcome, from, to time.Time) {
 
 var (
 	spanName  = regexp.MustCompile(`(?i)(duration|elapsed|latency|took)[^.]*$`)
-	timeOfDay = regexp.MustCompile(`\d\d:\d\d|^\d{4}-\d\d-\d\d$`)
+	timeOfDay = regexp.MustCompile(`\d:\d\d|^\d{4}-\d\d-\d\d$`)
 )
 
 func looksLikeTime(v string, now time.Time) bool {

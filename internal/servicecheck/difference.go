@@ -62,6 +62,25 @@ func (m *mask) reordered(got, want *outcome) *record {
 	return nil
 }
 
+// dropsLatest reports whether got is want less some messages or calls, among
+// them the latest of its key. Work that sums up or merges items never drops that.
+func (m *mask) dropsLatest(got, want *outcome) bool {
+	d := m.compare(got, want)
+	if len(d.extra) > 0 {
+		return false
+	}
+	later := map[[2]string]bool{}
+	for i := range slices.Backward(want.records) {
+		r := &want.records[i]
+		stream := [2]string{r.name, r.key}
+		if (r.kind == publication || r.kind == call) && !r.repeatable && !later[stream] && slices.Contains(d.missing, r) && m.isUnique(r, want) {
+			return true
+		}
+		later[stream] = true
+	}
+	return false
+}
+
 func (m *mask) isUnique(r *record, in *outcome) bool {
 	_, shapes := m.shapes(in)
 	shape := m.shape(r)

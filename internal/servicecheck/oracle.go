@@ -101,7 +101,7 @@ func (o *oracle) serial(allowed allowance, choose chooser, shift bool) (*referen
 // Background work may see several units' results at once, and a relay that sends
 // them in the wrong order would have that blessed. So the run is held against
 // one in which the background finishes after each unit, and gives way to it if
-// a key's messages have changed places.
+// a key's messages have changed places, or the latest is simply missing.
 func (o *oracle) add(allowed allowance, choose chooser) (*reference, error) {
 	before := len(o.references)
 	r, err := o.calibrate(allowed, choose)
@@ -117,7 +117,7 @@ func (o *oracle) add(allowed allowance, choose chooser) (*reference, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if o.mask.reordered(r.outcome, stepwise.outcome) != nil {
+	if o.mask.reordered(r.outcome, stepwise.outcome) != nil || o.mask.dropsLatest(r.outcome, stepwise.outcome) {
 		o.references = slices.Delete(o.references, before, before+1)
 		return stepwise, nil
 	}

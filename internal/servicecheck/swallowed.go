@@ -21,7 +21,7 @@ func (o *oracle) findSwallowed(r *reference) *finding {
 			return v.acted && v.sub != nil && v.sub != u.sub && v.ID == u.ID && v.Topic == u.Topic
 		})
 		if at >= 0 && o.shutOut(r, u, r.world.units[at]) {
-			return &finding{model.Lost, u, fmt.Sprintf("%s acked %s and did nothing, because %s had handled it\n%s",
+			return &finding{model.Lost, nil, fmt.Sprintf("%s acked %s and did nothing, because %s had handled it\n%s",
 				who(u), u.label, who(r.world.units[at]), firstTakesAll)}
 		}
 	}
