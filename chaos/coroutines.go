@@ -54,7 +54,9 @@ func (e *coroutines) Run(plan Plan, body func(*Run)) *Trace {
 	body(r)
 	r.end()
 	e.ended = true
-	for i := 0; i < len(e.line); i++ {
+	// A panic may have left a lock held, and a coroutine that waited for it would
+	// hang the engine. So after one the other actors stay parked for good.
+	for i := 0; i < len(e.line) && !r.broken; i++ {
 		if a := e.line[i]; a.coroutine != nil {
 			e.resume(a)
 		}

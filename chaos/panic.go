@@ -16,7 +16,7 @@ func (r *Run) panicked(actor string, p any) {
 	finding := model.Event{Op: model.OpFinding, By: actor, Note: &model.Note{Kind: model.Panic, Text: err.Error() + panicSite()}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.ctx.Err() != nil {
+	if r.broken = true; r.ctx.Err() != nil {
 		r.trace.LatePanic = cmp.Or(r.trace.LatePanic, &finding)
 		return
 	}

@@ -53,6 +53,7 @@ type Run struct {
 	rng       rand.PCG
 	pending   []Move // planned, and not yet made
 	faults    int
+	broken    bool // an actor has panicked
 	fired     [faultCount]struct{ times, restsUntil int }
 	askers    []*Actor
 	onAbandon []func()
@@ -60,7 +61,7 @@ type Run struct {
 
 // reset prepares r for a plan, and keeps the memory of its last run.
 func (r *Run) reset(m machine, plan Plan) {
-	r.machine, r.plan, r.faults, r.virtual = m, plan, 0, true
+	r.machine, r.plan, r.faults, r.broken, r.virtual = m, plan, 0, false, true
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	clear(r.fired[:])
 	r.calm.Store(false)

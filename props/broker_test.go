@@ -228,7 +228,7 @@ func TestAGuaranteeThatNoRunTestedIsNotHeld(t *testing.T) {
 		return b.(model.Broker), nil
 	}}
 	for g, b := range map[model.Guarantees]props.Broker{model.Leases: endless, model.SurvivesPowerLoss: elsewhere} {
-		b.Search = props.Search{Schedules: 100, Without: []chaos.Fault{chaos.DeliveryLost}}
+		b.Search = props.Search{Schedules: 100, Without: []chaos.Fault{chaos.DeliveryLost, chaos.AckLost}}
 		r := props.CheckBroker(t, b)
 		if line := r.Guarantees[slices.IndexFunc(r.Guarantees, func(l props.Guarantee) bool { return l.Name == g.String() })]; line.Verdict != model.Inconclusive {
 			t.Errorf("%+v", line)
@@ -246,6 +246,28 @@ func TestVerifyBrokerGivesUpOnABrokerThatBlocks(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestAPanicWithALockHeldIsToldAndHangsNothing(t *testing.T) {
+	b := props.Broker{Guarantees: model.Leases, Open: func(ctx context.Context, s props.Setup) (model.Broker, error) {
+		var mu sync.Mutex
+		return twist{received: func([]model.Delivery) { mu.Lock(); panic("boom") }, closing: mu.Lock}.broker(0).Open(ctx, s)
+	}}
+	if r := verify(t, b, props.Search{}); !strings.Contains(r.Story, "panicked: boom\n  in props_test.") {
+		t.Error(r)
+	}
+}
+
+func TestConfirmedNacksMustOutliveARestart(t *testing.T) {
+	b := props.Broker{Guarantees: ours("memory").Guarantees, Open: func(ctx context.Context, s props.Setup) (model.Broker, error) {
+		if files, _ := s.Disk.List(); len(files) > 0 {
+			s.MaxAttempts++ // as if it had forgotten one
+		}
+		return ours("memory").Open(ctx, s)
+	}}
+	if r := verify(t, b, props.Search{}); r.Verdict != model.Violated || r.Violations[0].Kind != model.WrongDeadLetter {
+		t.Error(r)
+	}
 }
 
 func TestAShardSaysThatItIsOne(t *testing.T) {

@@ -149,6 +149,9 @@ func (c *consumer) audit(d *model.Delivery, m *messageState, f *fate) {
 	}
 	// A count of attempts may start again with the broker or a consumer, and each copy has its own.
 	allowed := MaxAttempts * (1 + c.upsets + c.sub.closes)
+	if c.Server == nil && c.Guarantees.Has(model.SurvivesKill|model.AcksStick) && !c.flipped {
+		allowed = MaxAttempts // what it confirms to a consumer is durable, and so is a nack
+	}
 	if !c.Guarantees.Has(model.Dedup) {
 		allowed *= max(m.copies, 1)
 	}
@@ -231,7 +234,7 @@ func (c *consumer) settled(verdict model.Op, began int64, err error) {
 		}
 		f, inTurn := &c.sub.fates[t.message], now.Before(t.sureUntil) && c.upsetAt < began
 		if verdict == model.OpNack {
-			if outcome == model.Done && inTurn {
+			if outcome == model.Done && inTurn && began > f.revivedAt {
 				f.nacks++
 			}
 			continue
