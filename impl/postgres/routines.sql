@@ -169,24 +169,27 @@ BEGIN
     END LOOP;
 END $$;
 
--- Takes messages out of their turns, and returns those whose tokens still stood.
+-- Takes messages out of their turns, and returns the positions, from 1, of those
+-- whose tokens still stood. A message may be named with an old token and a new.
 CREATE FUNCTION {schema}.detach(p_seqs bigint[], p_tokens bigint[]) RETURNS bigint[] LANGUAGE plpgsql {planner} AS $$
 DECLARE
     t {schema}.turns;
     v_named bigint[];
+    v_positions bigint[];
     v_rest bigint[];
     v_stood bigint[] := '{}';
 BEGIN
     FOR t IN DELETE FROM {schema}.turns WHERE token = ANY (p_tokens) RETURNING * LOOP
-        v_named := ARRAY(SELECT seq FROM unnest(p_seqs, p_tokens) n(seq, token) WHERE token = t.token);
+        SELECT array_agg(seq), array_agg(n) INTO v_named, v_positions
+        FROM unnest(p_seqs, p_tokens) WITH ORDINALITY named(seq, token, n) WHERE token = t.token;
         IF v_named <> t.seqs THEN
             v_rest := ARRAY(SELECT unnest(t.seqs) EXCEPT SELECT unnest(v_named) ORDER BY 1);
-            v_named := ARRAY(SELECT unnest(t.seqs) INTERSECT SELECT unnest(v_named));
+            v_positions := ARRAY(SELECT n FROM unnest(v_named, v_positions) named(seq, n) WHERE seq IN (SELECT unnest(t.seqs)));
             IF v_rest <> '{}' THEN
                 INSERT INTO {schema}.turns VALUES (t.due, t.token, t.sub, t.attempts, t.failures, t.lapsed, v_rest);
             END IF;
         END IF;
-        v_stood := v_stood || v_named;
+        v_stood := v_stood || v_positions;
     END LOOP;
     RETURN v_stood;
 END $$;
@@ -229,13 +232,13 @@ BEGIN
     PERFORM {schema}.lock(p_lock);
     stood := {schema}.detach(p_seqs, p_tokens);
     IF p_verb IN ('remove', 'bury') THEN
-        PERFORM {schema}.discard(p_sub, stood, p_verb = 'bury');
+        PERFORM {schema}.discard(p_sub, ARRAY(SELECT p_seqs[n] FROM unnest(stood) n), p_verb = 'bury');
     ELSE
         v_now := clock_timestamp();
         INSERT INTO {schema}.turns (due, token, sub, attempts, failures, seqs)
         SELECT v_now + delay, CASE WHEN p_verb = 'renew' THEN token END, p_sub, attempts, failures, array_agg(seq ORDER BY seq)
-        FROM unnest(p_seqs, p_tokens, p_delays, p_attempts, p_failures) n(seq, token, delay, attempts, failures)
-        WHERE seq = ANY (stood) GROUP BY delay, token, attempts, failures;
+        FROM unnest(p_seqs, p_tokens, p_delays, p_attempts, p_failures) WITH ORDINALITY named(seq, token, delay, attempts, failures, n)
+        WHERE n IN (SELECT unnest(stood)) GROUP BY delay, token, attempts, failures;
     END IF;
     CALL {schema}.finish();
 END $$;

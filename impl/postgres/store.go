@@ -65,15 +65,12 @@ func (s *store) Settle(ctx context.Context, verb remote.Verb, changes []remote.C
 		s.id, s.lock, string(verb), seqs, tokens, delays, attempts, failures).Scan(&stood); err != nil {
 		return nil, outcome(err)
 	}
-	if len(stood) == len(changes) {
-		return nil, nil
+	done := make([]bool, len(changes))
+	for _, position := range stood {
+		done[position-1] = true
 	}
-	done := make(map[int64]bool, len(stood))
-	for _, seq := range stood {
-		done[seq] = true
-	}
-	for i, seq := range seqs {
-		if !done[seq] {
+	for i := range done {
+		if !done[i] {
 			stale = append(stale, i)
 		}
 	}

@@ -59,6 +59,7 @@ var contract = map[string]func(*rig){
 	"drop removes one prefix":          drop,
 	"leases":                           leases,
 	"part of a batch is settled":       partOfABatch,
+	"two turns of one message":         twoTurns,
 	"closing is not a failure":         closingIsFree,
 	"dead letters":                     deadLetters,
 	"processes share a subscription":   processes,

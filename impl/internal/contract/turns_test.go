@@ -122,3 +122,23 @@ func partOfABatch(r *rig) {
 	r.publish(b, "", "last")
 	r.expect(r.subscribe(b, "t", "s"), "last")
 }
+
+// twoTurns names an expired turn and the next one of its message in one call.
+func twoTurns(r *rig) {
+	r.setup.Lease, r.setup.MaxAttempts = time.Second, -1
+	b := r.open()
+	c := r.subscribe(b, "t", "s")
+	r.publish(b, "k", "a", "b")
+	old, current := r.expect(c, "a"), r.expect(c, "a")
+	if err := c.Nack(r.ctx, old, current); model.OutcomeOf(err, 0) != model.Refused {
+		r.Errorf("the nack of the old turn was not refused: %v", err)
+	}
+	r.ok(c.Close())
+	c = r.subscribe(b, "t", "s")
+	for c.Ack(r.ctx, r.expect(c, "a")) != nil { // stale only on a slow machine
+		r.Log("trying again")
+	}
+	if b.Guarantees().Has(model.AcksStick) {
+		r.expect(c, "b")
+	}
+}

@@ -26,6 +26,8 @@ import (
 	"github.com/ackward-dev/ackward/props"
 )
 
+const out = "ackward-out"
+
 // A row is a broker with at most one setting, written as for "ackward verify".
 type row struct{ broker, flag, name, value string }
 
@@ -123,6 +125,7 @@ func (t *tally) measure(ctx context.Context) error {
 	b := target.Subject()
 	b.Search.Seed = uint64(rand.Uint32())
 	r, err := props.VerifyBroker(ctx, b)
+	log := b.Server.Log()
 	t.title = target.Title() + " " + target.Version()
 	if err := errors.Join(err, target.Close()); err != nil {
 		return err
@@ -136,9 +139,10 @@ func (t *tally) measure(ctx context.Context) error {
 	}
 	switch {
 	case r.Verdict == model.Inconclusive:
-		return errors.New(r.Reason)
+		path := fmt.Sprintf("%s/inconclusive-%d.server.log", out, r.Seed)
+		return errors.Join(fmt.Errorf("%s: see %s", r.Reason, path), os.MkdirAll(out, 0o777), os.WriteFile(path, log, 0o666))
 	case r.Verdict == model.Violated && t.flag == "":
-		base, err := r.Save("ackward-out")
+		base, err := r.Save(out)
 		return cmp.Or(err, fmt.Errorf("violated: see %s.html", base))
 	}
 	return nil
