@@ -27,16 +27,25 @@ linters:
             - {pkg: github.com/ackward-dev/ackward, desc: model/history imports only model}
         impl:
           files: ["${base-path}/impl/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/ackward-dev/ackward/model, github.com/ackward-dev/ackward/impl]
           deny:
-            - {pkg: github.com/ackward-dev/ackward/chaos, desc: impl and chaos do not import each other}
-            - {pkg: github.com/ackward-dev/ackward/props, desc: props builds on impl}
-            - {pkg: github.com/ackward-dev/ackward/bench, desc: bench builds on impl}
+            - {pkg: github.com/ackward-dev/ackward, desc: impl imports only model and impl}
         chaos:
           files: ["${base-path}/chaos/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/ackward-dev/ackward/model, github.com/ackward-dev/ackward/chaos]
           deny:
-            - {pkg: github.com/ackward-dev/ackward/impl, desc: impl and chaos do not import each other}
-            - {pkg: github.com/ackward-dev/ackward/props, desc: props builds on chaos}
-            - {pkg: github.com/ackward-dev/ackward/bench, desc: bench builds on chaos}
+            - {pkg: github.com/ackward-dev/ackward, desc: chaos imports only model and chaos}
+        harness:
+          files: ["${base-path}/props/**", "${base-path}/internal/{search,story,brokercheck,servicecheck}/**", "!$test"]
+          deny:
+            - {pkg: github.com/ackward-dev/ackward/impl, desc: the harness knows no one broker}
+            - {pkg: github.com/ackward-dev/ackward/bench, desc: props and bench do not import each other}
+        bench:
+          files: ["${base-path}/bench/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/ackward-dev/ackward/props, desc: props and bench do not import each other}
         shop:
           files: ["${base-path}/examples/shop/**", "!$test"]
           deny:
