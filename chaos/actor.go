@@ -115,7 +115,7 @@ func (a *Actor) Force(op Op, f Fault) bool {
 	r := a.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if a.announce(op, SetOf(f)); a.offer == 0 || r.Calmed() {
+	if a.announce(op, SetOf(f)); a.offer == 0 || r.calm.Load() {
 		return false
 	}
 	r.trace.Offered |= a.offer

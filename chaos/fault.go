@@ -16,6 +16,7 @@ const (
 	// interleaving, and does not count as a fault that fired.
 	Pause
 
+	// These befall a broker's clients, or the broker.
 	PublishLost
 	ConfirmLost
 	BatchPartial
@@ -34,18 +35,21 @@ const (
 	PublisherCrash
 	BrokerCrash
 
+	// These befall the simulated disk.
 	PowerLoss
 	TornWrite
 	SyncFailed
 	DiskFull
 	BitFlip
 
+	// These befall a real server, or the network in front of it.
 	BrokerPause
 	NetCut
 	NetStall
 	NetDelay
 	RepliesLost
 
+	// These befall a service. Stall is also offered at a broker's yield hook.
 	Crash
 	GracefulStop
 	Stall

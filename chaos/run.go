@@ -100,7 +100,7 @@ func (r *Run) Wait(ctx context.Context, wake <-chan struct{}, deadline time.Time
 }
 
 // Go starts an actor. Names are unique within a run. A panic in f is recorded
-// as a finding.
+// as a finding, or becomes [Trace.LatePanic].
 func (r *Run) Go(name string, f func(*Actor)) {
 	a := &Actor{run: r, name: name}
 	r.machine.start(a, func() { a.main(f) })
@@ -125,9 +125,6 @@ func (r *Run) Calmly(f func()) {
 	defer r.calm.Store(r.calm.Swap(true))
 	f()
 }
-
-// Calmed reports whether the faults have ended.
-func (r *Run) Calmed() bool { return r.calm.Load() }
 
 // Record appends e to the history. After the run's end it does nothing.
 func (r *Run) Record(e model.Event) {

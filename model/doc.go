@@ -9,4 +9,5 @@
 //   - What a call's error means: [Outcome], [OutcomeOf], [ErrRefused], [BatchError].
 //   - What a simulation replaces: [Env], [Clock], [Disk].
 //   - What happened, and whether it was right: [Event], [Checker], [Result].
+//   - The same for porcupine: [Spec].
 package model

@@ -31,7 +31,8 @@ const (
 	// Dedup: publishing an id again within the broker's window stores nothing.
 	Dedup
 	// DeadLetters: a message moves to a dead-letter queue after a set number
-	// of failed attempts, and no sooner. The broker is a [DeadLetterer].
+	// of failed attempts, and no sooner. The broker is a [DeadLetterer]. With
+	// SurvivesKill and AcksStick, a confirmed nack still counts after a restart.
 	DeadLetters
 	// Leases: a message that is not settled within its lease comes again even
 	// though its consumer stays open. Without it, it comes again on Close.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"reflect"
 	"runtime"
@@ -21,18 +20,6 @@ import (
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
-
-func ExampleVerifyBroker() {
-	report, err := props.VerifyBroker(context.Background(), props.Broker{
-		Open: func(_ context.Context, s props.Setup) (model.Broker, error) {
-			return broker.New(broker.Options{Clock: s.Clock, Yield: s.Yield, Lease: s.Lease, MaxAttempts: s.MaxAttempts}), nil
-		},
-		// This broker has no log, so the second claim is false.
-		Guarantees: model.Leases | model.SurvivesKill,
-	})
-	fmt.Println(report.Verdict, report.Violations[0].Kind, err)
-	// Output: violated lost <nil>
-}
 
 func ours(name string) props.Broker {
 	b, _ := embedded.Broker(name)

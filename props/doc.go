@@ -9,9 +9,9 @@
 //     and [VerifyBroker] outside a test.
 //
 // A check first simulates: one goroutine at a time, on virtual time, under
-// every single fault, pairs of them and random storms. A failure is
-// shrunk, saved under testdata/ackward and replayed first from then on. The
-// check then runs live, on free goroutines, so that -race sees real races.
+// single faults, pairs of them and random storms. A failure is shrunk, saved
+// under testdata/ackward and replayed first from then on. If there is none, the
+// check runs live, on free goroutines, so that -race sees real races.
 //
 // It fails the test unless its verdict is held. [Search] sets the budget, and
 // the [Report] says what was covered.
