@@ -112,7 +112,8 @@ func (w *world) publish(t *turn, msgs []model.Message, stored int) error {
 // numbered, so that a replay reads the same. The caller holds mu.
 func (w *world) label(m model.Message) string {
 	r := record{kind: publication, name: m.Topic}
-	if w.mask.hides(&r, field{"id", m.ID}) == nil {
+	r.addText("id", m.ID)
+	if !slices.ContainsFunc(r.fields, func(f field) bool { return w.mask.hides(&r, f) != nil }) {
 		// A message that is passed on keeps its id.
 		if slices.ContainsFunc(w.units, func(u *unit) bool { return u.sub != nil && u.ID == m.ID && u.Topic != m.Topic }) {
 			return m.ID + "@" + m.Topic
