@@ -86,7 +86,11 @@ func (c *consumer) missed() {
 	for i := range c.turns {
 		t := &c.turns[i]
 		c.about(t, "is sent", chaos.DeliveryLost)
-		if t.message >= 0 && c.sub.fates[t.message].open() {
+		if t.message < 0 {
+			continue
+		}
+		// On a server a delivery often overtakes its confirm, and the one run has few losses to spare.
+		if f := &c.sub.fates[t.message]; f.open() || c.Server != nil && !f.applied {
 			c.situations |= leaseNeeded
 		}
 	}
