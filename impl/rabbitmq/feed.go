@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
@@ -16,6 +17,11 @@ import (
 
 const ackEvery = 2 * time.Millisecond
 
+// errNeverFed ends a session that has had no message, so that it queues up
+// afresh. It holds nothing, so that costs nothing, and a restarted server has
+// been seen to leave all the consumers of a queue waiting.
+var errNeverFed = errors.New("no delivery yet")
+
 // A feed connects one subscription's window to its queue.
 type feed struct {
 	*driver
@@ -23,7 +29,14 @@ type feed struct {
 }
 
 func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func()) (remote.Store, error) {
-	if err := d.register(ctx, topic, name); err != nil {
+	// When two clients declare a quorum queue at once, the server can fail one.
+	if _, err := backoff.Retry(ctx, func() (any, error) {
+		err := d.register(ctx, topic, name)
+		if _, fromServer := errors.AsType[*amqp.Error](err); !fromServer && !errors.Is(err, errNacked) {
+			err = backoff.Permanent(err)
+		}
+		return nil, err
+	}, backoff.WithBackOff(remote.NewBackoff()), backoff.WithMaxTries(5)); err != nil {
 		return nil, err
 	}
 	f := &feed{d, name}
@@ -69,8 +82,8 @@ func (f *feed) run(ctx context.Context, w *window.Window) error {
 	tasks, taskCtx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return w.Report(taskCtx, ackEvery, sendAcks) })
 	tasks.Go(func() error {
-		if fill(taskCtx, lane, deliveries); taskCtx.Err() != nil {
-			return nil
+		if err := fill(taskCtx, lane, deliveries, 5*f.config.Takeover()); err != nil || taskCtx.Err() != nil {
+			return err
 		}
 		select {
 		case cause := <-closed:
@@ -79,24 +92,29 @@ func (f *feed) run(ctx context.Context, w *window.Window) error {
 			return errors.New("the server cancelled the consumer")
 		}
 	})
-	if err := tasks.Wait(); err != nil {
+	if err := tasks.Wait(); err != nil && !errors.Is(err, errNeverFed) {
 		return err
 	}
 	return sendAcks()
 }
 
-// fill adds deliveries to lane until they or ctx end.
-func fill(ctx context.Context, lane *window.Lane, deliveries <-chan amqp.Delivery) {
+// fill adds deliveries to lane until they or ctx end. It waits for the first
+// only as long as patience.
+func fill(ctx context.Context, lane *window.Lane, deliveries <-chan amqp.Delivery, patience time.Duration) error {
+	unfed := time.After(patience)
 	var entries []window.Entry
 	for {
 		var d amqp.Delivery
 		var ok bool
 		select {
 		case d, ok = <-deliveries:
+			unfed = nil
+		case <-unfed:
+			return errNeverFed
 		case <-ctx.Done():
 		}
 		if !ok {
-			return
+			return nil
 		}
 		entries = append(entries[:0], window.Entry{Message: decode(&d), Ack: window.Ack{Seq: d.DeliveryTag}})
 		lane.Add(entries)

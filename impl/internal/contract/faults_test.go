@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -34,6 +35,15 @@ func earlyKill(r *rig) {
 	r.publish(b, "k", "a")
 	r.ok(r.target.Server().Kill())
 	r.ok(r.target.Server().Restart(r.ctx))
+	// With the same broker, which does not create the subscription again.
+	for err := errors.New("not sent"); err != nil && r.ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		err = b.Publish(r.ctx, model.Message{ID: "b", Topic: "t", Key: "k"})
+	}
 	r.ok(c.Close())
-	r.expect(r.subscribe(r.open(), "t", "s"), "a")
+	c = r.subscribe(b, "t", "s")
+	d := r.expect(c, "a")
+	for d.ID == "a" { // its ack is stale if it was fetched before the kill
+		_ = c.Ack(r.ctx, d)
+		d = r.receive(c)
+	}
 }
