@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"net"
@@ -57,6 +58,7 @@ type Server struct {
 	proxy    *proxy.Proxy
 	watchdog *watchdog
 	plan     plan
+	locks    []io.Closer // on its ports
 
 	mu       sync.Mutex // held while the processes change
 	main     *process
@@ -112,7 +114,7 @@ func (s *Server) start(ctx context.Context, c Config) error {
 		return err
 	}
 	at := site{dir: s.dir, settings: settings}
-	if at.ports, err = freePorts(); err != nil {
+	if at.ports, err = s.reservePorts(); err != nil {
 		return err
 	}
 	s.addr = loopback(at.ports[0])
@@ -165,6 +167,9 @@ func (s *Server) Close() error {
 	s.closed = true
 	s.proxy.Close()
 	err := errors.Join(s.main.stop(), s.sidekick.stop())
+	for _, lock := range s.locks {
+		lock.Close()
+	}
 	if s.watchdog != nil {
 		return errors.Join(err, s.watchdog.release())
 	}
@@ -173,19 +178,24 @@ func (s *Server) Close() error {
 
 func loopback(port string) string { return net.JoinHostPort("127.0.0.1", port) }
 
-// freePorts picks below the range that the kernel hands out, where no outgoing
-// connection can take a port while its server is down.
-func freePorts() (ports [3]string, err error) {
-	found := 0
+// reservePorts picks below the range that the kernel hands out, where no
+// outgoing connection can take a port while its server is down. Other private
+// servers could, so each also holds the UDP port of the same number, as a lock.
+func (s *Server) reservePorts() (ports [3]string, err error) {
 	for range 200 {
 		port := strconv.Itoa(12000 + rand.N(20000))
-		var l net.Listener
-		if l, err = net.Listen("tcp", loopback(port)); err != nil {
+		var lock net.PacketConn
+		if lock, err = net.ListenPacket("udp", loopback(port)); err != nil {
 			continue
 		}
-		defer l.Close()
-		ports[found] = port
-		if found++; found == len(ports) {
+		var l net.Listener
+		if l, err = net.Listen("tcp", loopback(port)); err != nil {
+			lock.Close()
+			continue
+		}
+		l.Close()
+		ports[len(s.locks)] = port
+		if s.locks = append(s.locks, lock); len(s.locks) == len(ports) {
 			return ports, nil
 		}
 	}
