@@ -28,6 +28,7 @@ type driver struct {
 	client  *kgo.Client
 	admin   *kadm.Client
 	options []kgo.Opt
+	making  sync.Mutex // a new client writes to the list of codecs in options
 	buffer  *semaphore.Weighted
 	life    context.Context
 	sever   context.CancelFunc

@@ -168,6 +168,8 @@ func (d *driver) connect(ctx context.Context, addr remote.Address, o Options) (e
 }
 
 func (d *driver) newClient(more ...kgo.Opt) (*kgo.Client, error) {
+	d.making.Lock()
+	defer d.making.Unlock()
 	return kgo.NewClient(slices.Concat(d.options, more)...)
 }
 
