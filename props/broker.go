@@ -123,7 +123,7 @@ func (b Broker) finish(r *Report, stats search.Stats, f *search.Failure[brokerch
 	var blamed model.Guarantees
 	if f != nil {
 		kind = f.Result.Violations[0].Kind
-		if blamed = brokercheck.Blame(kind, b.Guarantees, f.Moves); b.Server != nil {
+		if blamed = brokercheck.Blame(kind, b.Guarantees, search.FaultsOf(f.Moves)); b.Server != nil {
 			blamed = brokercheck.BlameOnServer(f.Result.Violations[0], b.Guarantees, f.History)
 		}
 	}

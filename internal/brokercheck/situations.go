@@ -64,12 +64,8 @@ func Trial(g model.Guarantees) (Situation, string) {
 }
 
 // Blame returns the declared guarantee that a violation of this kind breaks,
-// given the moves that it took; or 0 if it breaks what every broker promises.
-func Blame(kind model.Kind, declared model.Guarantees, moves []chaos.Move) model.Guarantees {
-	var faults chaos.Faults
-	for _, m := range moves {
-		faults |= chaos.SetOf(m.Fault)
-	}
+// given the faults that it took; or 0 if it breaks what every broker promises.
+func Blame(kind model.Kind, declared model.Guarantees, faults chaos.Faults) model.Guarantees {
 	if faults.Has(chaos.BitFlip) {
 		return model.ReportsDamage
 	}

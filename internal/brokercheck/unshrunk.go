@@ -39,11 +39,11 @@ func Focus(history []model.Event, v model.Violation) []model.Event {
 // BlameOnServer is [Blame] for a run on a server. A loss is put down to the
 // kill unless the history shows that it happened before or after.
 func BlameOnServer(v model.Violation, declared model.Guarantees, history []model.Event) model.Guarantees {
-	var moves []chaos.Move
+	var faults chaos.Faults
 	if kill := slices.IndexFunc(history, isKill); kill >= 0 && !apartFromKill(v, history, kill) {
-		moves = []chaos.Move{{Fault: chaos.BrokerCrash}}
+		faults = chaos.SetOf(chaos.BrokerCrash)
 	}
-	return Blame(v.Kind, declared, moves)
+	return Blame(v.Kind, declared, faults)
 }
 
 // apartFromKill reports whether a later message of v's key overtook it before

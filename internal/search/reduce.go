@@ -77,7 +77,7 @@ func (r *reducer[I]) descend() {
 // compare puts the failure that is easier to read first.
 func compare[I any](a, b *Failure[I]) int {
 	// The faults that come first in the list are the better known.
-	return cmp.Or(a.length()-b.length(), len(a.Moves)-len(b.Moves), len(a.History)-len(b.History), cmp.Compare(faultsOf(a.Moves), faultsOf(b.Moves)))
+	return cmp.Or(a.length()-b.length(), len(a.Moves)-len(b.Moves), len(a.History)-len(b.History), cmp.Compare(FaultsOf(a.Moves), FaultsOf(b.Moves)))
 }
 
 // length counts a story's lines and its moves, since a pause that the story
@@ -201,7 +201,7 @@ func (r *reducer[I]) shrinkInput() bool {
 			}
 		}
 	}
-	needed := faultsOf(r.best.Moves)
+	needed := FaultsOf(r.best.Moves)
 	// Each further move multiplies the schedules that are worth a try.
 	budget := min(refindBudget/2, 4<<(3*min(len(r.best.Moves), 2)))
 	for _, input := range smaller {
@@ -212,7 +212,8 @@ func (r *reducer[I]) shrinkInput() bool {
 	return false
 }
 
-func faultsOf(moves []chaos.Move) (faults chaos.Faults) {
+// FaultsOf returns the faults that moves make.
+func FaultsOf(moves []chaos.Move) (faults chaos.Faults) {
 	for _, m := range moves {
 		faults |= chaos.SetOf(m.Fault)
 	}
@@ -226,7 +227,7 @@ func (r *reducer[I]) restart() {
 	for stale := 0; stale < maxStaleRestarts && len(best.Moves) > 1 && !r.spent(); stale++ {
 		faults := chaos.AllFaults
 		if stale%2 == 0 {
-			faults = faultsOf(best.Moves)
+			faults = FaultsOf(best.Moves)
 		}
 		if !r.accept(r.explore(append(r.worker.system.Sweeps(), best.Input), faults, refindBudget, string(laneRandom))) {
 			continue
