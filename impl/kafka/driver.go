@@ -2,15 +2,10 @@ package kafka
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
 
@@ -48,41 +43,6 @@ func (d *driver) topicName(topic string) string { return d.root + "topic." + rem
 
 // subName names both a subscription's group and its ledger.
 func (d *driver) subName(name string) string { return d.root + "sub." + remote.Name(name) }
-
-func (d *driver) create(ctx context.Context, topic string, partitions int32, policy string) error {
-	if _, ok := d.created.Load(topic); ok {
-		return nil
-	}
-	config := map[string]*string{}
-	for name, value := range d.topicConfig {
-		if value != "" {
-			config[name] = &value
-		}
-	}
-	config["cleanup.policy"] = &policy
-	if _, err := d.admin.CreateTopic(ctx, partitions, d.replicas, config, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return fmt.Errorf("create topic %s: %w", topic, err)
-	}
-	// The controller answers before the partitions have leaders.
-	if _, err := d.ends(ctx, topic); err != nil {
-		return err
-	}
-	d.created.Store(topic, true)
-	return nil
-}
-
-// ends returns the offset after the last record of each partition.
-func (d *driver) ends(ctx context.Context, topic string) (map[int32]int64, error) {
-	return retry(ctx, func() (map[int32]int64, error) {
-		listed, err := d.admin.ListEndOffsets(ctx, topic)
-		ends := map[int32]int64{}
-		listed.Each(func(end kadm.ListedOffset) { ends[end.Partition] = end.Offset })
-		if err == nil && len(ends) == 0 {
-			err = kerr.UnknownTopicOrPartition
-		}
-		return ends, errors.Join(err, listed.Error())
-	})
-}
 
 // encode makes records for topic, with extra as a further header of each.
 func encode(topic string, msgs []model.Message, extra ...kgo.RecordHeader) []*kgo.Record {
@@ -135,7 +95,7 @@ func (d *driver) produce(ctx context.Context, records ...*kgo.Record) error {
 	}
 	defer d.buffer.Release(size)
 	err := d.client.ProduceSync(d.life, records...).FirstErr()
-	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID) {
+	if gone(err) {
 		// Someone has deleted it, so the next call starts afresh.
 		d.created.Delete(records[0].Topic)
 		d.client.PurgeTopicsFromProducing(records[0].Topic)
@@ -149,57 +109,6 @@ func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message
 		return remote.Refuse("%w", err)
 	}
 	return d.produce(ctx, encode(name, msgs)...)
-}
-
-// retry repeats f while it fails with an error that passes by itself, such as
-// that of a topic whose leader has not been chosen yet.
-func retry[T any](ctx context.Context, f func() (T, error)) (T, error) {
-	return backoff.Retry(ctx, func() (T, error) {
-		value, err := f()
-		if err != nil && !kerr.IsRetriable(err) && !errors.Is(err, kerr.NonEmptyGroup) {
-			err = backoff.Permanent(err)
-		}
-		return value, err
-	}, backoff.WithBackOff(remote.NewBackoff()))
-}
-
-func (d *driver) Drop(ctx context.Context) error {
-	foreign := func(name string) bool { return !strings.HasPrefix(name, d.root) }
-	topics, err := d.admin.ListTopics(ctx)
-	if err != nil {
-		return err
-	}
-	names := slices.DeleteFunc(topics.Names(), foreign)
-	// What this client made may be too new for the listing.
-	for name := range d.created.Range {
-		if !slices.Contains(names, name.(string)) {
-			names = append(names, name.(string))
-		}
-	}
-	deleted, err := d.admin.DeleteTopics(ctx, names...)
-	for _, topic := range deleted {
-		if !errors.Is(topic.Err, kerr.UnknownTopicOrPartition) {
-			err = errors.Join(err, topic.Err)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	// A member whose goodbye was lost stays in its group until its session ends.
-	_, err = retry(ctx, func() (any, error) {
-		groups, err := d.admin.ListGroups(ctx)
-		if err != nil {
-			return nil, err
-		}
-		deleted, err := d.admin.DeleteGroups(ctx, slices.DeleteFunc(groups.Groups(), foreign)...)
-		for _, group := range deleted {
-			if !errors.Is(group.Err, kerr.GroupIDNotFound) {
-				err = errors.Join(err, group.Err)
-			}
-		}
-		return nil, err
-	})
-	return err
 }
 
 func (d *driver) Close() error {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -82,16 +83,17 @@ func (d *driver) read(ctx context.Context, last *kgo.Record, birthOnly bool) (l 
 func (d *driver) consult(ctx context.Context, name string, birthOnly bool) (ledger, error) {
 	topic := d.subName(name)
 	if _, ok := d.created.Load(topic); !ok {
-		topics, err := d.admin.ListTopics(ctx, topic)
+		topics, err := retry(ctx, func() (kadm.TopicDetails, error) { return d.admin.ListTopics(ctx, topic) })
 		if err != nil {
 			return ledger{}, err
 		}
-		if errors.Is(topics[topic].Err, kerr.UnknownTopicOrPartition) {
+		if gone(topics[topic].Err) {
 			return ledger{}, remote.ErrNoSubscription
 		}
 	}
 	l, err := d.read(ctx, &kgo.Record{Topic: topic, Key: []byte(markKey), Value: []byte{}}, birthOnly)
-	if err == nil && l.birth == nil {
+	// A server lists a topic for a while after its deletion.
+	if gone(err) || err == nil && l.birth == nil {
 		err = remote.ErrNoSubscription
 	}
 	return l, err

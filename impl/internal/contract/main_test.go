@@ -57,6 +57,7 @@ var contract = map[string]func(*rig){
 	"a stuck key holds up no other":    stuckKey,
 	"a repeated id is stored once":     repeatedID,
 	"drop removes one prefix":          drop,
+	"a dropped name is free at once":   reuse,
 	"leases":                           leases,
 	"part of a batch is settled":       partOfABatch,
 	"two turns of one message":         twoTurns,

@@ -168,6 +168,31 @@ func drop(r *rig) {
 	r.expect(r.subscribe(kept, "t", "s"), "kept")
 }
 
+// reuse takes names again while the server is busy deleting others, which is
+// when Kafka still lists a topic that its controller has called deleted.
+func reuse(r *rig) {
+	var rounds errgroup.Group
+	for range 4 {
+		own := newRig(r.T, r.name, r.target)
+		before := own.open()
+		rounds.Go(func() error {
+			if _, err := before.Subscribe(r.ctx, "t", "s"); err != nil {
+				return err
+			}
+			if err := before.Drop(r.ctx); err != nil {
+				return err
+			}
+			after, err := r.target.Open(r.ctx, own.setup)
+			if err != nil {
+				return err
+			}
+			_, err = after.Subscribe(r.ctx, "other", "s")
+			return errors.Join(err, after.Close())
+		})
+	}
+	r.ok(rounds.Wait())
+}
+
 func smallPublishes(r *rig) {
 	const publishers, each = 16, 10
 	b := r.open()

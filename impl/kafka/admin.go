@@ -1,0 +1,164 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ackward-dev/ackward/impl/internal/remote"
+)
+
+// The controller confirms that a topic is made or deleted before the servers
+// have heard of it. So each change here waits until they have.
+
+var errSettling = errors.New("a server still lists a deleted topic")
+
+func gone(err error) bool {
+	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
+}
+
+// passes reports whether err ends by itself, such as that of a topic whose
+// leader has not been chosen yet, or of a server that is loading its groups.
+func passes(err error) bool {
+	return kerr.IsRetriable(err) || errors.Is(err, kerr.NonEmptyGroup) || errors.Is(err, errSettling)
+}
+
+// retry repeats f while it fails with an error that passes.
+func retry[T any](ctx context.Context, f func() (T, error)) (T, error) {
+	return backoff.Retry(ctx, func() (T, error) {
+		value, err := f()
+		if err != nil && !passes(err) {
+			err = backoff.Permanent(err)
+		}
+		return value, err
+	}, backoff.WithBackOff(remote.NewBackoff()))
+}
+
+func (d *driver) create(ctx context.Context, topic string, partitions int32, policy string) error {
+	if _, ok := d.created.Load(topic); ok {
+		return nil
+	}
+	config := map[string]*string{}
+	for name, value := range d.topicConfig {
+		if value != "" {
+			config[name] = &value
+		}
+	}
+	config["cleanup.policy"] = &policy
+	if _, err := retry(ctx, func() (kadm.CreateTopicResponse, error) {
+		return d.admin.CreateTopic(ctx, partitions, d.replicas, config, topic)
+	}); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		return fmt.Errorf("create topic %s: %w", topic, err)
+	}
+	if _, err := d.ends(ctx, topic); err != nil {
+		return err
+	}
+	d.created.Store(topic, true)
+	return nil
+}
+
+// ends returns the offset after the last record of each partition, once they
+// all have leaders.
+func (d *driver) ends(ctx context.Context, topic string) (map[int32]int64, error) {
+	return retry(ctx, func() (map[int32]int64, error) {
+		listed, err := d.admin.ListEndOffsets(ctx, topic)
+		ends := map[int32]int64{}
+		listed.Each(func(end kadm.ListedOffset) { ends[end.Partition] = end.Offset })
+		if err == nil && len(ends) == 0 {
+			err = kerr.UnknownTopicOrPartition
+		}
+		return ends, errors.Join(err, listed.Error())
+	})
+}
+
+// An incarnation tells a topic from a later one of the same name.
+type incarnation struct {
+	name string
+	id   [16]byte
+}
+
+// topics returns those under the prefix that any server lists. It asks each
+// of them, past the client's cache.
+func (d *driver) topics(ctx context.Context) (map[incarnation]bool, error) {
+	servers, err := d.admin.ListBrokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found := map[incarnation]bool{}
+	for _, server := range servers {
+		reply, err := d.client.Broker(int(server.NodeID)).RetriableRequest(ctx, kmsg.NewPtrMetadataRequest())
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range reply.(*kmsg.MetadataResponse).Topics {
+			if t.Topic != nil && strings.HasPrefix(*t.Topic, d.root) {
+				found[incarnation{*t.Topic, t.TopicID}] = true
+			}
+		}
+	}
+	return found, nil
+}
+
+func (d *driver) Drop(ctx context.Context) error {
+	if err := d.dropTopics(ctx); err != nil {
+		return err
+	}
+	// A member whose goodbye was lost stays in its group until its session ends.
+	_, err := retry(ctx, func() (any, error) {
+		groups, err := d.admin.ListGroups(ctx)
+		if err != nil {
+			return nil, err
+		}
+		foreign := func(name string) bool { return !strings.HasPrefix(name, d.root) }
+		deleted, err := d.admin.DeleteGroups(ctx, slices.DeleteFunc(groups.Groups(), foreign)...)
+		for _, group := range deleted {
+			if !errors.Is(group.Err, kerr.GroupIDNotFound) {
+				err = errors.Join(err, group.Err)
+			}
+		}
+		return nil, err
+	})
+	return err
+}
+
+// dropTopics returns once no server lists them. Until then a subscriber could
+// read a deleted ledger, and take its name for taken.
+func (d *driver) dropTopics(ctx context.Context) error {
+	doomed, err := retry(ctx, func() (map[incarnation]bool, error) { return d.topics(ctx) })
+	if err != nil || len(doomed) == 0 {
+		return err
+	}
+	names := map[string]bool{}
+	for t := range doomed {
+		names[t.name] = true
+	}
+	if _, err := retry(ctx, func() (any, error) {
+		deleted, err := d.admin.DeleteTopics(ctx, slices.Collect(maps.Keys(names))...)
+		for _, topic := range deleted {
+			if !gone(topic.Err) {
+				err = errors.Join(err, topic.Err)
+			}
+		}
+		return nil, err
+	}); err != nil {
+		return err
+	}
+	_, err = retry(ctx, func() (any, error) {
+		listed, err := d.topics(ctx)
+		for t := range listed {
+			if doomed[t] {
+				return nil, errSettling
+			}
+		}
+		return nil, err
+	})
+	return err
+}
