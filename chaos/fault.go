@@ -64,6 +64,8 @@ const (
 	HTTPTooManyRequests
 	HTTPUnavailable
 	HTTPGatewayTimeout
+	// Midnight is no move: it stands for the runs that begin just before one.
+	Midnight
 
 	faultCount
 )
@@ -117,6 +119,7 @@ var faultTable = [faultCount]struct{ name, phrase string }{
 	HTTPTooManyRequests: {"http-429", "the answer is 429"},
 	HTTPUnavailable:     {"http-503", "the answer is 503"},
 	HTTPGatewayTimeout:  {"http-504", "it acts, but the answer is 504"},
+	Midnight:            {"midnight", "midnight passes"},
 }
 
 // String returns the fault's name in schedules and reports, such as "ack-lost".

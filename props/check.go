@@ -18,6 +18,8 @@ type check[I any] struct {
 	target string
 	// simulated is nil for a subject that can only run live.
 	simulated search.System[I]
+	// more, if set, is a further simulation, for a subject that has passed the first.
+	more func(context.Context, search.Config) search.Result[I]
 	// live runs liveRuns times after the simulation. It may be nil.
 	live     search.System[I]
 	liveRuns int
@@ -40,22 +42,31 @@ func (c check[I]) search(ctx context.Context, cfg search.Config) Report {
 	var res search.Result[I]
 	var notes []string
 	liveRuns := 0
+	add := func(more search.Result[I]) {
+		res.Merge(more.Stats)
+		res.Failure, res.Err = more.Failure, more.Err
+	}
+	passes := func() bool { return res.Failure == nil && res.Err == nil }
 	goLive := func(system search.System[I], runs int) {
 		live := cfg
 		if live.Live, live.Workers = true, 1; c.simulated != nil || runs > 0 {
 			live.Schedules, live.For, live.Progress = runs, 0, nil
 		}
 		more := search.Run(ctx, system, live)
-		res.Merge(more.Stats)
-		res.Failure, res.Err = more.Failure, more.Err
+		add(more)
 		liveRuns += more.Schedules
 	}
 
 	if c.simulated == nil {
 		goLive(c.live, 0)
-	} else if res = search.Run(ctx, c.simulated, cfg); res.Failure == nil && res.Err == nil && c.live != nil && !cfg.Tuning.SimulatedOnly {
-		// A larger budget buys more live runs too.
-		goLive(c.live, c.liveRuns*max(1, res.Schedules/defaultSchedules))
+	} else {
+		if res = search.Run(ctx, c.simulated, cfg); passes() && c.more != nil {
+			add(c.more(ctx, cfg))
+		}
+		if passes() && c.live != nil && !cfg.Tuning.SimulatedOnly {
+			// A larger budget buys more live runs too.
+			goLive(c.live, c.liveRuns*max(1, res.Schedules/defaultSchedules))
+		}
 	}
 	if errors.Is(res.Err, chaos.ErrStalled) && c.fallback != nil {
 		stall, instead := res.Err, "it ran live instead, which covers less and cannot be replayed"

@@ -152,6 +152,10 @@ type Receiver struct {
 	// Repeatable says that the same request twice does no more than once, as
 	// is taken for granted of PUT and DELETE.
 	Repeatable bool
+	// Versioned says that the server refuses a PUT, PATCH or DELETE that is older
+	// than what it has, as is taken for granted if their If-Match headers differ.
+	// Otherwise it matters which lands last on a URL.
+	Versioned bool
 }
 
 // An Input lists what arrives at a service. Join two with append.

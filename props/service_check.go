@@ -32,7 +32,7 @@ func CheckService(t *testing.T, s Service) Report {
 		return withRunner[servicecheck.Input]{system, func() search.Runner[servicecheck.Input] { return system.RunnerFor(mode) }}
 	}
 	c := check[servicecheck.Input]{
-		target: "service", simulated: system,
+		target: "service", simulated: system, more: system.AtMidnight,
 		live: on(servicecheck.Live), liveRuns: serviceLiveRuns,
 		narrowed: system.OneAtATime(), fallback: on(servicecheck.RealTime), fallbackRuns: serviceRealRuns / 2,
 		retell: servicecheck.Retell,

@@ -72,6 +72,9 @@ type Call struct {
 	Key string
 	// Repeatable says that the same call twice does no more than once.
 	Repeatable bool
+	// Replaces names what the call overwrites, such as a key in a store. The last
+	// call to land on it must be the one that does without faults.
+	Replaces string
 	// Ignored says that the call is no effect, as with a read or a cache.
 	Ignored bool
 }

@@ -54,9 +54,9 @@ func send(env *props.Env, req *http.Request) error {
 
 // The time in the note must not hide the count beside it.
 func TestRowsBreakOff(t *testing.T) {
-	twins(t, model.WrongState, "0 items at …, but 1 items at …", func(broken bool) props.Service {
+	twins(t, model.WrongState, "1 items at …, but 2 items at …", func(broken bool) props.Service {
 		return withNotes(func(ctx context.Context, env *props.Env) error {
-			rows, err := env.DB.QueryContext(ctx, `SELECT sku FROM stock`)
+			rows, err := env.DB.QueryContext(ctx, `SELECT sku FROM stock, (VALUES (1), (2))`)
 			if err != nil {
 				return err
 			}
@@ -177,7 +177,7 @@ func TestBlindSpotsAreNoted(t *testing.T) {
 			m.ID = "too coarse"
 			return takeStockOnce(db)(ctx, m)
 		}
-	}), "without effect even without faults, which is taken as right: evt-1002", "written but not observed: seen")
+	}), "evt-1002 in warehouse is dropped after evt-1001, and takes effect without it", "too coarse; see INSERT INTO seen", "written but not observed: seen")
 }
 
 // The form's random boundary must not hide its fields.

@@ -27,6 +27,7 @@ type Receiver struct {
 	KeyHeader   string
 	IgnoresKeys bool
 	Repeatable  bool
+	Versioned   bool
 }
 
 // An Internet holds the servers of one run, and the answers that they keep for
@@ -134,6 +135,11 @@ func (n *Internet) serve(req *http.Request, method, body string, reads bool) (an
 		Name: method + " " + req.URL.Host, Target: req.URL.RequestURI(), Args: arguments(req.Header.Get("Content-Type"), body),
 		// HTTP defines these two as idempotent.
 		Repeatable: r.Repeatable || method == http.MethodPut || method == http.MethodDelete,
+	}
+	if effect.Merges = method == http.MethodPatch; effect.Merges || method == http.MethodPut || method == http.MethodDelete {
+		effect.Resource = req.URL.Host + effect.Target
+		effect.Versioned = r.Versioned || req.Header.Get("If-None-Match") == "*"
+		effect.Condition = req.Header.Get("If-Match") + req.Header.Get("If-Unmodified-Since")
 	}
 	if !r.IgnoresKeys {
 		effect.Key = req.Header.Get(cmp.Or(r.KeyHeader, "Idempotency-Key"))

@@ -49,8 +49,10 @@ type Step struct {
 type Turn interface {
 	// Fault returns the member of [Step.Offer] to carry out, or [chaos.None].
 	Fault() chaos.Fault
-	// Actor names the goroutine that makes the call.
+	// Actor names the goroutine that makes the call, and Handler the one that
+	// handles the message or request for which it does so, if there is one.
 	Actor() string
+	Handler() string
 	// Wait blocks until wake is closed. It fails if the call's context or
 	// instance ends first, and with [ErrWaitedOut] after limit.
 	Wait(wake <-chan struct{}, limit time.Duration) error
@@ -87,6 +89,14 @@ type Effect struct {
 	Key string
 	// Repeatable says that the same call twice does no more than once.
 	Repeatable bool
+	// Resource, if set, names what the call overwrites, so that it matters which
+	// call lands last. Merges says that it keeps the fields that Args leaves out.
+	Resource string
+	Merges   bool
+	// Versioned says that the receiver refuses what is older than it has.
+	// Condition is the version that the call says it replaces, if any.
+	Versioned bool
+	Condition string
 }
 
 // The errors that seams return, of the types that real connections do.

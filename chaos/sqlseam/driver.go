@@ -79,16 +79,14 @@ func (c conn) ExecContext(ctx context.Context, text string, args []driver.NamedV
 }
 
 func (c conn) QueryContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Rows, error) {
-	c.cut = false
 	all, err := c.query(ctx, text, values(args))
 	if c.cut {
 		// Drivers stream their rows, so that only Rows.Err tells of this.
-		return &cursor{err: err}, nil
-	}
-	if err != nil {
+		all.Values = all.Values[:len(all.Values)/2]
+	} else if err != nil {
 		return nil, err
 	}
-	return &cursor{all: all, typed: !c.stage.db.exclusive}, nil
+	return &cursor{all: all, err: err, typed: !c.stage.db.exclusive}, nil
 }
 
 func (s *Session) query(ctx context.Context, text string, args []any) (all Rows, err error) {
@@ -150,7 +148,7 @@ func (s stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (drive
 type cursor struct {
 	all  Rows
 	next int
-	// err, if set, comes in place of the rows.
+	// err, if set, comes after the rows.
 	err error
 	// typed is false for SQLite, where each value has a type of its own.
 	typed bool

@@ -1,7 +1,6 @@
 package sqlseam
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -35,8 +34,11 @@ func (s *Session) attempt(st *Statement, now time.Time, f work, force bool) (Rep
 	if stage.db.exclusive {
 		stage.mu.Lock()
 		defer stage.mu.Unlock()
-		if owner := stage.owner; owner != nil && owner != s && !force && (st.kind != reads || len(owner.wrote) > 0) {
+		if owner := stage.owner; owner != nil && owner != s && !force && (st.kind != reads || s.aside || len(owner.wrote) > 0) {
 			return Reply{}, stage.watch()
+		}
+		if err := s.resume(w, st); err != nil {
+			return Reply{Err: err}, nil
 		}
 	}
 	text, err := stage.db.engine.prepare(st, now)
@@ -53,9 +55,9 @@ func (s *Session) attempt(st *Statement, now time.Time, f work, force bool) (Rep
 		stage.mu.Lock()
 		defer stage.mu.Unlock()
 	}
-	switch {
+	switch s.holds = max(s.holds, st.takes); {
 	case st.kind == begins:
-		s.open, stage.owner = true, s
+		s.open, s.holds, stage.owner = true, st.takes, s
 	case st.kind == commits && s.open:
 		s.open, stage.owner = false, nil
 		s.locking.Store(s.sticky)
@@ -63,46 +65,6 @@ func (s *Session) attempt(st *Statement, now time.Time, f work, force bool) (Rep
 		s.wrote = append(s.wrote, st.whole)
 	}
 	return reply, nil
-}
-
-// executeAlone is SQLite's way: a transaction keeps everyone else out.
-func (s *Session) executeAlone(turn seam.Turn, st *Statement, f work) Reply {
-	stage := s.stage
-	patience := 5 * time.Second
-	if stage.run.Virtual() {
-		patience = 5 * time.Minute // longer than any stall
-	}
-	for force := false; ; {
-		stage.inspecting.Lock()
-		reply, freed := s.attempt(st, stage.run.Now(), f, force)
-		stage.inspecting.Unlock()
-		if freed == nil {
-			if st.kind == commits {
-				stage.signal()
-			}
-			return reply
-		}
-		// A goroutine that goes round its own transaction would wait for itself.
-		// SQLite lets it read, and refuses it a write.
-		err := seam.ErrWaitedOut
-		if !stage.heldBy(turn.Actor()) {
-			err = turn.Wait(freed, patience)
-		} else if force = st.kind == reads; force {
-			continue
-		}
-		if errors.Is(err, seam.ErrWaitedOut) {
-			err = stage.db.engine.conflict(nil)
-		}
-		if err != nil {
-			return Reply{Err: err}
-		}
-	}
-}
-
-func (s *Stage) heldBy(actor string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.owner != nil && s.owner.actor == actor
 }
 
 // A flight is a statement on its way through PostgreSQL. All of it lives

@@ -28,6 +28,10 @@ type Session struct {
 	wire   atomic.Pointer[wire]
 	open   bool // the real connection is in a transaction
 	sticky bool
+	// These are SQLite's, and guarded by the stage's lock. holds is the lock that
+	// a real transaction would have by now, and aside says that it has made way.
+	holds lock
+	aside bool
 
 	// The transaction, as the service sees it.
 	tx       seam.Turn // of its first step; nil outside one
@@ -92,6 +96,10 @@ func (s *Session) Aside(f func(*sql.Conn) Reply) error {
 	return s.peek(&Statement{}, func(w *wire, _ string) Reply { return f(w.conn) })
 }
 
+// Cut reports whether the connection broke during the last statement's reply, of
+// which the client is then to get the first half of the rows.
+func (s *Session) Cut() bool { return s.cut }
+
 // InTransaction reports whether a transaction has begun and not ended.
 func (s *Session) InTransaction() bool { return s.tx != nil }
 
@@ -118,6 +126,10 @@ func (s *Session) abort(w *wire) error {
 	if s.stage.db.exclusive {
 		s.stage.mu.Lock()
 		defer s.stage.mu.Unlock()
+		if s.aside { // it has no savepoint, and nothing to undo
+			s.aside = false
+			return nil
+		}
 		s.stage.owner = nil
 	}
 	return s.stage.db.engine.abort(w)
@@ -125,14 +137,18 @@ func (s *Session) abort(w *wire) error {
 
 // rollback is no step: nobody can tell a late one from a pause before it, and
 // database/sql calls it from goroutines of its own.
-func (s *Session) rollback() (err error) {
+func (s *Session) rollback() error {
+	if s.tx != nil && !s.Broken() && len(s.wrote) > 0 {
+		s.tx.Tell("ROLLBACK")
+	}
+	return s.undo()
+}
+
+func (s *Session) undo() (err error) {
 	if s.tx == nil {
 		return nil
 	}
 	if !s.Broken() {
-		if len(s.wrote) > 0 {
-			s.tx.Tell("ROLLBACK")
-		}
 		s.stage.outside(func() {
 			s.io.Lock()
 			if w := s.wire.Load(); w != nil {
@@ -177,6 +193,7 @@ func (s *Session) step(st *Statement, pinned bool) seam.Step {
 }
 
 func (s *Session) do(ctx context.Context, st *Statement, pinned bool, f work) error {
+	s.cut = false
 	switch {
 	case st.kind == rollsBack:
 		return s.rollback()
@@ -195,8 +212,10 @@ func (s *Session) do(ctx context.Context, st *Statement, pinned bool, f work) er
 	var reply Reply
 	switch turn.Fault() {
 	case chaos.ConnectionBroken, chaos.Outage:
+		if s.cut = turn.Fault() == chaos.ConnectionBroken; s.cut && st.kind == reads {
+			s.execute(turn, st, f) // for the rows that arrive before the break
+		}
 		s.Close()
-		s.cut = turn.Fault() == chaos.ConnectionBroken
 		reply.Err = seam.ErrReset
 	case chaos.TxConflict:
 		reply = s.execute(turn, st, func(w *wire, _ string) Reply { return Reply{Err: s.stage.db.engine.conflict(w)} })
@@ -206,7 +225,7 @@ func (s *Session) do(ctx context.Context, st *Statement, pinned bool, f work) er
 	res := s.account(turn, st, reply)
 	if turn.Fault() == chaos.CommitReplyLost {
 		s.Close()
-		res.Err = seam.ErrReset
+		s.cut, res.Err = st.kind == writes, seam.ErrReset
 	}
 	turn.Leave(res)
 	return res.Err
@@ -216,7 +235,7 @@ func (s *Session) do(ctx context.Context, st *Statement, pinned bool, f work) er
 // transaction whatever happens.
 func (s *Session) fail(st *Statement, err error) error {
 	if st.kind == commits {
-		_ = s.rollback() // err says more
+		_ = s.undo() // err says more
 	}
 	return err
 }

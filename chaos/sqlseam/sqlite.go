@@ -38,6 +38,7 @@ var (
 	sqliteTuning    = regexp.MustCompile(`(?i)^(PRAGMA (journal_mode|synchronous|wal_\w+|busy_timeout)|VACUUM)\b`)
 	sqliteRollsBack = regexp.MustCompile(`(?i)\b(OR|CONFLICT|RAISE ?\() ?ROLLBACK\b`)
 	sqliteScript    = regexp.MustCompile(`(?is)^\s*BEGIN\b[^;]*;(.*;)\s*(COMMIT|END)\b[^;]*;?\s*$`)
+	sqliteEager     = regexp.MustCompile(`(?i)^BEGIN (IMMEDIATE|EXCLUSIVE)`)
 	errOrRollback   = errors.New("SQLite's ROLLBACK conflict clause cannot be checked; use ABORT")
 )
 
@@ -122,6 +123,11 @@ func (e *sqlite) counters() ([]string, error) {
 }
 
 func (e *sqlite) adapt(s *Statement) error {
+	if s.kind == reads {
+		s.takes = readLock
+	} else if s.kind != begins || sqliteEager.MatchString(s.whole) {
+		s.takes = writeLock
+	}
 	switch {
 	case s.kind == begins:
 		s.SQL = sqliteBegin

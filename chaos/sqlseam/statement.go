@@ -27,6 +27,7 @@ type Statement struct {
 	clock bool // it reads the clock
 	// sticky says that it may leave something behind in its connection.
 	sticky bool
+	takes  lock // on SQLite
 }
 
 // quotedPattern matches a literal or a comment. Either may hold what starts the other.

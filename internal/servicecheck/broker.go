@@ -99,7 +99,7 @@ func (w *world) publish(t *turn, msgs []model.Message, stored int) error {
 		}
 		w.touch(t.unit(), "a publish to "+m.Topic)
 		if m.Topic != w.spec.Queue.DeadLetterTopic {
-			w.outward.publish(m, label, t.unit())
+			w.outward.publish(m, label, t.unit(), w.serial)
 			w.store(m, label, 0)
 		} else if err := w.park(t.in, m, t.unit()); err != nil {
 			w.refuseLocked(err)

@@ -19,8 +19,11 @@ type diagnosis struct {
 
 func (o *oracle) diagnose(w *world, got *outcome, want *reference) *finding {
 	d := diagnosis{o.mask.compare(got, want.outcome), w, want.world, got, want.outcome}
+	if o.input.eve().set() && !d.repeats() {
+		return nil
+	}
 	f := &finding{kind: model.WrongState, text: "the outcome matches no run without faults"}
-	for _, rule := range []func() *finding{d.deadLetters, d.appliedTwice, d.sentTwice, d.overtaken, d.sentTooMuch, d.sentTooLittle, d.sentOutOfOrder, d.notApplied} {
+	for _, rule := range []func() *finding{d.deadLetters, d.appliedTwice, d.sentTwice, d.overtaken, d.landedLate, d.sentTooMuch, d.sentTooLittle, d.sentOutOfOrder, d.notApplied} {
 		if found := rule(); found != nil {
 			f = found
 			break
@@ -29,8 +32,11 @@ func (o *oracle) diagnose(w *world, got *outcome, want *reference) *finding {
 	if len(d.extra)+len(d.missing) > 0 || f.kind == model.WrongState {
 		f.text += "\n" + strings.Join(d.lines("without faults"), "\n")
 	}
-	if f.kind == model.DuplicateEffect && firstOf(d.repeated, call) != nil {
+	if f.kind == model.DuplicateEffect && firstOf(d.repeated, call, resource) != nil {
 		f.text += "\n" + needsKey
+	}
+	if o.input.eve().set() {
+		f.text += "\n" + onlyAtMidnight
 	}
 	return f
 }
@@ -133,6 +139,9 @@ func (d diagnosis) isRepeat(u *unit) bool {
 }
 
 func (d diagnosis) deed(r *record) string {
+	if r.kind == resource {
+		r = r.last
+	}
 	if r.kind == call {
 		return "called " + d.describe(r, slices.DeleteFunc(slices.Clone(r.fields), func(f field) bool { return f.name != "path" }))
 	}
@@ -140,7 +149,7 @@ func (d diagnosis) deed(r *record) string {
 }
 
 func (d diagnosis) sentTwice() *finding {
-	switch r := firstOf(d.repeated, publication, call); {
+	switch r := firstOf(d.repeated, publication, call, resource); {
 	case r == nil:
 		return nil
 	case r.kind == publication:
@@ -201,6 +210,18 @@ func (d diagnosis) sentOutOfOrder() *finding {
 		return &finding{model.OutOfOrder, nil, fmt.Sprintf("%s reached %s %s %s", r.label, r.name, aheadOfItsKey, r.key)}
 	}
 	return nil
+}
+
+func (d diagnosis) landedLate() *finding {
+	r := d.stale(d.run, d.serial)
+	if r == nil {
+		return nil
+	}
+	var item string
+	if r.last.by != nil {
+		item = " for " + r.last.by.label
+	}
+	return &finding{model.OutOfOrder, nil, fmt.Sprintf("%s %s%s, %s", who(r.last.by), d.deed(r), item, overwritesNewer)}
 }
 
 func (d diagnosis) notApplied() *finding {

@@ -108,8 +108,12 @@ const maxLines, maxFields, maxValue = 6, 6, 40
 
 // lines words the difference. other names the outcome that was wanted.
 func (d difference) lines(other string) (lines []string) {
-	missing := slices.Clone(d.missing)
-	for _, r := range d.extra {
+	extra, missing := slices.Clone(d.extra), slices.Clone(d.missing)
+	if firstOf(slices.Concat(extra, missing), call) != nil { // they say what they left
+		isResource := func(r *record) bool { return r.kind == resource }
+		extra, missing = slices.DeleteFunc(extra, isResource), slices.DeleteFunc(missing, isResource)
+	}
+	for _, r := range extra {
 		if at, changes := d.counterpart(r, missing, other); at >= 0 && !slices.Contains(d.repeated, r) {
 			lines = append(lines, changes)
 			missing = slices.Delete(missing, at, at+1)
@@ -173,14 +177,14 @@ func (d difference) show(r *record, f field) string {
 
 // describe names a record by those of its fields that tell most.
 func (d difference) describe(r *record, fields []field) string {
-	name := [...]string{row: "", publication: "message on ", call: "", deadLetter: "dead letter of "}[r.kind] + r.name
+	name := [...]string{row: "", publication: "message on ", call: "", deadLetter: "dead letter of ", resource: ""}[r.kind] + r.name
 	var parts []string
 	for _, f := range fields {
 		hidden := d.mask.hides(r, f) != nil
 		switch {
-		case r.kind == call && f.name == "path" && hidden:
+		case r.outside() && f.name == "path" && hidden:
 			name += "/…"
-		case r.kind == call && f.name == "path":
+		case r.outside() && f.name == "path":
 			name += "/" + f.value
 		case !hidden && f.value != "" && f.value != "NULL" && !strings.HasSuffix(f.name, ".length") && len(parts) < maxFields:
 			parts = append(parts, strings.TrimPrefix(strings.TrimPrefix(f.name, "args."), "payload.")+" = "+d.show(r, f))

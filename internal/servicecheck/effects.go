@@ -25,8 +25,9 @@ func (w *world) account(u *unit, res seam.Result) (progress bool) {
 	what, chore := "", u == nil
 	for _, statement := range res.Wrote {
 		w.wrote[statement]++
-		if what, chore = statement, chore && !mentions(w.observed, statement); u != nil {
-			u.wrote++
+		observed := mentions(w.observed, statement)
+		if what, chore = statement, chore && !observed; u != nil {
+			u.wrote, u.showed = u.wrote+1, u.showed || observed
 		}
 	}
 	if res.Effect != nil {

@@ -16,6 +16,8 @@ type mask struct {
 	version, noted int
 	// brief says that a run is far shorter than a day.
 	brief bool
+	// eve says that the shift crosses midnight, so that whatever it changes is a time.
+	eve bool
 }
 
 type fieldID struct {
@@ -84,7 +86,7 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 		if len(fresh) == 0 || len(before[id]) != len(values) {
 			continue
 		}
-		clock := !slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeTime(v, second.began) })
+		clock := shifted && m.eve || !slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeTime(v, second.began) })
 		if shifted && !clock && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) }) {
 			continue
 		}
@@ -92,8 +94,8 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 		g := m.mark(id)
 		terms := g.terms(values, second.began)
 		g.clock, g.term = clock, mayBeTerm && terms != nil && slices.Equal(terms, g.terms(before[id], first.began))
-		if !clock && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) }) {
-			g.stable["0"] = false // a small random number may be zero
+		if (!clock || m.eve) && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) }) {
+			g.stable["0"] = false // an hour or a small random number may be zero
 		}
 		for _, v := range values {
 			if old(v) {
@@ -188,6 +190,9 @@ func (m *mask) digest(o *outcome) (sum uint64) {
 // names lists the generated fields, for the report.
 func (m *mask) names() (ids, times []string) {
 	for id, g := range m.fields {
+		if id.kind == resource { // its calls have the same fields
+			continue
+		}
 		name := id.record + "." + id.name
 		if id.kind != row {
 			name = id.name + " of " + id.record

@@ -81,7 +81,7 @@ func (w *world) launch(part int) {
 	done := w.expect()
 	w.mu.Lock()
 	w.instances = append(w.instances, in)
-	over := w.over.Load()
+	over, again := w.over.Load(), len(w.units) > 0
 	w.mu.Unlock()
 	if over {
 		in.kill(false)
@@ -91,8 +91,12 @@ func (w *world) launch(part int) {
 	w.run.Go(in.name, func(a *chaos.Actor) {
 		defer done()
 		defer func() {
-			if p := recover(); p != nil && in.state() != dead {
-				w.refuse(fmt.Errorf("the Start function of %s panicked%s: %v%s", in.name, prefixed(" at ", callSite()), p, in.nilHint()))
+			if p := recover(); p == nil || in.state() == dead {
+				return
+			} else if cause := fmt.Errorf("the Start function of %s panicked%s: %v%s", in.name, prefixed(" at ", callSite()), p, in.nilHint()); again {
+				in.exit(a, cause) // what the faults have left behind is to blame, and not the set-up
+			} else {
+				w.refuse(cause)
 			}
 		}()
 		w.callerOf(a).boots = true
@@ -220,7 +224,7 @@ func (in *Instance) exit(a *chaos.Actor, cause error) {
 	if w.serial {
 		w.refuse(fmt.Errorf("%s ends the service though nothing was made to fail: %w", a.Name(), cause))
 	} else if exits > maxExits {
-		w.find(model.Stuck, nil, "the service exits again and again\n%s: %v", a.Name(), cause)
+		w.find(model.Stuck, nil, "%s\n%s: %v", keepsExiting, a.Name(), cause)
 	}
 	w.run.Record(model.Event{Op: model.OpCrash, By: a.Name(), Note: &model.Note{Text: "exits" + w.aside(cause)}})
 	defer w.expect()()
@@ -276,7 +280,7 @@ func (in *Instance) Call(ctx context.Context, c Call, f func() error) error {
 		res.Err = f()
 	}
 	if res.Err == nil && !c.Ignored {
-		res.Effect = &seam.Effect{Name: c.Name, Args: c.Args, Key: c.Key, Repeatable: c.Repeatable}
+		res.Effect = &seam.Effect{Name: c.Name, Args: c.Args, Key: c.Key, Repeatable: c.Repeatable, Resource: c.Replaces}
 	}
 	if t.Fault() == chaos.CallReplyLost {
 		res.Err = seam.ErrTimeout

@@ -2,7 +2,6 @@ package servicecheck
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/ackward-dev/ackward/chaos/sqlseam"
 	"github.com/ackward-dev/ackward/model"
@@ -11,7 +10,7 @@ import (
 // checkAlways asks the invariant about the last effect. A live run leaves it to
 // the end, since the state would move while it is being read.
 func (w *world) checkAlways() {
-	if w.spec.Always == nil || w.run.Live() || w.over.Load() {
+	if w.spec.Always == nil || w.run.Live() || w.input.eve().set() || w.over.Load() {
 		return
 	}
 	w.mu.Lock()
@@ -26,7 +25,7 @@ func (w *world) checkAlways() {
 
 func (w *world) checkFinally() {
 	for _, invariant := range []func(*State) error{w.spec.Always, w.spec.Finally} {
-		if invariant != nil && !w.over.Load() && w.run.Err() == nil {
+		if invariant != nil && !w.input.eve().set() && !w.over.Load() && w.run.Err() == nil {
 			w.check(invariant)
 		}
 	}
@@ -36,7 +35,10 @@ func (w *world) checkFinally() {
 // show it a transaction half done.
 func (w *world) check(invariant func(*State) error) bool {
 	w.mu.Lock()
-	state := State{Calls: slices.Clone(w.outward.calls)}
+	state := State{}
+	for _, c := range w.outward.calls {
+		state.Calls = append(state.Calls, c.Call)
+	}
 	for _, p := range w.outward.published {
 		state.Published = append(state.Published, p.Message)
 	}

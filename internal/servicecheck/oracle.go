@@ -18,6 +18,9 @@ type oracle struct {
 	runner *runner
 	input  Input
 	mask   mask
+	// hour is when its runs begin, and overran says that a reference went on into the next.
+	hour    time.Time
+	overran bool
 	// paced says that the service does things in the background, so that it
 	// matters when an item arrives.
 	paced bool
@@ -88,6 +91,7 @@ func (o *oracle) serial(allowed allowance, choose chooser, shift bool) (*referen
 	case out == nil:
 		return nil, c, nil
 	}
+	o.overran = o.overran || !shift && o.outlasted(w)
 	for id := range valuesOf(out) {
 		if id.kind == row && slices.Contains(counters, id.record+"."+id.name) {
 			o.mask.mark(id)
@@ -101,7 +105,7 @@ func (o *oracle) serial(allowed allowance, choose chooser, shift bool) (*referen
 // Background work may see several units' results at once, and a relay that sends
 // them in the wrong order would have that blessed. So the run is held against
 // one in which the background finishes after each unit, and gives way to it if
-// a key's messages have changed places, or the latest is simply missing.
+// a key's messages have changed places, or the latest is missing or overwritten.
 func (o *oracle) add(allowed allowance, choose chooser) (*reference, error) {
 	before := len(o.references)
 	r, err := o.calibrate(allowed, choose)
@@ -117,11 +121,12 @@ func (o *oracle) add(allowed allowance, choose chooser) (*reference, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if o.mask.reordered(r.outcome, stepwise.outcome) != nil || o.mask.dropsLatest(r.outcome, stepwise.outcome) {
+	d := o.mask.compare(r.outcome, stepwise.outcome)
+	if o.mask.reordered(r.outcome, stepwise.outcome) != nil || o.mask.dropsLatest(r.outcome, stepwise.outcome) || d.stale(r.world, stepwise.world) != nil {
 		o.references = slices.Delete(o.references, before, before+1)
 		return stepwise, nil
 	}
-	if d := o.mask.compare(r.outcome, stepwise.outcome); before == 0 && len(d.extra)+len(d.missing) > 0 {
+	if before == 0 && len(d.extra)+len(d.missing) > 0 {
 		o.timingMatters = d.lines("if it runs after each item")[0]
 	}
 	return r, nil

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos/seam"
 	"github.com/ackward-dev/ackward/chaos/sqlseam"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -27,6 +26,8 @@ const (
 	publication
 	call
 	deadLetter
+	// A resource is what the calls that overwrite one thing have left there.
+	resource
 )
 
 // A record is one row, message or call.
@@ -41,48 +42,8 @@ type record struct {
 	// For stories: what made it, and a message's id and key.
 	by         *unit
 	label, key string
-}
-
-// outward is what the service has done outside its database. Correct code
-// repeats itself there, so each id and idempotency key counts once.
-type outward struct {
-	published []published
-	calls     []Call
-	records   []record // of the calls
-	// dropped pairs each call that its key made a repeat with the first of that key.
-	dropped [][2]record
-	ids     []string // in the order in which they were first seen
-}
-
-type published struct {
-	model.Message
-	label string
-	by    *unit
-}
-
-func (o *outward) publish(m model.Message, label string, by *unit) {
-	if !slices.ContainsFunc(o.published, func(p published) bool { return p.ID == m.ID && p.Topic == m.Topic }) {
-		o.published = append(o.published, published{m, label, by})
-	}
-}
-
-func (o *outward) call(e *seam.Effect, by *unit) error {
-	path, _, _ := strings.Cut(e.Target, "?")
-	c := Call{Name: e.Name + path, Args: e.Args, Key: e.Key, Repeatable: e.Repeatable}
-	r := record{kind: call, name: e.Name, repeatable: e.Repeatable, by: by}
-	for part := range strings.FieldsFuncSeq(e.Target, func(c rune) bool { return strings.ContainsRune("/?&=", c) }) {
-		r.add("path", part)
-	}
-	if c.Key != "" && !c.Repeatable {
-		r.add("key", c.Key)
-	}
-	err := r.addValue("args", e.Args)
-	if at := slices.IndexFunc(o.calls, func(old Call) bool { return old.Name == c.Name && old.Key == c.Key }); c.Key != "" && at >= 0 {
-		o.dropped = append(o.dropped, [2]record{r, o.records[at]})
-		return err
-	}
-	o.calls, o.records = append(o.calls, c), append(o.records, r)
-	return err
+	// last is the call that left a resource as it is.
+	last *record
 }
 
 func messageRecord(kind recordKind, name string, m model.Message, withID bool) record {
@@ -109,18 +70,7 @@ func (w *world) observe() (*outcome, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for i, p := range w.outward.published {
-		repeatable := slices.Contains(w.spec.Repeatable, p.Topic)
-		r := messageRecord(publication, p.Topic, p.Message, !repeatable)
-		r.by, r.label, r.repeatable = p.by, p.label, repeatable
-		for _, earlier := range w.outward.published[:i] {
-			if p.Key != "" && earlier.Key == p.Key && earlier.Topic == p.Topic && !repeatable && !w.spec.Queue.Unordered {
-				r.place++
-			}
-		}
-		o.records = append(o.records, r)
-	}
-	o.records = append(o.records, w.outward.records...)
+	o.records = append(append(o.records, w.publications()...), w.outward.calledAndLeft(w.input)...)
 	for _, u := range w.units {
 		if u.sub != nil && u.state == failed {
 			r := messageRecord(deadLetter, u.sub.name, u.Message, !slices.Contains(w.spec.Repeatable, u.Topic))

@@ -30,7 +30,7 @@ func (s *System) preflight() error {
 	s.sweeps = samples[:1]
 	var runs []*reference
 	for _, in := range samples {
-		o, err := r.oracleFor(in)
+		o, err := r.oracleFor(in, thisHour())
 		if err != nil {
 			return err
 		}
@@ -49,7 +49,12 @@ func (s *System) preflight() error {
 			s.sweeps = []Input{whole[:1], whole[:2], whole}
 		}
 	}
-	return s.vet(runs)
+	if err := s.vet(runs); err != nil || s.spec.Own != nil || s.spec.Scripted || r.serialOnRealTime != nil {
+		return err
+	}
+	s.notes = append(s.notes, r.takenForRepeats(runs[0])...)
+	r.planMidnights(runs[0])
+	return nil
 }
 
 // vet looks in the runs without faults for signs that nothing is being tested.
@@ -105,13 +110,7 @@ func (s *System) vet(runs []*reference) error {
 
 // blindSpots lists what a serial run did that the check takes on trust.
 func (w *world) blindSpots() (notes []string) {
-	var ignored []string
-	for _, u := range w.units {
-		if u.ignored() && !w.background && !w.ownLoop && len(w.shared) == 0 && w.feed == nil {
-			ignored = append(ignored, u.String())
-		}
-	}
-	unobserved, trusted := map[string]bool{}, map[string]bool{}
+	unobserved, trusted, versioned, unordered := map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for statement := range w.wrote {
 		for _, table := range targetsOf(statement) {
 			name := strings.TrimSpace(table)
@@ -122,7 +121,15 @@ func (w *world) blindSpots() (notes []string) {
 	}
 	for i, c := range w.outward.calls {
 		if c.Key != "" && !c.Repeatable {
-			trusted[w.outward.records[i].name] = true
+			trusted[c.record.name] = true
+		}
+		if c.versioned {
+			versioned[c.record.name] = true
+		}
+		if c.Repeatable && c.Replaces == "" && slices.ContainsFunc(w.outward.calls[:i], func(old called) bool {
+			return old.Name == c.Name && w.mask.shape(&old.record) != w.mask.shape(&c.record)
+		}) {
+			unordered[c.record.name] = true
 		}
 	}
 	note := func(text string, names []string) {
@@ -130,9 +137,10 @@ func (w *world) blindSpots() (notes []string) {
 			notes = append(notes, text+strings.Join(names, ", "))
 		}
 	}
-	note("without effect even without faults, which is taken as right: ", ignored)
 	note("written but not observed: ", slices.Sorted(maps.Keys(unobserved)))
 	note("trusted to honour idempotency keys: ", slices.Sorted(maps.Keys(trusted)))
+	note("trusted to refuse a stale version: ", slices.Sorted(maps.Keys(versioned)))
+	note("taken as right in any order, so a stale one may land last: ", slices.Sorted(maps.Keys(unordered)))
 	return notes
 }
 

@@ -12,14 +12,18 @@ import (
 
 // Findings that have a remedy of their own hold these words.
 const (
-	needsNoFault  = "this needs no fault"
-	needsKey      = "an effect outside the database happens once only if its receiver honours an idempotency key"
-	underTwoIDs   = "under two ids"
-	aheadOfItsKey = "ahead of an earlier message with key"
-	oneKeyForTwo  = "sent two different calls under one idempotency key"
-	firstTakesAll = "whichever subscription comes first shuts the other out"
-	goesOnFailing = "goes on failing after the faults have ended"
-	inBackground  = "as its background work does without faults"
+	needsNoFault    = "this needs no fault"
+	needsKey        = "an effect outside the database happens once only if its receiver honours an idempotency key"
+	underTwoIDs     = "under two ids"
+	aheadOfItsKey   = "ahead of an earlier message with key"
+	oneKeyForTwo    = "sent two different calls under one idempotency key"
+	firstTakesAll   = "whichever subscription comes first shuts the other out"
+	goesOnFailing   = "goes on failing after the faults have ended"
+	overwritesNewer = "and overwrote what a later call had left"
+	onlyAtMidnight  = "this happens only if the repeat comes on another day or in another hour"
+	oneIDForTwo     = "published two different messages under one id"
+	keepsExiting    = "the service exits again and again"
+	inBackground    = "as its background work does without faults"
 )
 
 // The first that fits applies. Where none does, a broker's remedy suits a service too.
@@ -28,6 +32,9 @@ var remedies = []struct {
 	words, remedy string
 }{
 	{model.Invariant, needsNoFault, ""},
+	{model.DuplicateEffect, onlyAtMidnight, "Make the key from the event alone, never from the clock, and remember it past midnight."},
+	{model.OutOfOrder, overwritesNewer, "Send a version that the receiver checks (If-Match, or Receiver.Versioned), or give the\nhandler a deadline that ends before its lease."},
+	{model.Lost, oneIDForTwo, "Make the id from the id of the event that causes it, and from what it says."},
 	{model.DuplicateEffect, needsKey, "Send a key that follows from the event's id, to a receiver that honours it."},
 	{model.DuplicateEffect, underTwoIDs, "Give an event its id once, and repeat that id on every attempt (impl/outbox)."},
 	{model.OutOfOrder, aheadOfItsKey, "Send a key's next message only once the one before is confirmed (impl/outbox)."},
@@ -36,6 +43,7 @@ var remedies = []struct {
 	{model.Lost, firstTakesAll, "Record an event's id together with the subscription's name (impl/inbox)."},
 	{model.Lost, "", "Ack or answer only once the work is committed, and commit with it the event's id (impl/inbox)\nand what it publishes (impl/outbox)."},
 	{model.Phantom, "", "Publish only what has been committed: write the event in the same transaction (impl/outbox)."},
+	{model.Stuck, keepsExiting, "Let the service start from whatever state a crash or a failed call can leave."},
 	{model.Stuck, goesOnFailing, "Let an attempt finish what an earlier one left half done, and let a dead worker's marks run out."},
 	{model.Stuck, "", "Bound every wait and every retry, and return the error, so that the message can be dead-lettered."},
 	{model.WrongDeadLetter, "", "Renew the leases of messages that wait, and on a stop close the consumer instead of nacking."},
@@ -56,7 +64,21 @@ func Retell(st *story.Story, f *search.Failure[Input]) {
 		v.ID = ""
 		st.Steps = story.Tell(f.History, v).Steps
 	}
-	st.Steps = st.Steps[:ending(st.Steps, f.History, v.Kind)]
+	st.Steps = joinCommits(st.Steps[:ending(st.Steps, f.History, v.Kind)], f.History)
+}
+
+// joinCommits tells a commit and the ack that follows it on one line, unless a
+// fault or another actor comes between them.
+func joinCommits(steps []story.Step, history []model.Event) (joined []story.Step) {
+	for _, step := range steps {
+		if n := len(joined) - 1; n >= 0 && history[step.Events[0]].Op == model.OpAck {
+			if last := joined[n]; last.Actor == step.Actor && last.Fault == "" && strings.EqualFold(last.Text, "COMMIT") {
+				step.Text, step.Events, joined = "commits, and "+step.Text, slices.Concat(last.Events, step.Events), joined[:n]
+			}
+		}
+		joined = append(joined, step)
+	}
+	return joined
 }
 
 // ending returns how many steps it takes for the violation to show.

@@ -3,6 +3,7 @@ package servicecheck
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
@@ -92,8 +93,7 @@ func (r *runner) engine(mode Mode) chaos.Engine {
 
 // execute boots a world on e and hands it to body.
 func (r *runner) execute(e chaos.Engine, o *oracle, plan chaos.Plan, serial, shift bool, body func(*world)) (*world, *chaos.Trace) {
-	// The database's own clock must not be ahead of the run's.
-	start := time.Now().Truncate(time.Second).Add(2 * time.Second)
+	start := o.start()
 	// An engine may give a run up and try again, and leaves its goroutines behind.
 	worlds := make(chan *world, 4)
 	trace := e.Run(plan, func(run *chaos.Run) {
@@ -130,9 +130,10 @@ func (r *runner) executeSerial(o *oracle, narrate, shift bool, body func(*world)
 	return r.execute(r.engine(RealTime), o, plan, true, shift, body)
 }
 
-// oracleFor returns the oracle of an input, with its first reference.
-func (r *runner) oracleFor(in Input) (*oracle, error) {
-	key := in.key()
+// oracleFor returns the oracle of an input for runs that begin in the given
+// hour, with its first reference.
+func (r *runner) oracleFor(in Input, hour time.Time) (*oracle, error) {
+	key := strconv.FormatInt(hour.Unix(), 10) + in.key()
 	if o := r.oracles[key]; o != nil {
 		return o, nil
 	}
@@ -140,8 +141,9 @@ func (r *runner) oracleFor(in Input) (*oracle, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &oracle{runner: r, input: in, hinted: map[string]*reference{}, explored: map[string]*exploration{}}
-	o.mask.brief = r.spec.Quiet <= time.Hour/4
+	o := &oracle{runner: r, input: in, hour: hour, hinted: map[string]*reference{}, explored: map[string]*exploration{}}
+	o.mask.eve = in.eve().set()
+	o.mask.brief = r.spec.Quiet <= time.Hour/4 && !o.mask.eve
 	if _, err = o.add(allowance{}, first); err == nil && len(o.references) > 0 {
 		if o.swallowed = o.findSwallowed(o.references[0]); o.swallowed != nil {
 			o.broken = o.swallowed.kind
@@ -161,7 +163,10 @@ func (r *runner) oracleFor(in Input) (*oracle, error) {
 
 // Run implements [search.Runner].
 func (r *runner) Run(in Input, plan chaos.Plan) search.Outcome {
-	out, err := r.run(in, plan)
+	out, err := r.run(in, plan, thisHour())
+	if in.eve().set() {
+		return onlyRepeats(out, err)
+	}
 	if err != nil {
 		return search.Outcome{Fatal: plainError{err}}
 	}
@@ -174,14 +179,14 @@ type plainError struct{ error }
 func (e plainError) Error() string { return story.Escape(e.error.Error()) }
 func (e plainError) Unwrap() error { return e.error }
 
-func (r *runner) run(in Input, plan chaos.Plan) (search.Outcome, error) {
+func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome, error) {
 	if r.err != nil {
 		return search.Outcome{}, r.err
 	}
 	if err := r.open(); err != nil {
 		return search.Outcome{}, err
 	}
-	o, err := r.oracleFor(in)
+	o, err := r.oracleFor(in, hour)
 	switch {
 	case err != nil:
 		return search.Outcome{}, err
@@ -209,7 +214,7 @@ func (r *runner) run(in Input, plan chaos.Plan) (search.Outcome, error) {
 		return verdict(trace, w.finding), nil
 	case stalled && r.mode == Live && !r.locksWhilePolling:
 		r.locksWhilePolling = true
-		return r.run(in, plan)
+		return r.run(in, plan, hour)
 	case stalled:
 		// The engine has grown careful of mutexes, and slow, which what comes next may not need.
 		r.engines[r.mode].Close()
@@ -225,6 +230,8 @@ func (r *runner) run(in Input, plan chaos.Plan) (search.Outcome, error) {
 	f, err := o.judge(w, outcomes)
 	r.noteGenerated(&o.mask)
 	switch {
+	case f != nil && o.mayBlameTheHour(w):
+		return r.run(in, plan, hour.Add(time.Hour))
 	case errors.Is(err, errTooManyOrders):
 		return search.Outcome{Trace: trace, Result: model.Result{Reason: err.Error()}}, nil
 	case err != nil:
@@ -265,7 +272,7 @@ func verdict(trace *chaos.Trace, f *finding) search.Outcome {
 }
 
 func (r *runner) noteGenerated(m *mask) {
-	if m.noted == m.version {
+	if m.noted == m.version || m.eve {
 		return
 	}
 	m.noted = m.version

@@ -58,7 +58,11 @@ type option struct {
 	skip bool
 	// overtakes holds the late messages that it would go ahead of.
 	overtakes []string
+	// midnight waits for that, in a run that begins just before it.
+	midnight bool
 }
+
+func (o option) idles() bool { return o.unit == nil && !o.midnight }
 
 // A chooser returns the index of the option to take, or -1 to give the run up.
 type chooser func(w *world, options []option) int
@@ -112,6 +116,9 @@ func (w *world) playSerial(allowed allowance, choose chooser) (o *outcome, c cou
 		}
 		var next option
 		if len(options) > 0 {
+			if w.mayPassMidnight() {
+				options = append(options, option{midnight: true})
+			}
 			if w.paced && !quiet {
 				options = append(options, option{})
 			}
@@ -136,6 +143,10 @@ func (w *world) playSerial(allowed allowance, choose chooser) (o *outcome, c cou
 
 // take carries out an option, and reports whether the service was seen to go quiet.
 func (w *world) take(next option) (quiet bool) {
+	if next.midnight {
+		w.passMidnight()
+		return false
+	}
 	u := next.unit
 	w.mu.Lock()
 	units := len(w.units)
@@ -222,7 +233,7 @@ func (h hint) chooser() chooser {
 				h = slices.Delete(h, i, i+1)
 				return at
 			}
-			if last := len(options) - 1; next.derived && options[last].unit == nil {
+			if last := len(options) - 1; next.derived && options[last].idles() {
 				return last
 			}
 		}
@@ -233,7 +244,7 @@ func (h hint) chooser() chooser {
 // unhurried lets the background finish before each choice of choose.
 func unhurried(choose chooser) chooser {
 	return func(w *world, options []option) int {
-		if last := len(options) - 1; options[last].unit == nil {
+		if last := len(options) - 1; options[last].idles() {
 			return last
 		}
 		return choose(w, options)
@@ -282,7 +293,7 @@ func (w *world) fingerprint(m *mask) (uint64, bool) {
 	if err != nil || len(w.units) <= fewUnits {
 		return 0, false
 	}
-	sum := m.digest(o)
+	sum := m.digest(o) + maphash.Comparable(hashSeed, w.pastMidnight)
 	for _, u := range w.units {
 		r := messageRecord(publication, u.Topic, u.Message, true)
 		sum += combine(m.shape(&r), combine(maphash.String(hashSeed, u.subName()), uint64(u.item)<<32|uint64(u.charged)<<8|uint64(u.state)))

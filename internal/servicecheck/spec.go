@@ -65,6 +65,8 @@ type Item struct {
 	Request bool `json:",omitempty"`
 	// Alone says that no two handlers run at once. See [System.OneAtATime].
 	Alone bool `json:",omitempty"`
+	// Eve says that the run begins just before midnight. See [System.AtMidnight].
+	Eve Eve `json:",omitzero"`
 }
 
 // State is props.State.
@@ -80,6 +82,7 @@ type Call struct {
 	Args       any
 	Key        string
 	Repeatable bool
+	Replaces   string
 	Ignored    bool
 }
 
@@ -160,7 +163,7 @@ func (in Input) complete() (Input, error) {
 func (in Input) key() string {
 	var b strings.Builder
 	for _, item := range in {
-		fmt.Fprintf(&b, "%t%t%q%q%q%q", item.Request, item.Alone, item.Topic, item.ID, item.Key, item.Payload)
+		fmt.Fprintf(&b, "%t%t%d %d%q%q%q%q", item.Request, item.Alone, item.Eve.Midnight.Unix(), item.Eve.Lead, item.Topic, item.ID, item.Key, item.Payload)
 	}
 	return b.String()
 }

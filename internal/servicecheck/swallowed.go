@@ -3,6 +3,7 @@ package servicecheck
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -49,13 +50,69 @@ func (o *oracle) shutOut(r *reference, loser, winner *unit) bool {
 	return loser != nil && loser.acted && winner != nil && winner.ignored()
 }
 
-// reusedKey finds a call that has the idempotency key of another with other content.
+// reusedKey finds a call or message that has the idempotency key or id of another with other content.
 func (o *oracle) reusedKey(r *reference) *finding {
 	for _, pair := range r.world.outward.dropped {
-		if second := &pair[0]; !second.repeatable && o.mask.shape(second) != o.mask.shape(&pair[1]) {
+		second, deed, first := &pair[0], oneKeyForTwo, "in the first call"
+		if second.kind == publication {
+			if deed, first = oneIDForTwo, "in the first message"; slices.Contains(o.runner.spec.Repeatable, second.name) || second.by == pair[1].by {
+				continue // a relay may send a row again, with a new count of attempts
+			}
+		}
+		if !second.repeatable && o.mask.shape(second) != o.mask.shape(&pair[1]) {
 			d := o.mask.compare(&outcome{records: pair[:1]}, &outcome{records: pair[1:]})
-			return &finding{model.Lost, second.by, fmt.Sprintf("%s %s, so the second has no effect\n%s", who(second.by), oneKeyForTwo, d.lines("in the first call")[0])}
+			return &finding{model.Lost, second.by, fmt.Sprintf("%s %s, so the second has no effect\n%s", who(second.by), deed, d.lines(first)[0])}
 		}
 	}
 	return nil
+}
+
+// reach ranks what u did: nothing, only what nobody observes, or more.
+func (u *unit) reach() int {
+	switch {
+	case u.showed:
+		return 2
+	case u.acted:
+		return 1
+	}
+	return 0
+}
+
+// maxSuspects bounds the runs that takenForRepeats makes.
+const maxSuspects = 8
+
+// takenForRepeats returns a note for each message or request that did nothing in
+// r, and names the item without which it does something.
+//
+// That is how a dedup key that is too coarse looks. It is no verdict, since a
+// welcome bonus that is paid once for each customer takes the very same steps.
+func (r *runner) takenForRepeats(whole *reference) (notes []string) {
+	w := whole.world
+	suspects := slices.DeleteFunc(slices.Clone(w.units), func(u *unit) bool { return u.state != done || u.showed })
+	for i := min(len(w.input), maxSuspects) - 1; i >= 0 && len(w.input) > 1 && len(suspects) > 0; i-- {
+		o := &oracle{runner: r, input: slices.Delete(slices.Clone(w.input), i, i+1), hour: thisHour()}
+		without, _, _ := o.serial(allowance{}, first, false) // the rest may fail without it
+		suspects = slices.DeleteFunc(suspects, func(u *unit) bool {
+			if without == nil || u.ID == w.input[i].ID {
+				return false
+			}
+			at := slices.IndexFunc(without.world.units, func(v *unit) bool { return v.identity() == u.identity() })
+			if at < 0 || without.world.units[at].reach() <= u.reach() {
+				return false
+			}
+			notes = append(notes, fmt.Sprintf("%s is dropped after %s, and takes effect without it: if they are two events, the dedup key is too coarse%s",
+				u, w.input[i].ID, prefixed("; see ", u.lastLook)))
+			return true
+		})
+	}
+	var idle []string
+	for _, u := range suspects {
+		if u.ignored() && !w.background && !w.ownLoop && len(w.shared) == 0 {
+			idle = append(idle, u.String())
+		}
+	}
+	if len(idle) > 0 {
+		notes = append(notes, "without effect even without faults, which is taken as right: "+strings.Join(idle, ", "))
+	}
+	return notes
 }

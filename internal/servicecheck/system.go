@@ -18,6 +18,8 @@ type System struct {
 	// observed holds the words in what is observed, among them the tables.
 	observed string
 	sweeps   []Input
+	// eves are the inputs of [System.AtMidnight].
+	eves []Input
 	// err is a mistake in the set-up. Every run returns it.
 	err error
 

@@ -60,6 +60,14 @@ func (t *turn) Fault() chaos.Fault { return t.fault }
 // Actor implements [seam.Turn].
 func (t *turn) Actor() string { return t.actor.Name() }
 
+// Handler implements [seam.Turn].
+func (t *turn) Handler() string {
+	if t.attempt == nil {
+		return ""
+	}
+	return t.attempt.actor
+}
+
 // Wait implements [seam.Turn].
 func (t *turn) Wait(wake <-chan struct{}, limit time.Duration) (err error) {
 	limit, cut := t.left(limit)
@@ -94,8 +102,10 @@ func (t *turn) Leave(res seam.Result) {
 	t.unpin()
 	w.mu.Lock()
 	news := w.account(t.unit(), res) || t.fault != chaos.None
-	if news {
+	if u := t.unit(); news {
 		w.stir()
+	} else if u != nil && !t.step.Opens && t.step.Op != chaos.OpCommit && (u.lastLook == "" || res.Empty || res.Repeat != nil || !t.step.Inside) {
+		u.lastLook = t.step.Text
 	}
 	stale, booting := t.polls.learn(w, t.step.Text, res.Digest), len(w.units) == 0
 	if booting {

@@ -53,6 +53,9 @@ type unit struct {
 	handled  int // attempts that succeeded
 	wrote    int // statements that it committed
 	acted    bool
+	// showed says that one of its effects is observed. lastLook is its latest call that had none.
+	showed   bool
+	lastLook string
 	// at orders units by their first effect, and endedAt by their end.
 	at, endedAt int
 }
@@ -139,6 +142,9 @@ func (w *world) touch(u *unit, what string) {
 	w.effects++
 	w.clock++
 	w.lastWrite, w.uninspected, w.chores = what, true, 0
+	if now, n := time.Now(), len(w.effectTimes); n == 0 || now.After(w.effectTimes[n-1]) {
+		w.effectTimes = append(w.effectTimes, now)
+	}
 	if u == nil {
 		w.background = true
 	} else {

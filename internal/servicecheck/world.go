@@ -59,10 +59,12 @@ type world struct {
 	atLastFault  int64             // progress
 	chores       int               // effects that nobody observes, since the last that somebody does
 	lastWrite    string
-	background   bool     // a goroutine that handles no unit has had an effect
-	ownLoop      bool     // the service receives messages by itself
-	initial      *outcome // of a serial run, before its input
-	uninspected  bool     // Always has not seen the last effect
+	effectTimes  []time.Time // each once, in order
+	pastMidnight bool        // a serial run has waited for it
+	background   bool        // a goroutine that handles no unit has had an effect
+	ownLoop      bool        // the service receives messages by itself
+	initial      *outcome    // of a serial run, before its input
+	uninspected  bool        // Always has not seen the last effect
 	mistake      error
 	finding      *finding
 }
@@ -92,10 +94,11 @@ func (w *world) open(run *chaos.Run, start time.Time, shift bool) error {
 	if run.Virtual() {
 		// A bubble starts in 2000, and inputs and column defaults speak of today.
 		if shift {
-			start = start.Add(time.Minute + time.Second + time.Millisecond + time.Microsecond)
+			start = start.Add(w.input.eve().Lead + time.Minute + time.Second + time.Millisecond + time.Microsecond)
 		}
 		time.Sleep(time.Until(start))
 		run.Until(0, func() bool { return true })
+		w.tellMidnight()
 	}
 	w.began, w.lastProgress, w.window = time.Now(), time.Now(), w.quiet
 	for i, db := range w.databases {

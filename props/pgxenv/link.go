@@ -23,8 +23,10 @@ type link struct {
 	session  *sqlseam.Session
 	prepared map[string]pgproto3.Parse
 	started  bool
-	replies  bytes.Buffer
-	stirred  chan struct{}
+	// broken is the error that follows the last of replies.
+	broken  error
+	replies bytes.Buffer
+	stirred chan struct{}
 
 	mu       sync.Mutex // guards the rest
 	requests []byte
@@ -83,6 +85,8 @@ func (l *link) Read(b []byte) (int, error) {
 		switch {
 		case closed:
 			return 0, net.ErrClosed
+		case l.broken != nil:
+			return 0, errors.Join(l.broken, l.Close())
 		case round != nil && !l.started:
 			l.greet()
 		case round != nil:
@@ -135,6 +139,9 @@ func (l *link) serve(ctx context.Context, requests []byte) error {
 	status := &pgproto3.ReadyForQuery{TxStatus: 'I'}
 	injected, fromServer := errors.AsType[*pgconn.PgError](err)
 	switch {
+	case l.session.Cut():
+		l.replies.Write(firstHalf(answer))
+		l.broken = err
 	case answer != nil && (err == nil || errors.Is(err, errInAnswer)):
 		l.replies.Write(answer)
 	case err == nil:

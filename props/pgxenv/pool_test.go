@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -107,4 +108,34 @@ func TestConflictIsAPgError(t *testing.T) {
 	}
 	s.Search.Expect = model.Lost
 	props.CheckService(t, s)
+}
+
+// The handler refuses an empty list, so only one that is cut short gets through.
+func TestRowsBreakOffMidway(t *testing.T) {
+	summing := func(asksErr bool) props.Service {
+		s := ledger(t, nil)
+		s.Input = s.Input[:1]
+		s.Start = func(env *props.Env) {
+			pool := pgxenv.Pool(env)
+			env.Subscribe("payments", "ledger", func(ctx context.Context, _ model.Message) error {
+				rows, _ := pool.Query(ctx, `VALUES (1), (2), (3), (4)`) // pgx repeats the error in rows
+				n := 0
+				for rows.Next() {
+					n++
+				}
+				if n == 0 || asksErr && rows.Err() != nil {
+					return fmt.Errorf("%d rows: %w", n, rows.Err())
+				}
+				_, err := pool.Exec(ctx, `UPDATE balance SET n = $1`, n)
+				return err
+			})
+		}
+		return s
+	}
+	props.CheckService(t, summing(true))
+	s := summing(false)
+	s.Search.Expect = model.WrongState
+	if story := props.CheckService(t, s).Story; !strings.Contains(story, "n = 2, but 4") {
+		t.Errorf("the story is:\n%s", story)
+	}
 }

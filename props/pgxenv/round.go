@@ -176,4 +176,18 @@ func (r round) read(from io.Reader) (answer []byte, reply sqlseam.Reply, err err
 	}
 }
 
+// firstHalf returns an answer up to the middle of its rows.
+func firstHalf(answer []byte) []byte {
+	var rows []int
+	for at := 0; at < len(answer); at += sizeOf(answer[at:]) {
+		if answer[at] == 'D' {
+			rows = append(rows, at)
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	return answer[:rows[len(rows)/2]]
+}
+
 var commits = regexp.MustCompile(`(?i)^\s*(COMMIT|END)\b`)

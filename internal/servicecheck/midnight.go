@@ -1,0 +1,167 @@
+package servicecheck
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/model"
+)
+
+// A key that is made from the date or the hour is the same for a repeat that
+// comes a minute later, unless that minute is the day's last. So some runs begin
+// just before midnight. No more time passes in them than in any other, and an
+// inbox that forgets after an hour is not accused.
+//
+// Much else may rightly depend on the date: a daily total, a night rate, an
+// invoice's number. These runs therefore look for one thing only, work that is
+// done twice, and all others are kept clear of the turn of an hour.
+
+// An Eve places a run just before a midnight. The zero value leaves it at the present.
+type Eve struct {
+	Midnight time.Time
+	// Lead is how long before it the run begins.
+	Lead time.Duration
+}
+
+func (e Eve) set() bool { return e.Lead > 0 }
+
+func (in Input) eve() Eve {
+	if len(in) == 0 {
+		return Eve{}
+	}
+	return in[0].Eve
+}
+
+// delaying holds the faults after which work is tried again later.
+var delaying = chaos.SetOf(chaos.AckLost, chaos.Stall, chaos.ConnectionBroken, chaos.CommitReplyLost, chaos.ConfirmLost, chaos.CallReplyLost)
+
+// maxEves bounds the moments of a run after which midnight is placed.
+const maxEves = 3
+
+// planMidnights places one after each of the first moments at which the service acts.
+func (r *runner) planMidnights(today *reference) {
+	w := today.world
+	// An hour, day, week, month and year begin here. It lies in the past, so that
+	// a row which SQLite stamps with the real time does not look old.
+	midnights := []time.Time{time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2024, 1, 1, 0, 0, 0, 0, time.Local)}
+	for _, midnight := range slices.CompactFunc(midnights, time.Time.Equal) {
+		for _, at := range w.effectTimes[:min(len(w.effectTimes), maxEves)] {
+			in := slices.Clone(w.input)
+			for i := range in {
+				in[i].Eve = Eve{midnight, max(at.Sub(w.began), 0) + 100*time.Microsecond}
+			}
+			if o, err := r.oracleFor(in, thisHour()); err != nil || o.broken != "" || o.references[0].world.outputs() < w.outputs() {
+				r.notes = append(r.notes, "a key made from the date may pass: the service does less, or fails, with its clock at the end of 2023")
+				return
+			}
+			r.eves = append(r.eves, in)
+		}
+	}
+}
+
+// outputs counts the units that had an effect, and what was sent outward.
+func (w *world) outputs() int {
+	n := len(w.outward.calls) + len(w.outward.published)
+	for _, u := range w.units {
+		n += min(u.reach(), 1)
+	}
+	return n
+}
+
+type onEves struct{ *System }
+
+func (s onEves) Sweeps() []Input { return s.eves }
+
+// AtMidnight sweeps the faults that delay work over runs which begin just before midnight.
+func (s *System) AtMidnight(ctx context.Context, cfg search.Config) (res search.Result[Input]) {
+	if len(s.eves) == 0 || cfg.Without.Has(chaos.Midnight) || cfg.Tuning.UniformRate > 0 {
+		return res
+	}
+	cfg.Without |= chaos.AllFaults &^ delaying
+	cfg.Tuning.Lanes, cfg.Progress = "1", nil
+	res = search.Run(ctx, onEves{s}, cfg)
+	res.Offered, res.Fired[chaos.Midnight] = res.Offered|chaos.SetOf(chaos.Midnight), res.Schedules
+	return res
+}
+
+// onlyRepeats takes from the outcome of a run at midnight all but work that was done twice.
+func onlyRepeats(out search.Outcome, err error) search.Outcome {
+	if v := out.Result.Violations; err != nil || len(v) == 0 || v[0].Kind != model.DuplicateEffect || !strings.Contains(v[0].Detail, onlyAtMidnight) {
+		out.Trace, out.Result = cmp.Or(out.Trace, &chaos.Trace{}), model.Result{Verdict: model.Held}
+	}
+	return out
+}
+
+// repeats reports whether the run has done something more often than the serial one.
+func (d diagnosis) repeats() bool {
+	if r := firstOf(d.repeated, publication, call, resource); r != nil && !slices.ContainsFunc(d.missing, sameName(r)) {
+		return true
+	}
+	more, _ := d.surplus()
+	return more && d.unit(func(u *unit) bool {
+		s := d.serialOf(u)
+		return d.isRepeat(u) || u.turns > 1 && s != nil && u.wrote > s.wrote
+	}) != nil || len(d.run.wrote) == 0 && d.appliedTwice() != nil
+}
+
+// tellMidnight has the history say when it comes.
+func (w *world) tellMidnight() {
+	if eve := w.input.eve(); eve.set() && !w.serial {
+		time.AfterFunc(time.Until(eve.Midnight), func() {
+			w.run.Record(model.Event{Op: model.OpStep, By: "clock", Note: &model.Note{Text: "turns to a new day", Fault: chaos.Midnight.Phrase()}})
+		})
+	}
+}
+
+// mayPassMidnight reports whether a serial run may wait for it now. Between a
+// request and the client's retry it may not, or it would bless the very bug.
+func (w *world) mayPassMidnight() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.input.eve().set() && !w.pastMidnight && !slices.ContainsFunc(w.units, func(u *unit) bool {
+		return u.state == done && slices.ContainsFunc(w.units, func(v *unit) bool { return v.state == waiting && v.identity() == u.identity() })
+	})
+}
+
+func (w *world) passMidnight() {
+	w.mu.Lock()
+	w.pastMidnight = true
+	w.mu.Unlock()
+	w.run.Until(max(time.Until(w.input.eve().Midnight), 0)+time.Microsecond, w.over.Load)
+}
+
+// present is when a run begins. The database's own clock must not be ahead of it.
+func present() time.Time { return time.Now().Truncate(time.Second).Add(2 * time.Second) }
+
+func thisHour() time.Time { return present().Truncate(time.Hour) }
+
+// start returns when the oracle's next run begins.
+func (o *oracle) start() time.Time {
+	if eve := o.input.eve(); eve.set() {
+		return eve.Midnight.Add(-eve.Lead)
+	}
+	return o.hour.Add(min(max(present().Sub(o.hour), 0), time.Hour-time.Second))
+}
+
+// outlasted reports whether w had an effect after the hour in which it began.
+func (o *oracle) outlasted(w *world) bool {
+	n := len(w.effectTimes)
+	return n > 0 && w.effectTimes[n-1].Sub(o.hour) >= time.Hour
+}
+
+// mayBlameTheHour reports whether w differs perhaps only because the hour or the
+// date changed under it. It is then to be run again from the top of the next hour,
+// provided that the service does as much then. A check would otherwise fail or
+// pass by the time of day.
+func (o *oracle) mayBlameTheHour(w *world) bool {
+	if o.input.eve().set() || !w.run.Virtual() || o.hour.After(thisHour()) || !o.overran && !o.outlasted(w) {
+		return false
+	}
+	next, err := o.runner.oracleFor(o.input, o.hour.Add(time.Hour))
+	return err == nil && next.broken == "" && next.references[0].world.outputs() >= o.references[0].world.outputs()
+}
