@@ -40,6 +40,7 @@ var redis = recipe{
 
 var postgres = recipe{
 	url:         "postgres://postgres@%s/postgres?sslmode=disable",
+	defaults:    map[string]string{"max_connections": "400"}, // each broker of each test has a pool
 	reserved:    regexp.MustCompile(`^(listen.addresses|port|unix.socket.directories|data.directory|(config|hba|ident|external.pid).file|log.directory)$`),
 	hello:       "\x00\x00\x00\x17\x00\x03\x00\x00user\x00postgres\x00\x00", // StartupMessage
 	welcome:     regexp.MustCompile(`^R`),

@@ -19,7 +19,8 @@ import (
 // Ctrl-C does not reach it and one signal reaches its children.
 type process struct {
 	cmd      *exec.Cmd
-	detaches bool // its children leave the group
+	detaches bool     // its children leave the group
+	lifeline *os.File // ends when it and all its children have
 	exited   chan struct{}
 	err      error // set before exited is closed
 }
@@ -41,20 +42,37 @@ func (s *Server) spawn(argv []string) (*process, error) {
 			return nil, err
 		}
 	}
+	lifeline, inherited, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer inherited.Close()
+	cmd.ExtraFiles = []*os.File{inherited}
 	if err := cmd.Start(); err != nil {
+		lifeline.Close()
 		if cmd.SysProcAttr.Credential != nil && errors.Is(err, os.ErrPermission) {
 			err = fmt.Errorf("%w (it runs as the user nobody, who must be able to reach it and %s)", err, s.dir)
 		}
 		return nil, err
 	}
-	p := &process{cmd: cmd, detaches: s.recipe.detaches, exited: make(chan struct{})}
+	p := &process{cmd: cmd, detaches: s.recipe.detaches, lifeline: lifeline, exited: make(chan struct{})}
 	s.watchdog.tell("started", cmd.Process.Pid)
 	go func() {
 		p.err = cmd.Wait()
+		p.awaitChildren()
 		s.watchdog.tell("ended", cmd.Process.Pid)
 		close(p.exited)
 	}()
 	return p, nil
+}
+
+// awaitChildren follows the end of p. A child that is still dying holds the
+// port, the node's name or the shared memory, and a new server would give up.
+func (p *process) awaitChildren() {
+	defer p.lifeline.Close()
+	if p.lifeline.SetReadDeadline(time.Now().Add(20*time.Second)) == nil {
+		_, _ = io.Copy(io.Discard, p.lifeline)
+	}
 }
 
 // handOver gives dir to the user nobody.

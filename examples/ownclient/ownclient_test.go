@@ -7,8 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	_ "modernc.org/sqlite"
 
@@ -130,7 +132,15 @@ func newKafkaFeed(ctx context.Context, url, topic string) (props.Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = kadm.NewClient(client).CreateTopic(ctx, 1, 1, nil, topic)
+	// The server hears of a new topic only after its controller has confirmed it.
+	admin := kadm.NewClient(client)
+	_, err = backoff.Retry(ctx, func() (any, error) {
+		if _, err := admin.CreateTopic(ctx, 1, 1, nil, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+			return nil, err
+		}
+		ends, err := admin.ListEndOffsets(ctx, topic)
+		return nil, errors.Join(err, ends.Error())
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(20*time.Millisecond)), backoff.WithMaxElapsedTime(time.Minute))
 	return &kafkaFeed{client: client, topic: topic}, err
 }
 

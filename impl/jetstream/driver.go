@@ -207,6 +207,6 @@ func (d *driver) Drop(ctx context.Context) error {
 }
 
 func (d *driver) Close() error {
-	remote.CloseWithin(d.conn.Close, d.sever)
+	d.config.CloseWithin(d.conn.Close, d.sever)
 	return nil
 }

@@ -81,6 +81,7 @@ type session struct {
 	lane       *window.Lane
 	reconnects uint64
 	acks       []window.Ack
+	lastAck    string // where the newest ack went
 
 	delivered uint64 // the consumer's count of deliveries since its reset
 	newest    uint64 // the highest stream sequence among them
@@ -118,7 +119,7 @@ func (s *session) pull(ctx context.Context) error {
 // rewind resets the consumer to its oldest unacked message, unless another
 // process has it.
 func (s *session) rewind(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, remote.ConnectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.config.ConnectTimeout)
 	defer cancel()
 	info, err := s.consumer.Info(ctx)
 	if errors.Is(err, njs.ErrConsumerNotFound) || errors.Is(err, njs.ErrStreamNotFound) {
@@ -204,6 +205,7 @@ func (s *session) sendAcks() error {
 		if err := s.conn.Publish(ack.Reply, nil); err != nil {
 			return err
 		}
+		s.lastAck = ack.Reply
 	}
 	return nil
 }
@@ -211,10 +213,15 @@ func (s *session) sendAcks() error {
 // leave passes the last acks on, and lets another process take over at once.
 // If that fails, the pin runs out and the messages come again.
 func (s *session) leave(ctx context.Context) {
-	ctx, cancel := remote.Goodbye(ctx)
+	ctx, cancel := s.config.Goodbye(ctx)
 	defer cancel()
 	if s.delivered == 0 || s.sendAcks() != nil {
 		return
+	}
+	// Acks queue in the server, where the next reset could overtake them. It
+	// answers a repeat of the last one only when it has applied them all.
+	if s.lastAck != "" {
+		_, _ = s.conn.RequestWithContext(ctx, s.lastAck, nil)
 	}
 	stream, err := s.js.Stream(ctx, s.stream())
 	if err == nil {

@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	njs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/impl/internal/remote"
 	"github.com/ackward-dev/ackward/impl/internal/window"
 	"github.com/ackward-dev/ackward/model"
@@ -23,25 +23,11 @@ const Guarantees = window.Guarantees | model.SurvivesKill
 // headerRoom is what the largest id, key and topic need beside the payload.
 const headerRoom = 16 << 10
 
-// Options configure a [Broker]. The zero value is safe.
-type Options struct {
-	// Prefix keeps this broker's data apart from everything else on the
-	// server. Brokers with the same prefix share it. Empty means "default".
-	Prefix string
-	// Lease is how long a consumer may hold a message. 0 means 30 seconds.
-	Lease time.Duration
-	// MaxAttempts is how many nacks and expired leases make a message a dead
-	// letter. 0 means 5, and a negative one means never.
-	MaxAttempts int
-	// Backoff is the wait after a first nack. It doubles up to a minute. 0
-	// means 100 milliseconds.
-	Backoff time.Duration
-	// Timeout bounds each call to the server. 0 means 30 seconds.
-	Timeout time.Duration
-	// TLS, if set, is used for every connection in place of what the URL says.
-	TLS *tls.Config
-	// Dial, if set, makes the connections.
-	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+// Options are the same for every adapter.
+type Options = adapter.Options
+
+// A Config holds what is particular to JetStream. The zero value is safe.
+type Config struct {
 	// Prefetch is the most messages of a subscription that this process holds
 	// in memory, and so the most keys in flight. 0 means 4,096.
 	Prefetch int
@@ -55,42 +41,29 @@ type Options struct {
 	Connect []nats.Option
 }
 
-// A Broker is a [model.Broker] and a [model.DeadLetterer] whose consumers are
-// [model.Extender]s. It reconnects by itself. It has two more methods:
-//
-//	Guarantees() model.Guarantees // given these options and this server
-//	Drop(context.Context) error   // deletes all that is under the prefix, and closes
-type Broker struct{ *core }
-
-type core = remote.Broker
-
 // Open connects to a URL such as nats://user:password@host1:4222,host2:4222,
 // or tls:// for TLS.
-func Open(ctx context.Context, url string, o Options) (*Broker, error) {
-	shared := remote.Config{Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial}
-	b, err := remote.Open("NATS", url, []string{"nats", "tls"}, shared, func(addr remote.Address, c remote.Config) (*core, error) {
-		return open(ctx, addr, c, o)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &Broker{b}, nil
+func Open(ctx context.Context, url string, o Options) (adapter.Broker, error) {
+	return Config{}.Open(ctx, url, o)
 }
 
-func open(ctx context.Context, addr remote.Address, config remote.Config, o Options) (_ *core, err error) {
-	d := &driver{config: config, replicas: o.Replicas, root: "ackward." + config.Prefix + "."}
-	if d.prefetch, err = window.Limit(o.Prefetch); err != nil {
+// Open is like [Open], with the settings of c.
+func (c Config) Open(ctx context.Context, url string, o Options) (adapter.Broker, error) {
+	return remote.Open(ctx, "NATS", url, []string{"nats", "tls"}, o, c.open)
+}
+
+func (c Config) open(ctx context.Context, addr remote.Address, config remote.Config) (_ *remote.Broker, err error) {
+	d := &driver{config: config, replicas: c.Replicas, root: "ackward." + config.Prefix + "."}
+	if d.prefetch, err = window.Limit(c.Prefetch); err != nil {
 		return nil, err
 	}
-	if o.Memory {
+	if c.Memory {
 		d.storage = njs.MemoryStorage
 	}
 	life, sever := context.WithCancel(context.Background())
 	d.life, d.sever = life, sever
-	ctx, cancel := context.WithTimeout(ctx, remote.ConnectTimeout)
-	defer cancel()
 	opened := context.AfterFunc(ctx, sever)
-	g, err := d.connect(ctx, addr, o)
+	g, err := d.connect(ctx, addr, c)
 	if !opened() && err == nil {
 		err = ctx.Err()
 	}
@@ -108,7 +81,7 @@ func (d dialer) Dial(network, addr string) (net.Conn, error) {
 	return d(context.Background(), network, addr)
 }
 
-func (d *driver) connect(ctx context.Context, addr remote.Address, o Options) (g model.Guarantees, err error) {
+func (d *driver) connect(ctx context.Context, addr remote.Address, c Config) (g model.Guarantees, err error) {
 	options := []nats.Option{
 		nats.Name("ackward"),
 		nats.SetCustomDialer(dialer(remote.Scoped(d.life, d.config.Dial))),
@@ -116,18 +89,18 @@ func (d *driver) connect(ctx context.Context, addr remote.Address, o Options) (g
 		nats.ReconnectWait(100 * time.Millisecond), nats.ReconnectJitter(100*time.Millisecond, time.Second),
 		// What is sent while disconnected must fail, and not arrive minutes later.
 		nats.ReconnectBufSize(-1),
-		nats.PingInterval(d.config.Takeover()),
+		nats.Timeout(d.config.ConnectTimeout), nats.PingInterval(remote.KeepAlive),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // the calls report them
 	}
-	if o.TLS != nil {
-		options = append(options, nats.Secure(o.TLS))
+	if d.config.TLS != nil {
+		options = append(options, nats.Secure(d.config.TLS))
 	}
 	// The client splits its URLs at commas, which a password may hold.
 	urls := addr.URLs()
 	for i := range urls {
 		urls[i] = strings.ReplaceAll(urls[i], ",", "%2C")
 	}
-	if d.conn, err = nats.Connect(strings.Join(urls, ","), append(options, o.Connect...)...); err != nil {
+	if d.conn, err = nats.Connect(strings.Join(urls, ","), append(options, c.Connect...)...); err != nil {
 		return 0, err
 	}
 	var major, minor int

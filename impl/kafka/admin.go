@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
@@ -19,16 +20,19 @@ import (
 // The controller confirms that a topic is made or deleted before the servers
 // have heard of it. So each change here waits until they have.
 
-var errSettling = errors.New("a server still lists a deleted topic")
-
 func gone(err error) bool {
 	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
 }
 
-// passes reports whether err ends by itself, such as that of a topic whose
-// leader has not been chosen yet, or of a server that is loading its groups.
+// passes reports whether err may end by itself: a topic has no leader yet, a
+// server is loading its groups, or none can be reached. A server that was slow
+// to report to the controller is also left out for a moment, and then there
+// are too few for the replicas of a new topic.
 func passes(err error) bool {
-	return kerr.IsRetriable(err) || errors.Is(err, kerr.NonEmptyGroup) || errors.Is(err, errSettling)
+	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		return code.Retriable || errors.Is(code, kerr.NonEmptyGroup) || errors.Is(code, kerr.InvalidReplicationFactor)
+	}
+	return !errors.Is(err, kgo.ErrClientClosed)
 }
 
 // retry repeats f while it fails with an error that passes.
@@ -79,6 +83,14 @@ func (d *driver) ends(ctx context.Context, topic string) (map[int32]int64, error
 	})
 }
 
+func (d *driver) servers(ctx context.Context) (kadm.BrokerDetails, error) {
+	servers, err := d.admin.ListBrokers(ctx)
+	if err == nil && len(servers) == 0 {
+		err = errors.New("the cluster lists no server")
+	}
+	return servers, err
+}
+
 // An incarnation tells a topic from a later one of the same name.
 type incarnation struct {
 	name string
@@ -88,7 +100,7 @@ type incarnation struct {
 // topics returns those under the prefix that any server lists. It asks each
 // of them, past the client's cache.
 func (d *driver) topics(ctx context.Context) (map[incarnation]bool, error) {
-	servers, err := d.admin.ListBrokers(ctx)
+	servers, err := d.servers(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +167,7 @@ func (d *driver) dropTopics(ctx context.Context) error {
 		listed, err := d.topics(ctx)
 		for t := range listed {
 			if doomed[t] {
-				return nil, errSettling
+				return nil, fmt.Errorf("a server still lists topic %s", t.name)
 			}
 		}
 		return nil, err

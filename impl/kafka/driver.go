@@ -116,6 +116,6 @@ func (d *driver) Close() error {
 		d.sever()
 		return nil
 	}
-	remote.CloseWithin(d.client.Close, d.sever)
+	d.config.CloseWithin(d.client.Close, d.sever)
 	return nil
 }

@@ -208,7 +208,7 @@ func (m *member) revoked(ctx context.Context, client *kgo.Client, revoked map[st
 	if len(revoked[m.topic]) == 0 {
 		return
 	}
-	ctx, cancel := remote.Goodbye(ctx)
+	ctx, cancel := m.config.Goodbye(ctx)
 	defer cancel()
 	_ = m.commit(ctx, client) // if it fails, the next owner repeats a little
 	m.drop(revoked[m.topic])

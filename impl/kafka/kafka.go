@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"strconv"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/impl/internal/remote"
 	"github.com/ackward-dev/ackward/impl/internal/window"
 	"github.com/ackward-dev/ackward/model"
@@ -34,25 +34,11 @@ const (
 	recordCost  = 256 // what a buffered record counts for beside its payload
 )
 
-// Options configure a [Broker]. The zero value is safe.
-type Options struct {
-	// Prefix keeps this broker's data apart from everything else on the
-	// server. Brokers with the same prefix share it. Empty means "default".
-	Prefix string
-	// Lease is how long a consumer may hold a message. 0 means 30 seconds.
-	Lease time.Duration
-	// MaxAttempts is how many nacks and expired leases make a message a dead
-	// letter. 0 means 5, and a negative one means never.
-	MaxAttempts int
-	// Backoff is the wait after a first nack. It doubles up to a minute. 0
-	// means 100 milliseconds.
-	Backoff time.Duration
-	// Timeout bounds each call to the server. 0 means 30 seconds.
-	Timeout time.Duration
-	// TLS, if set, is used for every connection in place of what the URL says.
-	TLS *tls.Config
-	// Dial, if set, makes the connections.
-	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+// Options are the same for every adapter.
+type Options = adapter.Options
+
+// A Config holds what is particular to Kafka. The zero value is safe.
+type Config struct {
 	// Prefetch is the most messages of a subscription that this process holds
 	// in memory, and so the most keys in flight. 0 means 4,096.
 	Prefetch int
@@ -73,42 +59,31 @@ type Options struct {
 	Connect []kgo.Opt
 }
 
-// A Broker is a [model.Broker] and a [model.DeadLetterer] whose consumers are
-// [model.Extender]s. It reconnects by itself. It has two more methods:
-//
-//	Guarantees() model.Guarantees // given these options and this server
-//	Drop(context.Context) error   // deletes all that is under the prefix, and closes
-type Broker struct{ *core }
-
-type core = remote.Broker
-
 // Open connects to a URL such as kafka://user:password@host1:9092,host2:9092,
 // or kafkas:// for TLS. The parameter sasl chooses how to log in:
 // scram-sha-512 (the default), scram-sha-256 or plain.
-func Open(ctx context.Context, url string, o Options) (*Broker, error) {
-	shared := remote.Config{Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial}
-	b, err := remote.Open("Kafka", url, []string{"kafka", "kafkas"}, shared, func(addr remote.Address, c remote.Config) (*core, error) {
-		return open(ctx, addr, c, o)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &Broker{b}, nil
+func Open(ctx context.Context, url string, o Options) (adapter.Broker, error) {
+	return Config{}.Open(ctx, url, o)
 }
 
-func open(ctx context.Context, addr remote.Address, config remote.Config, o Options) (_ *core, err error) {
-	if o.Partitions < 0 || o.Partitions > 1<<16 || o.Replicas < 0 || o.Replicas > 1<<8 {
+// Open is like [Open], with the settings of c.
+func (c Config) Open(ctx context.Context, url string, o Options) (adapter.Broker, error) {
+	return remote.Open(ctx, "Kafka", url, []string{"kafka", "kafkas"}, o, c.open)
+}
+
+func (c Config) open(ctx context.Context, addr remote.Address, config remote.Config) (_ *remote.Broker, err error) {
+	if c.Partitions < 0 || c.Partitions > 1<<16 || c.Replicas < 0 || c.Replicas > 1<<8 {
 		return nil, errors.New("the option Partitions must be between 0 and 65536, and Replicas between 0 and 256")
 	}
 	d := &driver{
-		config: config, root: "ackward." + config.Prefix + ".", commitOnPoll: o.CommitOnPoll,
-		partitions: int32(cmp.Or(o.Partitions, 4)), buffer: semaphore.NewWeighted(maxBuffered),
+		config: config, root: "ackward." + config.Prefix + ".", commitOnPoll: c.CommitOnPoll,
+		partitions: int32(cmp.Or(c.Partitions, 4)), buffer: semaphore.NewWeighted(maxBuffered),
 	}
-	if d.prefetch, err = window.Limit(o.Prefetch); err != nil {
+	if d.prefetch, err = window.Limit(c.Prefetch); err != nil {
 		return nil, err
 	}
 	d.life, d.sever = context.WithCancel(context.Background())
-	if err := d.connect(ctx, addr, o); err != nil {
+	if err := d.connect(ctx, addr, c); err != nil {
 		d.Close()
 		return nil, err
 	}
@@ -119,14 +94,15 @@ func open(ctx context.Context, addr remote.Address, config remote.Config, o Opti
 	return remote.New(d, config, g, maxPayload), nil
 }
 
-func (d *driver) connect(ctx context.Context, addr remote.Address, o Options) (err error) {
-	if o.TLS == nil && addr.Scheme == "kafkas" {
-		o.TLS = &tls.Config{}
+func (d *driver) connect(ctx context.Context, addr remote.Address, c Config) (err error) {
+	secure := d.config.TLS
+	if secure == nil && addr.Scheme == "kafkas" {
+		secure = &tls.Config{}
 	}
 	pace := func(failures int) time.Duration { return 10 * time.Millisecond << min(failures, 5) }
 	d.options = []kgo.Opt{
 		kgo.WithContext(d.life), kgo.SeedBrokers(addr.Hosts...), kgo.ClientID("ackward"), kgo.DisableClientMetrics(),
-		kgo.Dialer(remote.Secure(remote.Scoped(d.life, d.config.Dial), o.TLS)),
+		kgo.Dialer(d.config.Secure(remote.Scoped(d.life, d.config.Dial), secure)),
 		kgo.RetryBackoffFn(pace), kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.ProducerBatchMaxBytes(maxBatch), kgo.MaxBufferedRecords(maxBuffered / recordCost),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.UnknownTopicRetries(20),
@@ -139,31 +115,41 @@ func (d *driver) connect(ctx context.Context, addr remote.Address, o Options) (e
 		}
 		d.options = append(d.options, kgo.SASL(login))
 	}
-	d.options = append(d.options, o.Connect...)
+	d.options = append(d.options, c.Connect...)
 	if d.client, err = d.newClient(); err != nil {
 		return err
 	}
 	d.admin = kadm.NewClient(d.client)
 
-	ctx, cancel := context.WithTimeout(ctx, remote.ConnectTimeout)
-	defer cancel()
-	defer context.AfterFunc(ctx, d.sever)()
-	// Unlike other requests, Ping fails at once and with the cause.
-	if err := d.client.Ping(ctx); err != nil {
-		return cmp.Or(ctx.Err(), err)
+	if err := d.ping(ctx); err != nil {
+		return err
 	}
-	servers, err := d.admin.ListBrokers(ctx)
+	servers, err := retry(ctx, func() (kadm.BrokerDetails, error) { return d.servers(ctx) })
 	if err != nil {
 		return err
 	}
-	d.replicas = int16(cmp.Or(o.Replicas, min(max(len(servers), 1), 3)))
+	if c.Replicas > len(servers) {
+		return fmt.Errorf("the option Replicas is %d, and only %d servers are up", c.Replicas, len(servers))
+	}
+	d.replicas = int16(cmp.Or(c.Replicas, min(len(servers), 3)))
 	d.topicConfig = map[string]string{
 		"flush.messages":      "1",
 		"retention.ms":        "-1",
 		"max.message.bytes":   strconv.Itoa(maxBatch),
 		"min.insync.replicas": strconv.Itoa(int(d.replicas/2 + 1)),
 	}
-	maps.Copy(d.topicConfig, o.TopicConfig)
+	maps.Copy(d.topicConfig, c.TopicConfig)
+	return nil
+}
+
+// ping fails at once and with the cause, unlike other requests.
+func (d *driver) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, d.config.ConnectTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, d.sever)()
+	if err := d.client.Ping(ctx); err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
 	return nil
 }
 

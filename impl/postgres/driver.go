@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -21,7 +20,7 @@ import (
 type driver struct {
 	pool   *pgxpool.Pool
 	schema string
-	lease  time.Duration
+	config remote.Config
 	life   context.Context
 	end    context.CancelFunc
 
@@ -152,13 +151,20 @@ func (d *driver) Listen(ctx context.Context, heard func(topic string)) error {
 	}
 }
 
+// Drop can deadlock with a statement that a closed broker left running, which
+// goes on when this one gives way.
 func (d *driver) Drop(ctx context.Context) error {
-	_, err := d.pool.Exec(ctx, d.sql("DROP SCHEMA IF EXISTS {schema} CASCADE"))
-	return err
+	const deadlock = "40P01"
+	for {
+		_, err := d.pool.Exec(ctx, d.sql("DROP SCHEMA IF EXISTS {schema} CASCADE"))
+		if cause, ok := errors.AsType[*pgconn.PgError](err); !ok || cause.Code != deadlock {
+			return err
+		}
+	}
 }
 
 func (d *driver) Close() error {
-	remote.CloseWithin(d.pool.Close, d.end)
+	d.config.CloseWithin(d.pool.Close, d.end)
 	d.janitor.Wait()
 	return nil
 }

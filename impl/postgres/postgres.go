@@ -3,11 +3,9 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	_ "embed" // for the schema
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/impl/internal/remote"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -35,25 +34,11 @@ var (
 	routinesSQL string
 )
 
-// Options configure a [Broker]. The zero value is safe.
-type Options struct {
-	// Prefix keeps this broker's data apart from everything else on the
-	// server. Brokers with the same prefix share it. Empty means "default".
-	Prefix string
-	// Lease is how long a consumer may hold a message. 0 means 30 seconds.
-	Lease time.Duration
-	// MaxAttempts is how many nacks and expired leases make a message a dead
-	// letter. 0 means 5, and a negative one means never.
-	MaxAttempts int
-	// Backoff is the wait after a first nack. It doubles up to a minute. 0
-	// means 100 milliseconds.
-	Backoff time.Duration
-	// Timeout bounds each call to the server. 0 means 30 seconds.
-	Timeout time.Duration
-	// TLS, if set, is used for every connection in place of what the URL says.
-	TLS *tls.Config
-	// Dial, if set, makes the connections.
-	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+// Options are the same for every adapter.
+type Options = adapter.Options
+
+// A Config holds what is particular to PostgreSQL. The zero value is safe.
+type Config struct {
 	// DedupWindow is how long an id is remembered at least. 0 means 2 minutes.
 	DedupWindow time.Duration
 	// Unlogged keeps a new prefix's messages out of the write-ahead log. That
@@ -61,66 +46,53 @@ type Options struct {
 	Unlogged bool
 }
 
-// A Broker is a [model.Broker] and a [model.DeadLetterer] whose consumers are
-// [model.Extender]s. It reconnects by itself. It has two more methods:
-//
-//	Guarantees() model.Guarantees // given these options and this server
-//	Drop(context.Context) error   // deletes all that is under the prefix, and closes
-type Broker struct{ *core }
-
-type core = remote.Broker
-
 // Open connects to a URL such as postgres://user:password@host:5432/database.
 // It takes pgx's parameters, among them sslmode and pool_max_conns.
-func Open(ctx context.Context, url string, o Options) (*Broker, error) {
-	shared := remote.Config{Prefix: o.Prefix, Lease: o.Lease, MaxAttempts: o.MaxAttempts, Backoff: o.Backoff, Timeout: o.Timeout, Dial: o.Dial}
-	b, err := remote.Open("PostgreSQL", url, []string{"postgres", "postgresql"}, shared, func(addr remote.Address, c remote.Config) (*core, error) {
-		return open(ctx, url, addr.Query().Has("pool_max_conns"), c, o)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &Broker{b}, nil
+func Open(ctx context.Context, url string, o Options) (adapter.Broker, error) {
+	return Config{}.Open(ctx, url, o)
 }
 
-func open(ctx context.Context, url string, sized bool, config remote.Config, o Options) (_ *core, err error) {
-	if o.DedupWindow < 0 {
+// Open is like [Open], with the settings of c.
+func (c Config) Open(ctx context.Context, url string, o Options) (adapter.Broker, error) {
+	return remote.Open(ctx, "PostgreSQL", url, []string{"postgres", "postgresql"}, o, c.open)
+}
+
+func (c Config) open(ctx context.Context, addr remote.Address, config remote.Config) (_ *remote.Broker, err error) {
+	if c.DedupWindow < 0 {
 		return nil, errors.New("the option DedupWindow must not be negative")
 	}
-	pool, err := pgxpool.ParseConfig(url)
+	pool, err := pgxpool.ParseConfig(addr.Raw)
 	if parse, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
 		parse.ConnString = "the URL" // a parameter can hold a password too
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !sized {
+	if !addr.Query().Has("pool_max_conns") {
 		pool.MaxConns = max(pool.MaxConns, 10) // commits share a sync only if they overlap
 	}
 	conn := pool.ConnConfig
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, remote.ConnectTimeout)
-	if o.TLS != nil {
-		conn.TLSConfig = remote.ForHost(o.TLS, conn.Host)
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, config.ConnectTimeout)
+	if config.TLS != nil {
+		conn.TLSConfig = remote.ForHost(config.TLS, conn.Host)
 		for _, fallback := range conn.Fallbacks {
-			fallback.TLSConfig = remote.ForHost(o.TLS, fallback.Host)
+			fallback.TLSConfig = remote.ForHost(config.TLS, fallback.Host)
 		}
 	}
 
-	d := &driver{schema: "ackward_" + config.Prefix, lease: config.Lease, littered: remote.NewBell()}
+	d := &driver{schema: "ackward_" + config.Prefix, config: config, littered: remote.NewBell()}
 	d.life, d.end = context.WithCancel(context.Background())
 	conn.DialFunc = remote.Scoped(d.life, config.Dial)
 	if d.pool, err = pgxpool.NewWithConfig(d.life, pool); err != nil {
 		d.end()
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, config.Timeout)
-	defer cancel()
-	g, err := d.prepare(ctx, o.Unlogged)
+	g, err := d.prepare(ctx, c.Unlogged)
 	if err != nil {
 		d.Close()
 		return nil, err
 	}
-	d.janitor.Go(func() { d.tidy(cmp.Or(o.DedupWindow, 2*time.Minute)) })
+	d.janitor.Go(func() { d.tidy(cmp.Or(c.DedupWindow, 2*time.Minute)) })
 	return remote.New(d, config, g, maxPayload), nil
 }
 

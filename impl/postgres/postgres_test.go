@@ -9,15 +9,16 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ackward-dev/ackward/chaos/server"
+	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/impl/postgres"
 	"github.com/ackward-dev/ackward/model"
 )
 
 func TestSettingsAndSchema(t *testing.T) {
 	ctx, url := t.Context(), server.ForTest(t, server.Config{Kind: server.Postgres}).DirectURL()
-	open := func(parameters string, o postgres.Options) *postgres.Broker {
+	open := func(parameters, prefix string, c postgres.Config) adapter.Broker {
 		t.Helper()
-		b, err := postgres.Open(ctx, url+parameters, o)
+		b, err := c.Open(ctx, url+parameters, postgres.Options{Prefix: prefix})
 		if err == nil {
 			t.Cleanup(func() { b.Close() })
 			_, err = b.Subscribe(ctx, "t", "s")
@@ -34,19 +35,19 @@ func TestSettingsAndSchema(t *testing.T) {
 	defer db.Close(ctx)
 	m := model.Message{ID: "a", Topic: "t"}
 
-	if g := open("&synchronous_commit=off", postgres.Options{}).Guarantees(); g.Has(model.SurvivesKill) {
+	if g := open("&synchronous_commit=off", "", postgres.Config{}).Guarantees(); g.Has(model.SurvivesKill) {
 		t.Error("it promises to survive a kill without waiting for its log")
 	}
-	open("", postgres.Options{Prefix: "fast", Unlogged: true})
-	if g := open("", postgres.Options{Prefix: "fast"}).Guarantees(); g.Has(model.SurvivesKill) {
+	open("", "fast", postgres.Config{Unlogged: true})
+	if g := open("", "fast", postgres.Config{}).Guarantees(); g.Has(model.SurvivesKill) {
 		t.Error("it promises to survive a kill on tables that another made unlogged")
 	}
-	err = open("&default_transaction_isolation=serializable", postgres.Options{}).Publish(ctx, m)
+	err = open("&default_transaction_isolation=serializable", "", postgres.Config{}).Publish(ctx, m)
 	if !strings.Contains(fmt.Sprint(err), "read committed") {
 		t.Errorf("under another isolation level: got %v", err)
 	}
 
-	if err := open("", postgres.Options{DedupWindow: time.Millisecond}).Publish(ctx, m); err != nil {
+	if err := open("", "", postgres.Config{DedupWindow: time.Millisecond}).Publish(ctx, m); err != nil {
 		t.Fatal(err)
 	}
 	for ids, deadline := 1, time.Now().Add(time.Minute); ids > 0; time.Sleep(20 * time.Millisecond) {

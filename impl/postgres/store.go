@@ -18,7 +18,7 @@ type store struct {
 
 func (s *store) Take(ctx context.Context, token uint64, n int) (turns []remote.Turn, wait time.Duration, err error) {
 	var batch pgx.Batch
-	batch.Queue(s.sql("CALL {schema}.take($1, $2, $3, $4, $5, NULL)"), s.id, s.lock, int64(token), n, s.lease).QueryRow(func(row pgx.Row) error {
+	batch.Queue(s.sql("CALL {schema}.take($1, $2, $3, $4, $5, NULL)"), s.id, s.lock, int64(token), n, s.config.Lease).QueryRow(func(row pgx.Row) error {
 		var seconds *float64
 		err := row.Scan(&seconds)
 		if seconds != nil {

@@ -3,7 +3,7 @@
 // Each prefix is a direct exchange, and each subscription a quorum queue with
 // a single active consumer, so that the server feeds one process at a time.
 // That process's consumers compete for keys; other processes stand by. With
-// [Options.Unordered], all processes work at once and keys have no order.
+// [Config.Unordered], all processes work at once and keys have no order.
 //
 // A publish returns once the server has confirmed it. A message that keeps
 // failing is acked only after its dead letter is confirmed too.

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"unicode/utf8"
 
+	"github.com/cenkalti/backoff/v5"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
@@ -191,7 +193,26 @@ func (d *driver) Revive(ctx context.Context, name string, ids map[string]bool) e
 	})
 }
 
+// insist repeats f while the server fails it for a passing reason, as it does
+// when two clients declare a quorum queue at once. It gives up in time to say why.
+func (d *driver) insist(ctx context.Context, f func() error) error {
+	_, err := backoff.Retry(ctx, func() (any, error) {
+		err := f()
+		cause, fromServer := errors.AsType[*amqp.Error](err)
+		refused := fromServer && slices.Contains([]int{amqp.AccessRefused, amqp.PreconditionFailed, amqp.NotAllowed}, cause.Code)
+		if refused || !fromServer && !errors.Is(err, errNacked) {
+			err = backoff.Permanent(err)
+		}
+		return nil, err
+	}, backoff.WithBackOff(remote.NewBackoff()), backoff.WithMaxElapsedTime(d.config.Timeout/2))
+	return err
+}
+
 func (d *driver) Drop(ctx context.Context) error {
+	return d.insist(ctx, func() error { return d.drop(ctx) })
+}
+
+func (d *driver) drop(ctx context.Context) error {
 	subs, err := d.readIndex(ctx, nil)
 	if err != nil {
 		return err
@@ -215,6 +236,6 @@ func (d *driver) Drop(ctx context.Context) error {
 }
 
 func (d *driver) Close() error {
-	d.line.close()
+	d.line.close(d.config)
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
@@ -29,14 +28,7 @@ type feed struct {
 }
 
 func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func()) (remote.Store, error) {
-	// When two clients declare a quorum queue at once, the server can fail one.
-	if _, err := backoff.Retry(ctx, func() (any, error) {
-		err := d.register(ctx, topic, name)
-		if _, fromServer := errors.AsType[*amqp.Error](err); !fromServer && !errors.Is(err, errNacked) {
-			err = backoff.Permanent(err)
-		}
-		return nil, err
-	}, backoff.WithBackOff(remote.NewBackoff()), backoff.WithMaxTries(5)); err != nil {
+	if err := d.insist(ctx, func() error { return d.register(ctx, topic, name) }); err != nil {
 		return nil, err
 	}
 	f := &feed{d, name}

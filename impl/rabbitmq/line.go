@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 	"time"
 
@@ -44,14 +43,14 @@ type line struct {
 	sever                 context.CancelFunc
 }
 
-func newLine(urls []string, c remote.Config, secure *tls.Config) *line {
+func newLine(urls []string, c remote.Config) *line {
 	life, sever := context.WithCancel(context.Background())
 	dial := remote.Scoped(life, c.Dial)
-	connect := func(ctx context.Context) (conn *amqp.Connection, err error) {
+	connect := func(ctx context.Context, heartbeat time.Duration) (conn *amqp.Connection, err error) {
 		for _, url := range urls {
 			conn, err = amqp.DialConfig(url, amqp.Config{
-				TLSClientConfig: secure.Clone(),
-				Heartbeat:       c.Takeover(),
+				TLSClientConfig: c.TLS.Clone(),
+				Heartbeat:       heartbeat,
 				Properties:      amqp.Table{"connection_name": "ackward " + c.Prefix},
 				Dial: func(network, addr string) (net.Conn, error) {
 					conn, err := dial(ctx, network, addr)
@@ -59,7 +58,7 @@ func newLine(urls []string, c remote.Config, secure *tls.Config) *line {
 						return nil, err
 					}
 					// The client lifts it after the handshake.
-					return conn, conn.SetDeadline(time.Now().Add(remote.ConnectTimeout))
+					return conn, conn.SetDeadline(time.Now().Add(c.ConnectTimeout))
 				},
 			})
 			if err == nil {
@@ -68,7 +67,10 @@ func newLine(urls []string, c remote.Config, secure *tls.Config) *line {
 		}
 		return conn, err
 	}
-	return &line{newLazy(connect), newLazy(connect), sever}
+	side := func(heartbeat time.Duration) *lazy[*amqp.Connection] {
+		return newLazy(func(ctx context.Context) (*amqp.Connection, error) { return connect(ctx, heartbeat) })
+	}
+	return &line{publishing: side(remote.KeepAlive), consuming: side(c.Takeover()), sever: sever}
 }
 
 func openChannel(ctx context.Context, on *lazy[*amqp.Connection]) (*amqp.Channel, error) {
@@ -79,8 +81,8 @@ func openChannel(ctx context.Context, on *lazy[*amqp.Connection]) (*amqp.Channel
 	return conn.Channel()
 }
 
-func (l *line) close() {
-	remote.CloseWithin(func() {
+func (l *line) close(c remote.Config) {
+	c.CloseWithin(func() {
 		for _, side := range []*lazy[*amqp.Connection]{l.publishing, l.consuming} {
 			side.turn <- struct{}{}
 			if side.made {

@@ -35,10 +35,11 @@ var (
 )
 
 type driver struct {
-	client       goredis.UniversalClient
-	sever        context.CancelFunc
-	root         string
-	lease, dedup time.Duration
+	client goredis.UniversalClient
+	sever  context.CancelFunc
+	root   string
+	config remote.Config
+	dedup  time.Duration
 }
 
 func (d *driver) run(ctx context.Context, s *goredis.Script, args ...any) *goredis.Cmd {
@@ -140,7 +141,7 @@ func (d *driver) Drop(ctx context.Context) error {
 }
 
 func (d *driver) Close() error {
-	remote.CloseWithin(func() { d.client.Close() }, d.sever)
+	d.config.CloseWithin(func() { d.client.Close() }, d.sever)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ackward-dev/ackward/chaos/server"
+	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/impl/redis"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -23,7 +24,7 @@ func TestGuarantees(t *testing.T) {
 	})
 }
 
-func open(t *testing.T, settings map[string]string) (*redis.Broker, error) {
+func open(t *testing.T, settings map[string]string) (adapter.Broker, error) {
 	b, err := redis.Open(t.Context(), server.ForTest(t, server.Config{Kind: server.Redis, Settings: settings}).DirectURL(), redis.Options{})
 	if err == nil {
 		t.Cleanup(func() { b.Close() })

@@ -31,7 +31,7 @@ func (s *store) create(ctx context.Context) error {
 func tokenText(token uint64) string { return fmt.Sprintf("%016x", token) }
 
 func (s *store) Take(ctx context.Context, token uint64, n int) ([]remote.Turn, time.Duration, error) {
-	reply, err := s.run(ctx, takeScript, s.name, tokenText(token), n, millis(s.lease)).Slice()
+	reply, err := s.run(ctx, takeScript, s.name, tokenText(token), n, millis(s.config.Lease)).Slice()
 	if errors.Is(err, goredis.Nil) {
 		return nil, 0, s.create(ctx) // a server without persistence has restarted
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/bench"
+	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/internal/catalog"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -24,7 +25,7 @@ func New(name string, started *catalog.Target, lease time.Duration) bench.Target
 			return started.Open(ctx, catalog.Setup{Prefix: catalog.FreshPrefix(), Lease: lease, MaxAttempts: -1})
 		},
 		Close: func(b model.Broker) (err error) {
-			if remote, ok := b.(catalog.Remote); ok {
+			if remote, ok := b.(adapter.Broker); ok {
 				ctx, cancel := context.WithTimeout(context.Background(), dropTimeout)
 				defer cancel()
 				err = remote.Drop(ctx)

@@ -16,6 +16,7 @@ import (
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/chaos/proxy"
 	"github.com/ackward-dev/ackward/chaos/server"
+	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -99,19 +100,12 @@ func (t *Target) start(ctx context.Context) (err error) {
 		if t.server, err = server.Start(ctx, server.Config{Kind: t.kind, Settings: c.ServerSettings, Dir: c.Dir}); err != nil {
 			return err
 		}
+		t.place.patience = time.Minute // it is there, however busy the machine
 		if t.place.url = t.server.URL(); c.Direct {
 			t.place.url = t.server.DirectURL()
 		}
 	}
 	return t.try(ctx)
-}
-
-// A Remote is a broker on a server.
-type Remote interface {
-	model.Broker
-	model.DeadLetterer
-	Guarantees() model.Guarantees
-	Drop(context.Context) error
 }
 
 // FreshPrefix returns a prefix that nobody else uses.
@@ -131,10 +125,10 @@ func (t *Target) try(ctx context.Context) error {
 	if t.server != nil && t.syncs != nil && t.declared.Has(model.SurvivesKill) && t.syncs(t.config.ServerSettings) {
 		t.declared |= model.SurvivesPowerLoss
 	}
-	return b.(Remote).Drop(context.WithoutCancel(ctx))
+	return b.(adapter.Broker).Drop(context.WithoutCancel(ctx))
 }
 
-// Open opens a broker, which is a [Remote] unless the target is embedded.
+// Open opens a broker, which is an [adapter.Broker] unless the target is embedded.
 func (t *Target) Open(ctx context.Context, s Setup) (model.Broker, error) {
 	b, err := t.open(ctx, t.place, s)
 	if err != nil {

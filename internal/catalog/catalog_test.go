@@ -15,7 +15,7 @@ func TestMistakes(t *testing.T) {
 		"choose from memory, disk, jetstream": {Broker: "sqs"},
 		"takes no URL":                        {Broker: "memory", URL: "redis://127.0.0.1"},
 		"is never changed":                    {Broker: "redis", URL: "redis://127.0.0.1", ServerSettings: map[string]string{"save": "1 1"}},
-		"choose from backoff, dedup-window":   {Broker: "redis", AdapterSettings: map[string]string{"unlogged": "true"}},
+		"choose from backoff, connect-timeout":   {Broker: "redis", AdapterSettings: map[string]string{"unlogged": "true"}},
 		`unlogged="perhaps"`:                  {Broker: "postgres", AdapterSettings: map[string]string{"unlogged": "perhaps"}},
 		"no such file":                        {Broker: "kafka", AdapterSettings: map[string]string{"tls-ca": dir + "/ca.pem"}},
 		"must look like amqp://":              {Broker: "rabbitmq", URL: "redis://127.0.0.1"},

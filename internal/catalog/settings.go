@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A place is where a target's brokers keep their data, and how they get there.
@@ -19,6 +20,7 @@ type place struct {
 	dir, url string
 	tls      *tls.Config
 	dial     func(ctx context.Context, network, addr string) (net.Conn, error)
+	patience time.Duration // for a connection; 0 leaves it to the adapter
 }
 
 // flags returns the adapter settings of e, which write to the opener and to p.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"net/url"
@@ -10,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/ackward-dev/ackward/chaos/server"
+	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/impl/broker"
 	"github.com/ackward-dev/ackward/impl/jetstream"
 	"github.com/ackward-dev/ackward/impl/kafka"
@@ -52,16 +54,16 @@ var table = []entry{
 		}
 	}},
 	{
-		name: "jetstream", title: "NATS JetStream", kind: server.JetStream, safe: jetstream.Guarantees, adapter: jetStreamAdapter,
+		name: "jetstream", title: "NATS JetStream", kind: server.JetStream, safe: jetstream.Guarantees, adapter: onServer(jetStreamSettings),
 		syncs: func(settings map[string]string) bool {
 			interval, changed := settings["sync_interval"]
 			return !changed || interval == "always"
 		},
 	},
-	{name: "rabbitmq", title: "RabbitMQ", kind: server.RabbitMQ, safe: rabbitmq.Guarantees, adapter: rabbitMQAdapter},
-	{name: "redis", title: "Redis", kind: server.Redis, safe: redis.Guarantees, adapter: redisAdapter},
-	{name: "kafka", title: "Kafka", kind: server.Kafka, safe: kafka.Guarantees, adapter: kafkaAdapter},
-	{name: "postgres", title: "PostgreSQL", kind: server.Postgres, safe: postgres.Guarantees, adapter: postgresAdapter},
+	{name: "rabbitmq", title: "RabbitMQ", kind: server.RabbitMQ, safe: rabbitmq.Guarantees, adapter: onServer(rabbitMQSettings)},
+	{name: "redis", title: "Redis", kind: server.Redis, safe: redis.Guarantees, adapter: onServer(redisSettings)},
+	{name: "kafka", title: "Kafka", kind: server.Kafka, safe: kafka.Guarantees, adapter: onServer(kafkaSettings)},
+	{name: "postgres", title: "PostgreSQL", kind: server.Postgres, safe: postgres.Guarantees, adapter: onServer(postgresSettings)},
 }
 
 func embeddedOptions(set *flag.FlagSet) func(Setup) broker.Options {
@@ -77,75 +79,63 @@ func embeddedOptions(set *flag.FlagSet) func(Setup) broker.Options {
 	}
 }
 
-func jetStreamAdapter(set *flag.FlagSet) opener {
-	var base jetstream.Options
-	set.DurationVar(&base.Backoff, "backoff", 0, "")
-	set.IntVar(&base.Prefetch, "prefetch", 0, "")
-	set.IntVar(&base.Replicas, "replicas", 0, "")
-	set.BoolVar(&base.Memory, "memory", false, "")
+// A config is the Config of an adapter.
+type config interface {
+	Open(context.Context, string, adapter.Options) (adapter.Broker, error)
+}
+
+// onServer adds the settings that every adapter has to those that define makes for one.
+func onServer[C config](define func(*flag.FlagSet, *C)) func(*flag.FlagSet) opener {
+	return func(set *flag.FlagSet) opener {
+		var own C
+		var base adapter.Options
+		define(set, &own)
+		set.DurationVar(&base.Backoff, "backoff", 0, "")
+		set.DurationVar(&base.ConnectTimeout, "connect-timeout", 0, "")
+		return func(ctx context.Context, p place, s Setup) (model.Broker, error) {
+			o := base
+			o.Prefix, o.Lease, o.MaxAttempts, o.TLS, o.Dial = s.Prefix, s.Lease, s.MaxAttempts, p.tls, p.dial
+			o.ConnectTimeout = cmp.Or(o.ConnectTimeout, p.patience)
+			return own.Open(ctx, p.url, o)
+		}
+	}
+}
+
+func jetStreamSettings(set *flag.FlagSet, c *jetstream.Config) {
+	set.IntVar(&c.Prefetch, "prefetch", 0, "")
+	set.IntVar(&c.Replicas, "replicas", 0, "")
+	set.BoolVar(&c.Memory, "memory", false, "")
 	set.Func("credentials", "", func(file string) error {
-		base.Connect = []nats.Option{nats.UserCredentials(file)}
+		c.Connect = []nats.Option{nats.UserCredentials(file)}
 		return nil
 	})
-	return func(ctx context.Context, p place, s Setup) (model.Broker, error) {
-		o := base
-		o.Prefix, o.Lease, o.MaxAttempts, o.TLS, o.Dial = s.Prefix, s.Lease, s.MaxAttempts, p.tls, p.dial
-		return jetstream.Open(ctx, p.url, o)
-	}
 }
 
-func rabbitMQAdapter(set *flag.FlagSet) opener {
-	var base rabbitmq.Options
-	set.DurationVar(&base.Backoff, "backoff", 0, "")
-	set.IntVar(&base.Prefetch, "prefetch", 0, "")
-	set.BoolVar(&base.Unordered, "unordered", false, "")
-	set.BoolVar(&base.Transient, "transient", false, "")
-	return func(ctx context.Context, p place, s Setup) (model.Broker, error) {
-		o := base
-		o.Prefix, o.Lease, o.MaxAttempts, o.TLS, o.Dial = s.Prefix, s.Lease, s.MaxAttempts, p.tls, p.dial
-		return rabbitmq.Open(ctx, p.url, o)
-	}
+func rabbitMQSettings(set *flag.FlagSet, c *rabbitmq.Config) {
+	set.IntVar(&c.Prefetch, "prefetch", 0, "")
+	set.BoolVar(&c.Unordered, "unordered", false, "")
+	set.BoolVar(&c.Transient, "transient", false, "")
 }
 
-func redisAdapter(set *flag.FlagSet) opener {
-	var base redis.Options
-	set.DurationVar(&base.Backoff, "backoff", 0, "")
-	set.DurationVar(&base.DedupWindow, "dedup-window", 0, "")
-	return func(ctx context.Context, p place, s Setup) (model.Broker, error) {
-		o := base
-		o.Prefix, o.Lease, o.MaxAttempts, o.TLS, o.Dial = s.Prefix, s.Lease, s.MaxAttempts, p.tls, p.dial
-		return redis.Open(ctx, p.url, o)
-	}
+func redisSettings(set *flag.FlagSet, c *redis.Config) {
+	set.DurationVar(&c.DedupWindow, "dedup-window", 0, "")
 }
 
-func kafkaAdapter(set *flag.FlagSet) opener {
-	base := kafka.Options{TopicConfig: map[string]string{}}
-	set.DurationVar(&base.Backoff, "backoff", 0, "")
-	set.IntVar(&base.Prefetch, "prefetch", 0, "")
-	set.IntVar(&base.Partitions, "partitions", 0, "")
-	set.IntVar(&base.Replicas, "replicas", 0, "")
-	set.BoolVar(&base.CommitOnPoll, "commit-on-poll", false, "")
+func kafkaSettings(set *flag.FlagSet, c *kafka.Config) {
+	set.IntVar(&c.Prefetch, "prefetch", 0, "")
+	set.IntVar(&c.Partitions, "partitions", 0, "")
+	set.IntVar(&c.Replicas, "replicas", 0, "")
+	set.BoolVar(&c.CommitOnPoll, "commit-on-poll", false, "")
+	c.TopicConfig = map[string]string{}
 	for _, name := range []string{"flush.messages", "retention.ms", "min.insync.replicas", "max.message.bytes"} {
 		set.Func(name, "", func(value string) error {
-			base.TopicConfig[name] = value
+			c.TopicConfig[name] = value
 			return nil
 		})
 	}
-	return func(ctx context.Context, p place, s Setup) (model.Broker, error) {
-		o := base
-		o.Prefix, o.Lease, o.MaxAttempts, o.TLS, o.Dial = s.Prefix, s.Lease, s.MaxAttempts, p.tls, p.dial
-		return kafka.Open(ctx, p.url, o)
-	}
 }
 
-func postgresAdapter(set *flag.FlagSet) opener {
-	var base postgres.Options
-	set.DurationVar(&base.Backoff, "backoff", 0, "")
-	set.DurationVar(&base.DedupWindow, "dedup-window", 0, "")
-	set.BoolVar(&base.Unlogged, "unlogged", false, "")
-	return func(ctx context.Context, p place, s Setup) (model.Broker, error) {
-		o := base
-		o.Prefix, o.Lease, o.MaxAttempts, o.TLS, o.Dial = s.Prefix, s.Lease, s.MaxAttempts, p.tls, p.dial
-		return postgres.Open(ctx, p.url, o)
-	}
+func postgresSettings(set *flag.FlagSet, c *postgres.Config) {
+	set.DurationVar(&c.DedupWindow, "dedup-window", 0, "")
+	set.BoolVar(&c.Unlogged, "unlogged", false, "")
 }

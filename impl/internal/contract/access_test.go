@@ -39,7 +39,7 @@ func (r *rig) host() string {
 // fails checks that a target does not start, says why, and keeps the password to itself.
 func fails(t *testing.T, c catalog.Config, want string) {
 	t.Helper()
-	target, err := catalog.Start(t.Context(), c)
+	target, err := catalog.Start(t.Context(), patient(c))
 	if err == nil {
 		target.Close()
 	}
@@ -54,7 +54,7 @@ func absentServer(r *rig) {
 	r.ok(err)
 	defer silent.Close()
 	host := silent.Addr().String()
-	fails(r.T, catalog.Config{Broker: r.name, URL: r.urlWith(host, "me")}, host)
+	fails(r.T, catalog.Config{Broker: r.name, URL: r.urlWith(host, "me"), AdapterSettings: map[string]string{"connect-timeout": "200ms"}}, host)
 
 	switch r.name {
 	case "rabbitmq":

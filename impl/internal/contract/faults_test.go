@@ -24,7 +24,7 @@ func holds(t *testing.T, target *catalog.Target) {
 // decides in which run, and the search stops there.
 func breaks(t *testing.T, c catalog.Config, kind model.Kind) {
 	b := start(t, c).Subject()
-	b.Lease, b.Search = shortLease, props.Search{Expect: kind, Schedules: 10}
+	b.Lease, b.Search = shortLease, props.Search{Expect: kind, Schedules: 30}
 	props.CheckBroker(t, b)
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"sync"
@@ -15,11 +16,26 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ackward-dev/ackward/chaos/server"
+	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/internal/catalog"
 	"github.com/ackward-dev/ackward/model"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	code := m.Run()
+	// Some clients end their goroutines a little after Close, and goleak waits less than a second.
+	for deadline := time.Now().Add(patience); code == 0; {
+		err := goleak.Find()
+		if err == nil {
+			break
+		}
+		if time.Now().After(deadline) {
+			fmt.Println(err)
+			code = 1
+		}
+	}
+	os.Exit(code)
+}
 
 // patience bounds a wait for something that must happen.
 const patience = time.Minute
@@ -88,9 +104,17 @@ func suite(t *testing.T, name string, unsafe catalog.Config, kind model.Kind) {
 	t.Run("every fault", func(t *testing.T) { holds(t, target) })
 }
 
+// patient keeps a busy machine from passing for an absent server.
+func patient(c catalog.Config) catalog.Config {
+	settings := map[string]string{"connect-timeout": patience.String()}
+	maps.Copy(settings, c.AdapterSettings)
+	c.AdapterSettings = settings
+	return c
+}
+
 func start(t *testing.T, c catalog.Config) *catalog.Target {
 	t.Helper()
-	target, err := catalog.Start(t.Context(), c)
+	target, err := catalog.Start(t.Context(), patient(c))
 	if (errors.Is(err, server.ErrNotInstalled) || errors.Is(err, errors.ErrUnsupported)) && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
@@ -132,12 +156,12 @@ func (r *rig) ok(err error) {
 }
 
 // open returns a broker with connections of its own, as another process would have.
-func (r *rig) open() catalog.Remote {
+func (r *rig) open() adapter.Broker {
 	r.Helper()
 	b, err := r.target.Open(r.ctx, r.setup)
 	r.ok(err)
 	r.Cleanup(func() { b.Close() })
-	return b.(catalog.Remote)
+	return b.(adapter.Broker)
 }
 
 func (r *rig) subscribe(b model.Broker, topic, name string) model.Consumer {

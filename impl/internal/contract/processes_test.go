@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/internal/catalog"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -81,7 +82,7 @@ func processes(r *rig) {
 
 // isolated opens a broker on a network of its own, which stall freezes until
 // the test ends.
-func (r *rig) isolated() (b catalog.Remote, stall func()) {
+func (r *rig) isolated() (b adapter.Broker, stall func()) {
 	own := *r
 	own.target = start(r.T, catalog.Config{Broker: r.name, URL: r.target.Server().DirectURL()})
 	b = own.open()

@@ -15,7 +15,7 @@ import (
 // errInterrupted is not [model.ErrClosed], since the call may have acted.
 var errInterrupted = errors.New("closed while the call was under way")
 
-// A Broker makes a [model.Broker] and a [model.DeadLetterer] of a [Driver].
+// A Broker makes an [adapter.Broker] of a [Driver].
 type Broker struct {
 	driver     Driver
 	config     Config
@@ -60,16 +60,13 @@ func New(d Driver, c Config, g model.Guarantees, maxPayload int) *Broker {
 	return b
 }
 
-// Guarantees returns what this broker promises, given its options and what the
-// server told of its own settings.
+// Guarantees implements [adapter.Broker].
 func (b *Broker) Guarantees() model.Guarantees { return b.guarantees }
 
 // Close implements [model.Broker].
 func (b *Broker) Close() error { return b.shutdown() }
 
-// Drop closes the broker and deletes everything under its prefix from the
-// server: messages, subscriptions and dead letters. If it fails, call it
-// again or call Close. After Close it is refused.
+// Drop implements [adapter.Broker].
 func (b *Broker) Drop(ctx context.Context) error {
 	b.dismiss()
 	if err := b.callWithin(ctx, b.linger, b.driver.Drop); err != nil {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/ackward-dev/ackward/impl/adapter"
 )
 
 const (
@@ -20,29 +22,21 @@ const (
 	MaxBatch = 1000
 	// MaxName is the most bytes in an id, key, topic or subscription name.
 	MaxName = 1024
-	// ConnectTimeout bounds making one connection.
-	ConnectTimeout = 5 * time.Second
-	// Grace bounds the goodbyes of a Close. What they miss, a lease recovers.
-	Grace = 2 * time.Second
+	// KeepAlive is the time between signs of life on a connection for which no
+	// other process waits. A server that is merely slow must not lose it.
+	KeepAlive = 10 * time.Second
 
 	maxBatchBytes = 8 << 20
 	century       = 100 * 365 * 24 * time.Hour // keeps sums of times from overflowing
 )
 
-// Config holds the options that every adapter has.
-type Config struct {
-	Prefix      string
-	Lease       time.Duration
-	MaxAttempts int
-	Backoff     time.Duration
-	Timeout     time.Duration
-	Dial        DialFunc
-}
+// A Config is the options that every adapter has.
+type Config adapter.Options
 
 // Complete fills in the defaults, and turns Prefix into its [Name].
 func (c Config) Complete() (Config, error) {
-	if c.Lease < 0 || c.Backoff < 0 || c.Timeout < 0 {
-		return c, errors.New("the options Lease, Backoff and Timeout must not be negative")
+	if c.Lease < 0 || c.Backoff < 0 || c.Timeout < 0 || c.ConnectTimeout < 0 {
+		return c, errors.New("the options Lease, Backoff, Timeout and ConnectTimeout must not be negative")
 	}
 	c.Prefix = Name(cmp.Or(c.Prefix, "default"))
 	c.Lease = min(cmp.Or(c.Lease, 30*time.Second), century)
@@ -51,14 +45,19 @@ func (c Config) Complete() (Config, error) {
 	}
 	c.Backoff = min(cmp.Or(c.Backoff, 100*time.Millisecond), century)
 	c.Timeout = cmp.Or(c.Timeout, 30*time.Second)
+	c.ConnectTimeout = min(cmp.Or(c.ConnectTimeout, 5*time.Second), c.Timeout)
 	if c.Dial == nil {
-		c.Dial = (&net.Dialer{Timeout: ConnectTimeout}).DialContext
+		c.Dial = (&net.Dialer{Timeout: c.ConnectTimeout}).DialContext
 	}
 	return c, nil
 }
 
 // Takeover is how long a process may be silent before another gets its work.
 func (c Config) Takeover() time.Duration { return min(max(c.Lease, time.Second), 10*time.Second) }
+
+// grace bounds the goodbyes of a Close. What they miss a lease recovers, so
+// the longer that is, the more they are worth.
+func (c Config) grace() time.Duration { return min(max(c.Lease/4, 2*time.Second), 15*time.Second) }
 
 // delay is the wait after a message's nth failure.
 func (c Config) delay(n int) time.Duration {
@@ -115,8 +114,8 @@ func Sleep(ctx context.Context, d time.Duration) {
 }
 
 // Goodbye returns a context for cleaning up after ctx has ended.
-func Goodbye(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), Grace)
+func (c Config) Goodbye(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), c.grace())
 }
 
 // A Bell wakes one waiter, and remembers one ring that nobody heard.

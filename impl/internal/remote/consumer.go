@@ -63,7 +63,7 @@ func (c *consumer) Close() error {
 // reached in time. The rest comes again when its lease ends.
 func (c *consumer) handBack() {
 	b := c.broker
-	ctx, cancel := Goodbye(c.life)
+	ctx, cancel := b.config.Goodbye(c.life)
 	defer cancel()
 	_ = b.callWithin(ctx, b.linger, func(ctx context.Context) error {
 		c.mu.Lock()
@@ -192,7 +192,7 @@ func (c *consumer) fetch(n int, result chan<- catch, abandoned <-chan struct{}) 
 			return
 		}
 	}
-	ctx, cancel = context.WithTimeout(b.linger, Grace)
+	ctx, cancel = context.WithTimeout(b.linger, b.config.grace())
 	defer cancel()
 	if s.store.Recall(ctx, token) == nil && got.err == nil {
 		s.bell.Ring()

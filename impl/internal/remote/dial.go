@@ -14,12 +14,12 @@ type DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error
 
 // Secure returns a dial that speaks TLS over dial, or dial itself if config is
 // nil. The server must have the name that was dialled, unless config names one.
-func Secure(dial DialFunc, config *tls.Config) DialFunc {
+func (c Config) Secure(dial DialFunc, config *tls.Config) DialFunc {
 	if config == nil {
 		return dial
 	}
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		ctx, cancel := context.WithTimeout(ctx, ConnectTimeout)
+		ctx, cancel := context.WithTimeout(ctx, c.ConnectTimeout)
 		defer cancel()
 		conn, err := dial(ctx, network, addr)
 		if err != nil {
@@ -80,10 +80,10 @@ func (c *scopedConn) Close() error {
 	return c.Conn.Close()
 }
 
-// CloseWithin calls goodbye, and sever when that returns or after [Grace].
+// CloseWithin calls goodbye, and sever when that returns or has had its time.
 // sever must make goodbye return.
-func CloseWithin(goodbye, sever func()) {
+func (c Config) CloseWithin(goodbye, sever func()) {
 	defer sever()
-	defer time.AfterFunc(Grace, sever).Stop()
+	defer time.AfterFunc(c.grace(), sever).Stop()
 	goodbye()
 }

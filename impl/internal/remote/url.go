@@ -1,17 +1,21 @@
 package remote
 
 import (
+	"context"
 	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ackward-dev/ackward/impl/adapter"
 )
 
 // An Address is a parsed URL that may list several hosts, separated by commas.
 type Address struct {
 	url.URL // with the first host
 	Hosts   []string
+	Raw     string
 }
 
 var urlParts = regexp.MustCompile(`^(\w+://(?:[^/?#]*@)?)([^/?#@]*)([/?].*)?$`)
@@ -25,7 +29,7 @@ func ParseURL(raw string, schemes ...string) (Address, error) {
 	if parts == nil || strings.Contains(parts[3], "@") {
 		return Address{}, invalid
 	}
-	a := Address{Hosts: strings.Split(parts[2], ",")}
+	a := Address{Hosts: strings.Split(parts[2], ","), Raw: raw}
 	for _, host := range slices.Backward(a.Hosts) {
 		u, err := url.Parse(parts[1] + host + parts[3])
 		if err != nil || !slices.Contains(schemes, u.Scheme) {
@@ -47,16 +51,21 @@ func (a Address) URLs() []string {
 	return urls
 }
 
-// Open parses url and completes c, and passes them to open. An error names the
-// product and its hosts.
-func Open(product, url string, schemes []string, c Config, open func(Address, Config) (*Broker, error)) (*Broker, error) {
+// Open parses url and completes o, and passes them to open, which gets the
+// Timeout for its work. An error names the product and its hosts.
+func Open(ctx context.Context, product, url string, schemes []string, o adapter.Options,
+	open func(context.Context, Address, Config) (*Broker, error),
+) (adapter.Broker, error) {
 	addr, err := ParseURL(url, schemes...)
 	if err != nil {
 		return nil, err
 	}
 	var b *Broker
-	if c, err = c.Complete(); err == nil {
-		b, err = open(addr, c)
+	c, err := Config(o).Complete()
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+		defer cancel()
+		b, err = open(ctx, addr, c)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open %s at %s: %w", product, strings.Join(addr.Hosts, ","), err)
