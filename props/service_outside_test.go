@@ -103,6 +103,62 @@ func TestAKeyMadeFromTheClock(t *testing.T) {
 	})
 }
 
+func TestADefaultDateInAUniqueKey(t *testing.T) {
+	twins(t, model.DuplicateEffect, "midnight passes", func(broken bool) props.Service {
+		s := withNotes(func(ctx context.Context, env *props.Env) error {
+			return execAll(ctx, env.DB, `INSERT OR IGNORE INTO usage (id) VALUES (1)`)
+		})
+		s.Database.Schema = fmt.Sprintf(`CREATE TABLE usage (id, day DEFAULT CURRENT_DATE); CREATE UNIQUE INDEX once ON usage (id, iif(%t, day, 0))`, broken)
+		s.Observe = props.Tables("usage")
+		return briefly(s)
+	})
+}
+
+func TestAClientsRetryComesAfterMidnight(t *testing.T) {
+	twins(t, model.DuplicateEffect, "it comes after a while", func(broken bool) props.Service {
+		s := warehouse(nil)
+		s.Input = props.Requests("pay", paid("1001", "2"), paid("1001", "2"))
+		s.Start = func(env *props.Env) {
+			env.Handle("pay", func(ctx context.Context, m model.Message) error {
+				if broken {
+					m.ID += time.Now().Format(time.DateOnly)
+				}
+				return takeStockOnce(env.DB)(ctx, m)
+			})
+		}
+		return briefly(s)
+	})
+}
+
+// Two handlers may both send the later total, which skips the earlier one.
+func TestATotalThatIsOutOfDateMayBeSkipped(t *testing.T) {
+	twins(t, model.OutOfOrder, "called PUT board.example/stock", func(broken bool) props.Service {
+		s := warehouse(nil)
+		s.Start = subscribing(func(env *props.Env) model.Handler {
+			return func(ctx context.Context, m model.Message) error {
+				if err := takeStockOnce(env.DB)(ctx, m); err != nil {
+					return err
+				}
+				tx, err := env.DB.BeginTx(ctx, nil)
+				if err != nil {
+					return err
+				}
+				defer func() { _ = tx.Rollback() }()
+				var n string
+				if err := tx.QueryRowContext(ctx, `UPDATE stock SET n = n RETURNING n`).Scan(&n); err != nil {
+					return err
+				}
+				if broken {
+					_ = tx.Rollback()
+				}
+				req, _ := http.NewRequestWithContext(ctx, http.MethodPut, "https://board.example/stock", strings.NewReader(n))
+				return send(env, req)
+			}
+		})
+		return s
+	})
+}
+
 func TestAnInboxMayForgetButNotAtMidnight(t *testing.T) {
 	twins(t, model.DuplicateEffect, "remember it past midnight", func(broken bool) props.Service {
 		s := warehouse(func(db *sql.DB) model.Handler {

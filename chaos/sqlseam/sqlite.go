@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
-	"time"
 )
 
 // sqlite runs everything on one connection to a database in memory. A run is
@@ -20,20 +18,16 @@ type sqlite struct {
 	busy error
 	// wallClock says that the schema reads the real clock.
 	wallClock bool
+	// pinned says that this run has rewritten it to read another.
+	pinned bool
 }
 
 const (
 	sqliteBegin  = "SAVEPOINT ackward_tx"
 	sqliteCommit = "RELEASE ackward_tx"
-	// sqliteNow stands for the run's time until a statement is run.
-	sqliteNow = "\x00now\x00"
 )
 
 var (
-	sqliteClock = strings.NewReplacer(
-		"current_timestamp", "datetime("+sqliteNow+")", "current_date", "date("+sqliteNow+")",
-		"()", "("+sqliteNow+")", "'subsec'", sqliteNow+", 'subsec'")
-	sqliteClockReads = regexp.MustCompile(quotedPattern + `|(?i)\bcurrent_(timestamp|date)\b|\b(unixepoch|datetime|date|julianday)\(('now'|'subsec'|\))|\bstrftime\('[^']*', ?'now'`)
 	// SQLite refuses these inside a transaction, and they mean nothing in memory.
 	sqliteTuning    = regexp.MustCompile(`(?i)^(PRAGMA (journal_mode|synchronous|wal_\w+|busy_timeout)|VACUUM)\b`)
 	sqliteRollsBack = regexp.MustCompile(`(?i)\b(OR|CONFLICT|RAISE ?\() ?ROLLBACK\b`)
@@ -65,7 +59,7 @@ func (e *sqlite) ready() error {
 	if err != nil {
 		return err
 	}
-	e.wallClock = slices.ContainsFunc(sqliteClockReads.FindAllString(strings.Join(schema, "\n"), -1), func(read string) bool { return !isQuoted(read) })
+	e.wallClock = strings.Contains(withSQLiteNow(strings.Join(schema, "\n")), sqliteNow)
 	if sqliteRollsBack.MatchString(strings.Join(schema, " ")) {
 		return errOrRollback
 	}
@@ -93,7 +87,13 @@ func (e *sqlite) tables() ([]string, error) {
 	return e.wire.strings("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%' ORDER BY name")
 }
 
-func (e *sqlite) reset() error { return e.wire.run("ROLLBACK", "BEGIN") }
+func (e *sqlite) reset() error {
+	if err := e.wire.run("ROLLBACK", "BEGIN"); err != nil || !e.pinned {
+		return err
+	}
+	e.pinned = false
+	return e.reloadSchema()
+}
 
 func (e *sqlite) shift() error {
 	keys, err := e.wire.query(`SELECT m.name, min(c.name), m.sql LIKE '%AUTOINCREMENT%'
@@ -139,25 +139,10 @@ func (e *sqlite) adapt(s *Statement) error {
 		return errOrRollback
 	case s.kind != alters:
 		s.SQL = sqliteScript.ReplaceAllString(s.SQL, "$1")
-		s.SQL = sqliteClockReads.ReplaceAllStringFunc(s.SQL, func(read string) string {
-			if isQuoted(read) {
-				return read
-			}
-			s.clock = true
-			if strings.HasSuffix(strings.ToLower(read), "'now'") { // a format of strftime's keeps its case
-				return read[:len(read)-len("'now'")] + sqliteNow
-			}
-			return sqliteClock.Replace(strings.ToLower(read))
-		})
+		text := withSQLiteNow(s.SQL)
+		s.SQL, s.clock = text, text != s.SQL
 	}
 	return nil
-}
-
-func (e *sqlite) prepare(s *Statement, now time.Time) (string, error) {
-	if !s.clock {
-		return s.SQL, nil
-	}
-	return strings.ReplaceAll(s.SQL, sqliteNow, now.UTC().Format("'2006-01-02 15:04:05.000'")), nil
 }
 
 func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -15,10 +15,11 @@ type diagnosis struct {
 	difference
 	run, serial *world
 	got, want   *outcome
+	references  []*reference
 }
 
 func (o *oracle) diagnose(w *world, got *outcome, want *reference) *finding {
-	d := diagnosis{o.mask.compare(got, want.outcome), w, want.world, got, want.outcome}
+	d := diagnosis{o.mask.compare(got, want.outcome), w, want.world, got, want.outcome, o.references}
 	if o.input.eve().set() && !d.repeats() {
 		return nil
 	}
@@ -213,9 +214,11 @@ func (d diagnosis) sentOutOfOrder() *finding {
 }
 
 func (d diagnosis) landedLate() *finding {
-	r := d.stale(d.run, d.serial)
+	r, overwritten := d.stale(d.run, d.references...)
 	if r == nil {
 		return nil
+	} else if !overwritten {
+		return cmp.Or(d.sentTooLittle(), &finding{model.Lost, nil, fmt.Sprintf("%s %s, %s", who(r.last.by), d.deed(r), neverTheLatest)})
 	}
 	var item string
 	if r.last.by != nil {

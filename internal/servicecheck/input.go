@@ -97,14 +97,14 @@ func (w *world) send() {
 	}
 	w.run.Go(w.name("publisher", false), func(a *chaos.Actor) {
 		for n, i := range messages {
-			publish(i, a.Name(), w.delay(a, n > 0))
+			publish(i, a.Name(), w.delay(a, n > 0 && w.paced))
 		}
 	})
 }
 
-// delay may hold back an item of the input, so that timers fire before it arrives.
+// delay may hold back an item of the input, so that timers fire or keys expire before it arrives.
 func (w *world) delay(a *chaos.Actor, may bool) *model.Note {
-	if !may || !w.paced || w.serial {
+	if !may || w.serial {
 		return nil
 	}
 	if fault, _ := a.Ask(chaos.OpPublish, chaos.SetOf(chaos.Stall)); fault == chaos.None {
@@ -135,7 +135,8 @@ var errNoAnswer = errors.New("the service died before it answered")
 
 func (w *world) startRequest(u *unit) {
 	w.run.Go(w.name(u.label, false), func(a *chaos.Actor) {
-		note := w.delay(a, u.item > 1)
+		retry := slices.ContainsFunc(w.input[:u.item-1], func(item Item) bool { return item.Request && item.ID == u.ID })
+		note := w.delay(a, u.item > 1 && w.paced || retry)
 		var in *Instance
 		var h model.Handler
 		find := func() bool {

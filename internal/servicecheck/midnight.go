@@ -47,7 +47,7 @@ const maxEves = 3
 func (r *runner) planMidnights(today *reference) {
 	w := today.world
 	// An hour, day, week, month and year begin here. It lies in the past, so that
-	// a row which SQLite stamps with the real time does not look old.
+	// a row which was stamped with the real time does not look old.
 	midnights := []time.Time{time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2024, 1, 1, 0, 0, 0, 0, time.Local)}
 	for _, midnight := range slices.CompactFunc(midnights, time.Time.Equal) {
 		for _, at := range w.effectTimes[:min(len(w.effectTimes), maxEves)] {

@@ -122,7 +122,7 @@ func (o *oracle) add(allowed allowance, choose chooser) (*reference, error) {
 		return nil, err
 	}
 	d := o.mask.compare(r.outcome, stepwise.outcome)
-	if o.mask.reordered(r.outcome, stepwise.outcome) != nil || o.mask.dropsLatest(r.outcome, stepwise.outcome) || d.stale(r.world, stepwise.world) != nil {
+	if stale, _ := d.stale(r.world, stepwise); stale != nil || o.mask.reordered(r.outcome, stepwise.outcome) != nil || o.mask.dropsLatest(r.outcome, stepwise.outcome) {
 		o.references = slices.Delete(o.references, before, before+1)
 		return stepwise, nil
 	}

@@ -2,7 +2,9 @@ package servicecheck
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ackward-dev/ackward/chaos/seam"
@@ -112,15 +114,30 @@ func (o *outward) calledAndLeft(in Input) (records []record) {
 		if len(all) > 0 && last && !versioned {
 			records = append(records, leftBy(all))
 		}
-		// A service may skip a state that is out of date. But a URL that names no key
-		// may stand for many things, told apart by the body, and then every call counts.
-		superseded := !last && c.Repeatable && !c.merges && !versioned &&
-			slices.ContainsFunc(in, func(item Item) bool { return slices.Contains(segments(c.Replaces), item.Key) })
-		if !superseded {
+		// A service may skip a state that is out of date.
+		if superseded := !last && c.Repeatable && !c.merges && !versioned && oneThing(all, in); !superseded {
 			records = append(records, c.record)
 		}
 	}
 	return records
+}
+
+var namesAThing = regexp.MustCompile(`(?i)(id|key|no|number|code|sku)$`)
+
+// oneThing reports whether calls to one URL are sure to be about one thing. A URL
+// may also stand for many, told apart by the body, and then every call counts.
+// It is one if it holds an item's key, or if only amounts and times vary.
+func oneThing(calls []called, in Input) bool {
+	isKey := func(text string) bool {
+		return slices.ContainsFunc(in, func(item Item) bool { return item.Key == text })
+	}
+	alike := func(a, b field) bool {
+		_, err := strconv.ParseFloat(a.value, 64)
+		amount := err == nil && !namesAThing.MatchString(a.name) && !isKey(a.value)
+		return a == b || a.name == b.name && (amount || timeOfDay.MatchString(a.value))
+	}
+	return slices.ContainsFunc(segments(calls[0].Replaces), isKey) ||
+		!slices.ContainsFunc(calls, func(c called) bool { return !slices.EqualFunc(c.record.fields, calls[0].record.fields, alike) })
 }
 
 // leftBy returns the state of a resource after calls.
@@ -141,18 +158,17 @@ func leftBy(calls []called) record {
 	return r
 }
 
-// stale returns a resource on which run has made the same calls as serial, or
-// some of them, but another last. It returns nil if there is none.
-func (d difference) stale(run, serial *world) *record {
+// stale returns a resource that run has left in a state which a serial run only
+// passes through, or nil; and whether run has made the call that should have been last.
+func (d difference) stale(run *world, serials ...*reference) (_ *record, overwritten bool) {
 	made := func(w *world, r *record) bool {
 		return slices.ContainsFunc(w.outward.calls, func(c called) bool { return d.mask.shape(&c.record) == d.mask.shape(r) })
 	}
 	for _, got := range d.extra {
-		if got.kind == resource && made(serial, got.last) && slices.ContainsFunc(d.missing, func(want *record) bool {
-			return sameName(got)(want) && made(run, want.last)
-		}) {
-			return got
+		if at := slices.IndexFunc(d.missing, sameName(got)); got.kind == resource && at >= 0 &&
+			slices.ContainsFunc(serials, func(r *reference) bool { return made(r.world, got.last) }) {
+			return got, made(run, d.missing[at].last)
 		}
 	}
-	return nil
+	return nil, false
 }

@@ -23,6 +23,7 @@ const (
 	onlyAtMidnight  = "this happens only if the repeat comes on another day or in another hour"
 	oneIDForTwo     = "published two different messages under one id"
 	keepsExiting    = "the service exits again and again"
+	neverTheLatest  = "but never with the latest state"
 	inBackground    = "as its background work does without faults"
 )
 
@@ -34,6 +35,7 @@ var remedies = []struct {
 	{model.Invariant, needsNoFault, ""},
 	{model.DuplicateEffect, onlyAtMidnight, "Make the key from the event alone, never from the clock, and remember it past midnight."},
 	{model.OutOfOrder, overwritesNewer, "Send a version that the receiver checks (If-Match, or Receiver.Versioned), or give the\nhandler a deadline that ends before its lease."},
+	{model.Lost, neverTheLatest, "Mark as sent only the version that was sent, and only once the receiver has taken it."},
 	{model.Lost, oneIDForTwo, "Make the id from the id of the event that causes it, and from what it says."},
 	{model.DuplicateEffect, needsKey, "Send a key that follows from the event's id, to a receiver that honours it."},
 	{model.DuplicateEffect, underTwoIDs, "Give an event its id once, and repeat that id on every attempt (impl/outbox)."},
@@ -49,6 +51,8 @@ var remedies = []struct {
 	{model.WrongDeadLetter, "", "Renew the leases of messages that wait, and on a stop close the consumer instead of nacking."},
 }
 
+var failingCalls = chaos.SetOf(chaos.CallFailed, chaos.CallReplyLost, chaos.HTTPTooManyRequests, chaos.HTTPUnavailable, chaos.HTTPGatewayTimeout, chaos.Outage)
+
 // Retell fits a story to a service.
 func Retell(st *story.Story, f *search.Failure[Input]) {
 	v := f.Result.Violations[0]
@@ -59,6 +63,12 @@ func Retell(st *story.Story, f *search.Failure[Input]) {
 	}
 	if v.Kind == model.WrongState && len(f.Moves) > 0 && !slices.ContainsFunc(f.Moves, func(m chaos.Move) bool { return m.Fault != chaos.Pause }) {
 		st.Remedy = "Two handlers overlapped. Read and write in one statement, or lock what is read (SELECT … FOR UPDATE)."
+	}
+	onlyCallsFail := !slices.ContainsFunc(f.Moves, func(m chaos.Move) bool { return m.Op != chaos.OpCall || !failingCalls.Has(m.Fault) })
+	acksAnyway := slices.ContainsFunc(f.History, func(e model.Event) bool { return e.Op == model.OpAck }) &&
+		!slices.ContainsFunc(f.History, func(e model.Event) bool { return e.Op == model.OpNack })
+	if (v.Kind == model.WrongState || v.Kind == model.Lost) && len(f.Moves) > 0 && onlyCallsFail && acksAnyway {
+		st.Remedy = "A call that fails, or gets a 429 or 5xx, may or may not have acted. Try it again under the same key."
 	}
 	if f.Replays { // its input has been shrunk, so every message has a part in it
 		v.ID = ""
