@@ -13,14 +13,14 @@ import (
 
 // Package examples/adapter runs this check, and a fuzz test beside it.
 func ExampleCheckBroker() {
-	_ = func(t *testing.T) { // TestQueue
+	inTest(func(t *testing.T) {
 		props.CheckBroker(t, props.Broker{
 			Open: func(_ context.Context, s props.Setup) (model.Broker, error) {
 				return &adapter.Broker{Clock: s.Clock, Lease: s.Lease}, nil
 			},
 			Guarantees: model.Leases | model.Exclusive,
 		})
-	}
+	})
 }
 
 func ExampleVerifyBroker() {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -9,9 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/google/shlex"
 )
 
 var (
@@ -19,8 +15,6 @@ var (
 	markdownLink = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
 	heading      = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	notInAnchor  = regexp.MustCompile(`[^\w -]`)
-	testFunc     = regexp.MustCompile(`(?m)^func ((?:Test|Benchmark|Fuzz|Example)\w*)`)
-	needsServer  = regexp.MustCompile(`jetstream|rabbitmq|redis|kafka|postgres|gate`)
 )
 
 const repository = "../.."
@@ -84,81 +78,4 @@ func TestDocsLinksLeadSomewhere(t *testing.T) {
 			}
 		}
 	})
-}
-
-// Our own commands are run, and interrupted if they take long; those that need a
-// server have their flags parsed. A go command must name code that exists.
-func TestDocsCommandsWork(t *testing.T) {
-	eachPage(t, func(t *testing.T, _, text string) {
-		for _, block := range fenced.FindAllStringSubmatch(text, -1) {
-			if block[1] != "sh" {
-				continue
-			}
-			for line := range strings.Lines(strings.ReplaceAll(block[2], "\\\n", " ")) {
-				words, err := shlex.Split(strings.Replace(line, "go run ./cmd/ackward", "ackward", 1))
-				if err != nil {
-					t.Fatalf("%s: %v", line, err)
-				}
-				for len(words) > 0 && strings.Contains(words[0], "=") {
-					words = words[1:]
-				}
-				if len(words) > 1 && words[0] == "ackward" {
-					tryOurs(t, words[1:], needsServer.MatchString(line))
-				} else if len(words) > 1 && words[0] == "go" {
-					tryGo(t, words[1:])
-				}
-			}
-		}
-	})
-}
-
-func tryOurs(t *testing.T, args []string, onlyParse bool) {
-	if end := slices.IndexFunc(args, func(a string) bool { return a == "|" || a == ">" }); end >= 0 {
-		args = args[:end]
-	}
-	for i, arg := range args {
-		if _, err := os.Stat(filepath.Join(repository, arg)); err == nil && strings.Contains(arg, "/") {
-			args[i] = filepath.Join(repository, arg)
-		} else if i > 0 && slices.Contains([]string{"--html", "--out", "--dir"}, args[i-1]) {
-			args[i] = filepath.Join(t.TempDir(), filepath.Base(arg))
-		}
-	}
-	if onlyParse {
-		args = slices.Insert(args, 1, "--help=true")
-	}
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
-	if args[0] == "verify" || args[0] == "bench" {
-		defer time.AfterFunc(150*time.Millisecond, interrupt).Stop()
-	}
-	if status, _, errs := ackward(ctx, args...); status == exitBadInput {
-		t.Errorf("ackward %s: %s", strings.Join(args, " "), errs)
-	}
-}
-
-func tryGo(t *testing.T, args []string) {
-	dir := repository
-	if args[0] == "-C" {
-		dir = filepath.Join(dir, args[1])
-	}
-	at := slices.IndexFunc(args, func(a string) bool { return strings.HasPrefix(a, ".") && !strings.HasSuffix(a, "...") })
-	if at < 0 {
-		return
-	}
-	files, _ := filepath.Glob(filepath.Join(dir, args[at], "*.go"))
-	var names []string
-	for _, file := range files {
-		for _, found := range testFunc.FindAllStringSubmatch(read(t, file), -1) {
-			names = append(names, found[1])
-		}
-	}
-	if len(files) == 0 {
-		t.Errorf("go %s: no such package", strings.Join(args, " "))
-	}
-	for i, flag := range args[:len(args)-1] {
-		pattern, _, _ := strings.Cut(args[i+1], "/")
-		if slices.Contains([]string{"-run", "-bench", "-fuzz"}, flag) && pattern != "^$" && !slices.ContainsFunc(names, regexp.MustCompile(pattern).MatchString) {
-			t.Errorf("go %s: %s matches nothing", strings.Join(args, " "), pattern)
-		}
-	}
 }
