@@ -15,4 +15,25 @@
 //
 // It fails the test unless its verdict is held. [Search] sets the budget, and
 // the [Report] says what was covered.
+//
+// # Describing a service
+//
+// A first check needs four fields of [Service]:
+//
+//   - Database: the [SQL] schema.
+//   - Start: your own wiring, with the database, HTTP client and broker of an [Env].
+//   - Input: [Messages] or [Requests].
+//   - Observe: [Tables], a [Query] or a [Value].
+//
+// The rest can wait until you need it:
+//
+//   - What the outside world promises: [Queue], [Receiver].
+//   - A client that Env lacks: [Env.Call] with a [Call], and [Shared] for its state.
+//   - An invariant of your own: a function of [State].
+//   - More than one service: [Peer].
+//   - A real broker behind your own client: [OwnClient], [Feed].
+//
+// # Describing a broker
+//
+// A [Broker] says how to open one from a [Setup], and what it guarantees.
 package props

@@ -4,8 +4,8 @@ import (
 	"context"
 	"testing"
 
-	"github.com/ackward-dev/ackward/chaos/httpseam"
-	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/internal/seam/httpseam"
+	"github.com/ackward-dev/ackward/internal/seam/sqlseam"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/internal/servicecheck"
 )

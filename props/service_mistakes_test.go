@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -55,7 +56,7 @@ func TestMistakesAreNamed(t *testing.T) {
 
 		`no SQL driver is registered as "mysql"`:        func(s *props.Service) { s.Database.Driver = "mysql" },
 		"takes no URL":                                  func(s *props.Service) { s.Database.URL = "postgres://localhost/shop" },
-		"the schema fails: SQL logic error":             func(s *props.Service) { s.Database.Schema = "CREATE TABEL stock" },
+		"the schema fails on driver":                    func(s *props.Service) { s.Database.Schema = "CREATE TABEL stock" },
 		"the migration fails: version 3":                func(s *props.Service) { s.Database.Migrate = func(*sql.DB) error { return errors.New("version 3") } },
 		"but has no Database":                           func(s *props.Service) { s.Database = props.SQL{} },
 		"stocks (1); the schema has seen, stock":        func(s *props.Service) { s.Observe = props.Tables("stocks") },
@@ -114,4 +115,37 @@ func TestWhatWasNotTestedIsSaid(t *testing.T) {
 		})
 	}
 	cleared(t, s, `subscription "refunds" was not tested`, "evt-1002 in warehouse fails even without faults: unknown order")
+}
+
+// Each of these would otherwise hold, and none should.
+func TestMistakesThatHideABug(t *testing.T) {
+	misspelt := charging(func(m model.Message) string { return m.ID })
+	misspelt.Receivers = map[string]props.Receiver{"pay.exmaple": {IgnoresKeys: true}}
+
+	var seen sync.Map
+	remembers := warehouse(func(db *sql.DB) model.Handler {
+		return func(ctx context.Context, m model.Message) error {
+			if _, again := seen.LoadOrStore(m.ID, true); again {
+				return nil
+			}
+			return takeStock(db)(ctx, m)
+		}
+	})
+
+	var total atomic.Int64
+	counts := warehouse(func(db *sql.DB) model.Handler {
+		return func(ctx context.Context, _ model.Message) error {
+			_, err := db.ExecContext(ctx, `UPDATE stock SET n = $1`, total.Add(1))
+			return err
+		}
+	})
+
+	for cause, s := range map[string]props.Service{
+		`"pay.exmaple" is never called`:  misspelt,
+		"create it in Start":             remembers,
+		"would be left out as generated": counts,
+	} {
+		s.Search.ReportOnly = true
+		says(t, props.CheckService(t, s), "inconclusive", cause)
+	}
 }

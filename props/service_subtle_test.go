@@ -177,7 +177,8 @@ func TestBlindSpotsAreNoted(t *testing.T) {
 			m.ID = "too coarse"
 			return takeStockOnce(db)(ctx, m)
 		}
-	}), "evt-1002 in warehouse is dropped after evt-1001, and takes effect without it", "too coarse; see INSERT INTO seen", "written but not observed: seen")
+	}), "evt-1002 in warehouse is dropped after evt-1001, and takes effect without it: if they are two events, the dedup key is too coarse; see INSERT INTO seen",
+		"written but not observed: seen")
 }
 
 // The form's random boundary must not hide its fields.

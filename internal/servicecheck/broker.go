@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/seam"
 	"github.com/ackward-dev/ackward/model"
 )
 

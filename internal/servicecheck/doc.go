@@ -10,4 +10,7 @@
 // message or request at a time. It runs each twice, on another clock and other
 // sequences, to learn which values are generated, and compares modulo those. If
 // no reference fits, a diagnosis names the difference.
+//
+// Before the search, a preflight refuses a check that could not fail. After it,
+// a few more runs begin just before midnight.
 package servicecheck

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/seam"
 )
 
 // A chore is an effect of the background that nobody observes, such as a

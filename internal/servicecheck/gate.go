@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/seam"
 	"github.com/ackward-dev/ackward/model"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/seam"
 	"github.com/ackward-dev/ackward/model"
 )
 

@@ -3,7 +3,7 @@ package servicecheck
 import (
 	"fmt"
 
-	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/internal/seam/sqlseam"
 	"github.com/ackward-dev/ackward/model"
 )
 

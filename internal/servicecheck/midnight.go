@@ -134,34 +134,3 @@ func (w *world) passMidnight() {
 	w.mu.Unlock()
 	w.run.Until(max(time.Until(w.input.eve().Midnight), 0)+time.Microsecond, w.over.Load)
 }
-
-// present is when a run begins. The database's own clock must not be ahead of it.
-func present() time.Time { return time.Now().Truncate(time.Second).Add(2 * time.Second) }
-
-func thisHour() time.Time { return present().Truncate(time.Hour) }
-
-// start returns when the oracle's next run begins.
-func (o *oracle) start() time.Time {
-	if eve := o.input.eve(); eve.set() {
-		return eve.Midnight.Add(-eve.Lead)
-	}
-	return o.hour.Add(min(max(present().Sub(o.hour), 0), time.Hour-time.Second))
-}
-
-// outlasted reports whether w had an effect after the hour in which it began.
-func (o *oracle) outlasted(w *world) bool {
-	n := len(w.effectTimes)
-	return n > 0 && w.effectTimes[n-1].Sub(o.hour) >= time.Hour
-}
-
-// mayBlameTheHour reports whether w differs perhaps only because the hour or the
-// date changed under it. It is then to be run again from the top of the next hour,
-// provided that the service does as much then. A check would otherwise fail or
-// pass by the time of day.
-func (o *oracle) mayBlameTheHour(w *world) bool {
-	if o.input.eve().set() || !w.run.Virtual() || o.hour.After(thisHour()) || !o.overran && !o.outlasted(w) {
-		return false
-	}
-	next, err := o.runner.oracleFor(o.input, o.hour.Add(time.Hour))
-	return err == nil && next.broken == "" && next.references[0].world.outputs() >= o.references[0].world.outputs()
-}

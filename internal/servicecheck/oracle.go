@@ -40,6 +40,8 @@ type reference struct {
 	*outcome
 	world *world
 	used  allowance
+	// stepwise is the same order with the background finishing after each unit, if that was run.
+	stepwise *reference
 	// digest is valid for one version of the mask.
 	digest  uint64
 	version int
@@ -121,6 +123,7 @@ func (o *oracle) add(allowed allowance, choose chooser) (*reference, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	r.stepwise = stepwise
 	d := o.mask.compare(r.outcome, stepwise.outcome)
 	if stale, _ := d.stale(r.world, stepwise); stale != nil || o.mask.reordered(r.outcome, stepwise.outcome) != nil || o.mask.dropsLatest(r.outcome, stepwise.outcome) {
 		o.references = slices.Delete(o.references, before, before+1)
@@ -149,7 +152,8 @@ func (o *oracle) calibrate(allowed allowance, choose chooser) (*reference, error
 	var twin *reference
 	for _, shift := range []bool{true, false} {
 		twin, _, err = o.serial(allowed, again(c.choices), shift)
-		if twin != nil {
+		// If one run did less than the other, what differs is not generated.
+		if twin != nil && (o.digestOf(r) == o.digestOf(twin) || twin.world.outputs() == r.world.outputs()) {
 			if o.mask.learn(r.outcome, twin.outcome, shift); o.digestOf(r) == o.digestOf(twin) {
 				o.references = append(o.references, r)
 				return r, nil
@@ -157,7 +161,11 @@ func (o *oracle) calibrate(allowed allowance, choose chooser) (*reference, error
 		}
 	}
 	if twin != nil {
-		err = fmt.Errorf("%w, so there is nothing to compare with: %s; leave that out of Observe", errNondeterministic, o.mask.compare(twin.outcome, r.outcome).lines("the other time")[0])
+		advice := "leave that out of Observe"
+		if twin.world.outputs() < r.world.outputs() {
+			advice = "if the service keeps state in a variable outside Start, create it in Start, as a restart would"
+		}
+		err = fmt.Errorf("%w, so there is nothing to compare with: %s; %s", errNondeterministic, o.mask.compare(twin.outcome, r.outcome).lines("the other time")[0], advice)
 	}
 	return nil, err
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/internal/seam/sqlseam"
 	"github.com/ackward-dev/ackward/model"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/seam"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -166,7 +166,9 @@ func (d difference) stale(run *world, serials ...*reference) (_ *record, overwri
 	}
 	for _, got := range d.extra {
 		if at := slices.IndexFunc(d.missing, sameName(got)); got.kind == resource && at >= 0 &&
-			slices.ContainsFunc(serials, func(r *reference) bool { return made(r.world, got.last) }) {
+			slices.ContainsFunc(serials, func(r *reference) bool {
+				return made(r.world, got.last) || r.stepwise != nil && made(r.stepwise.world, got.last)
+			}) {
 			return got, made(run, d.missing[at].last)
 		}
 	}

@@ -32,7 +32,7 @@ func ownership(file string) int {
 	switch {
 	case strings.HasSuffix(file, "_test.go"):
 		return 2
-	case ours && (strings.HasPrefix(rest, "chaos/") || strings.HasPrefix(rest, "props/") || strings.HasPrefix(rest, "internal/servicecheck/")):
+	case ours && (strings.HasPrefix(rest, "chaos/") || strings.HasPrefix(rest, "props/") || strings.HasPrefix(rest, "internal/servicecheck/") || strings.HasPrefix(rest, "internal/seam/")):
 		return 0
 	case ours && strings.HasPrefix(rest, "impl/"), !ours && (strings.Contains(file, "@v") || strings.Contains(file, "/vendor/")):
 		return 1

@@ -45,6 +45,7 @@ var remedies = []struct {
 	{model.Lost, firstTakesAll, "Record an event's id together with the subscription's name (impl/inbox)."},
 	{model.Lost, "", "Ack or answer only once the work is committed, and commit with it the event's id (impl/inbox)\nand what it publishes (impl/outbox)."},
 	{model.Phantom, "", "Publish only what has been committed: write the event in the same transaction (impl/outbox)."},
+	{model.Stuck, errOpenTransaction.Error(), "End the transaction on every path: defer its Rollback right after Begin."},
 	{model.Stuck, keepsExiting, "Let the service start from whatever state a crash or a failed call can leave."},
 	{model.Stuck, goesOnFailing, "Let an attempt finish what an earlier one left half done, and let a dead worker's marks run out."},
 	{model.Stuck, "", "Bound every wait and every retry, and return the error, so that the message can be dead-lettered."},

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/internal/seam/sqlseam"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/internal/story"
 	"github.com/ackward-dev/ackward/model"
@@ -44,7 +44,10 @@ func (r *runner) open() error {
 		var err error
 		if part := r.spec.Parts[i]; part.hasDatabase() {
 			if db, err = sqlseam.Open(part.Database); err != nil {
-				return fmt.Errorf("the database of %s: %w", part.Name, err)
+				if i > 0 {
+					err = fmt.Errorf("peer %s: %w", part.Name, err)
+				}
+				return err
 			}
 			tables, err = db.Tables()
 			r.readsWallClock = r.readsWallClock || db.ReadsWallClock()

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos/httpseam"
-	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/internal/seam/httpseam"
+	"github.com/ackward-dev/ackward/internal/seam/sqlseam"
 	"github.com/ackward-dev/ackward/model"
 )
 

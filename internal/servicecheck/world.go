@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/chaos/httpseam"
-	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/internal/seam/httpseam"
+	"github.com/ackward-dev/ackward/internal/seam/sqlseam"
 	"github.com/ackward-dev/ackward/model"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/multitracer"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/ackward-dev/ackward/chaos/sqlseam"
+	"github.com/ackward-dev/ackward/internal/seam/sqlseam"
 	"github.com/ackward-dev/ackward/props"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/seam"
 )
 
 // execute runs a statement, and waits in the scheduler for the locks that it needs.

@@ -28,7 +28,7 @@ func TestStatementsAreTold(t *testing.T) {
 func TestSQLiteReadsTheRunsClock(t *testing.T) {
 	const now = "'2027-03-04 05:06:07.000'"
 	for sql, want := range map[string]string{
-		"SELECT CURRENT_TIMESTAMP, unixepoch()":    "SELECT datetime(" + now + "), unixepoch(" + now + ")",
+		"SELECT CURRENT_TIMESTAMP, unixepoch()":    "SELECT (datetime(" + now + ")), unixepoch(" + now + ")",
 		"SELECT datetime('now', '+5 seconds')":     "SELECT datetime(" + now + ", '+5 seconds')",
 		"SELECT strftime('%Y', 'NOW')":             "SELECT strftime('%Y', " + now + ")",
 		"SELECT unixepoch('subsec')":               "SELECT unixepoch(" + now + ", 'subsec')",

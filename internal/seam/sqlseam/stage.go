@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/seam"
 )
 
 // A Stage is a database during one run. It is safe for concurrent use.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/seam"
 )
 
 // A Session is one connection as the service sees it. One goroutine at a time uses it.

@@ -68,6 +68,8 @@ func Open(cfg Config) (*Database, error) {
 	switch {
 	case !slices.Contains(sql.Drivers(), cfg.Driver):
 		err = fmt.Errorf(`no SQL driver is registered as %q: import one in the test, such as _ "modernc.org/sqlite" for "sqlite" or _ "github.com/jackc/pgx/v5/stdlib" for "pgx"`, cfg.Driver)
+	case strings.HasSuffix(cfg.Schema, ".sql"):
+		err = errors.New("the schema is SQL text, and not the name of a file; embed the file, or run it in Migrate")
 	case d.exclusive && cfg.URL != "":
 		err = errors.New("SQLite runs in memory and takes no URL; for PostgreSQL, name its driver")
 	case d.exclusive:
@@ -122,7 +124,7 @@ func (d *Database) statement(text string) (*Statement, error) {
 func (c Config) build(db *sql.DB, conn *sql.Conn) error {
 	if strings.TrimSpace(c.Schema) != "" {
 		if _, err := conn.ExecContext(context.Background(), c.Schema); err != nil {
-			return fmt.Errorf("the schema fails: %w", err)
+			return fmt.Errorf("the schema fails on driver %q: %w", c.Driver, err)
 		}
 	}
 	if c.Migrate != nil {

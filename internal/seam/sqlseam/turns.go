@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/seam"
 )
 
 // On SQLite, transactions take turns on the one connection. A service that goes

@@ -11,13 +11,15 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing/iotest"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/seam"
 )
 
 // A Receiver stands for one server. The zero value answers 200 with {}, and
@@ -38,6 +40,8 @@ type Internet struct {
 
 	mu      sync.Mutex
 	answers map[string]answer
+	// called holds the names in Receivers that a request has matched.
+	called []string
 }
 
 type answer struct {
@@ -124,10 +128,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (n *Internet) serve(req *http.Request, method, body string, reads bool) (answer, seam.Result) {
-	r, ok := n.Receivers[req.URL.Host]
-	if !ok {
-		r = n.Receivers[req.URL.Hostname()]
-	}
+	r := n.receiver(req.URL)
 	if reads {
 		return r.answer(req, body), seam.Result{}
 	}
@@ -158,6 +159,25 @@ func (n *Internet) serve(req *http.Request, method, body string, reads bool) (an
 		}
 	}
 	return a, seam.Result{Effect: effect}
+}
+
+func (n *Internet) receiver(u *url.URL) Receiver {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, name := range []string{u.Host, u.Hostname()} {
+		if r, ok := n.Receivers[name]; ok {
+			n.called = append(n.called, name)
+			return r
+		}
+	}
+	return Receiver{}
+}
+
+// Called reports whether a request has matched the receiver of that name.
+func (n *Internet) Called(name string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Contains(n.called, name)
 }
 
 // kept returns the answer in slot. If there is none it puts a there, if given.
