@@ -193,6 +193,9 @@ func TestWhatDependsOnTheDateRaisesNoAlarm(t *testing.T) {
 		})
 	cleared(t, s, "midnight")
 
+	if _, offset := time.Now().Zone(); offset%3600 != 0 {
+		t.Skip("in this zone, no hour is clear of a turn in both local time and UTC")
+	}
 	// Whenever this test runs, the stall takes it into the next hour.
 	s.Broker.Lease, s.Search.Script = time.Hour-2*time.Second, "stall at warehouse/1 sql 1"
 	cleared(t, s)

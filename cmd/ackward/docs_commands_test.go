@@ -25,7 +25,7 @@ var (
 // small holds the flags that set a budget, with the value that this test gives them.
 var small = map[string]string{
 	"--for": "100ms", "--schedules": "100",
-	"-benchtime": "1x", "-backlog": "1000", "-histories": "10", "-speed": "10ms",
+	"-benchtime": "1x", "-backlog": "1000", "-histories": "800", "-speed": "1s",
 }
 
 // Every command in a sh block is run on a small budget, unless it says here why not.

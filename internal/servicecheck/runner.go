@@ -234,7 +234,7 @@ func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome,
 	r.noteGenerated(&o.mask)
 	switch {
 	case f != nil && o.mayBlameTheHour(w):
-		return r.run(in, plan, hour.Add(time.Hour))
+		return r.run(in, plan, hour.Add(hourLength))
 	case errors.Is(err, errTooManyOrders):
 		return search.Outcome{Trace: trace, Result: model.Result{Reason: err.Error()}}, nil
 	case err != nil:
