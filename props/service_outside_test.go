@@ -130,6 +130,39 @@ func TestAClientsRetryComesAfterMidnight(t *testing.T) {
 	})
 }
 
+func TestASignedURLNamesOneResource(t *testing.T) {
+	cleared(t, mirroring(http.MethodPut, func(req *http.Request) (*http.Request, func()) {
+		ctx, cancel := context.WithTimeout(req.Context(), 5*time.Second)
+		req.URL.RawQuery = "signature=" + uuid.NewString()
+		return req.WithContext(ctx), cancel
+	}))
+}
+
+func TestOnlyTheNewestVersionHasToArrive(t *testing.T) {
+	twins(t, model.Lost, "PUT board.example/stock", func(broken bool) props.Service {
+		s := warehouse(nil)
+		s.Receivers = map[string]props.Receiver{"board.example": {Versioned: true}}
+		s.Start = subscribing(func(env *props.Env) model.Handler {
+			return func(ctx context.Context, m model.Message) error {
+				var body string
+				err := takeStockOnce(env.DB)(ctx, m)
+				if err == nil {
+					err = env.DB.QueryRowContext(ctx, `SELECT json_object('n', n, 'version', 10 - n) FROM stock`).Scan(&body)
+				}
+				if err != nil {
+					return err
+				}
+				req, _ := http.NewRequestWithContext(ctx, http.MethodPut, "https://board.example/stock", strings.NewReader(body))
+				if err := send(env, req); !broken {
+					return err
+				}
+				return nil
+			}
+		})
+		return s
+	})
+}
+
 // Two handlers may both send the later total, which skips the earlier one.
 func TestATotalThatIsOutOfDateMayBeSkipped(t *testing.T) {
 	twins(t, model.OutOfOrder, "called PUT board.example/stock", func(broken bool) props.Service {

@@ -46,7 +46,9 @@ func TestDocsCommandsWork(t *testing.T) {
 }
 
 func try(t *testing.T, line string) {
-	t.Log(strings.TrimSpace(line))
+	if t.Log(strings.TrimSpace(line)); *slow {
+		t.Parallel()
+	}
 	words := split(t, strings.Replace(line, "go run ./cmd/ackward", "ackward", 1))
 	for len(words) > 0 && strings.Contains(words[0], "=") {
 		words = words[1:]

@@ -138,7 +138,7 @@ func (n *Internet) serve(req *http.Request, method, body string, reads bool) (an
 		Repeatable: r.Repeatable || method == http.MethodPut || method == http.MethodDelete,
 	}
 	if effect.Merges = method == http.MethodPatch; effect.Merges || method == http.MethodPut || method == http.MethodDelete {
-		effect.Resource = req.URL.Host + effect.Target
+		effect.Resource = req.URL.Host + cmp.Or(req.URL.Path, "/") // a query may hold a signature that is new each time
 		effect.Versioned = r.Versioned || req.Header.Get("If-None-Match") == "*"
 		effect.Condition = req.Header.Get("If-Match") + req.Header.Get("If-Unmodified-Since")
 	}
