@@ -16,11 +16,6 @@ import (
 
 const ackEvery = 2 * time.Millisecond
 
-// errNeverFed ends a session that has had no message, so that it queues up
-// afresh. It holds nothing, so that costs nothing, and a restarted server has
-// been seen to leave all the consumers of a queue waiting.
-var errNeverFed = errors.New("no delivery yet")
-
 // A feed connects one subscription's window to its queue.
 type feed struct {
 	*driver
@@ -74,8 +69,8 @@ func (f *feed) run(ctx context.Context, w *window.Window) error {
 	tasks, taskCtx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return w.Report(taskCtx, ackEvery, sendAcks) })
 	tasks.Go(func() error {
-		if err := fill(taskCtx, lane, deliveries, 5*f.config.Takeover()); err != nil || taskCtx.Err() != nil {
-			return err
+		if fill(taskCtx, lane, deliveries); taskCtx.Err() != nil {
+			return nil
 		}
 		select {
 		case cause := <-closed:
@@ -84,32 +79,24 @@ func (f *feed) run(ctx context.Context, w *window.Window) error {
 			return errors.New("the server cancelled the consumer")
 		}
 	})
-	if err := tasks.Wait(); err != nil && !errors.Is(err, errNeverFed) {
+	if err := tasks.Wait(); err != nil {
 		return err
 	}
 	return sendAcks()
 }
 
-// fill adds deliveries to lane until they or ctx end. It waits for the first
-// only as long as patience.
-func fill(ctx context.Context, lane *window.Lane, deliveries <-chan amqp.Delivery, patience time.Duration) error {
-	unfed := time.After(patience)
-	var entries []window.Entry
+// fill adds deliveries to lane until they or ctx end.
+func fill(ctx context.Context, lane *window.Lane, deliveries <-chan amqp.Delivery) {
 	for {
-		var d amqp.Delivery
-		var ok bool
 		select {
-		case d, ok = <-deliveries:
-			unfed = nil
-		case <-unfed:
-			return errNeverFed
+		case d, ok := <-deliveries:
+			if !ok {
+				return
+			}
+			lane.Add([]window.Entry{{Message: decode(&d), Ack: window.Ack{Seq: d.DeliveryTag}}})
 		case <-ctx.Done():
+			return
 		}
-		if !ok {
-			return nil
-		}
-		entries = append(entries[:0], window.Entry{Message: decode(&d), Ack: window.Ack{Seq: d.DeliveryTag}})
-		lane.Add(entries)
 	}
 }
 

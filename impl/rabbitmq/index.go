@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"time"
 
@@ -91,10 +92,28 @@ func (d *driver) register(ctx context.Context, topic, name string) error {
 	if err := ch.QueueBind(d.queue(name), remote.Name(topic), d.exchange, false, nil); err != nil {
 		return err
 	}
-	if d.known.Store(name, topic); subs[name].ready {
-		return nil
+	if !subs[name].ready {
+		if err := d.flush(ch, name); err != nil {
+			return err
+		}
+		if err := d.record(ctx, ready, name, topic); err != nil {
+			return err
+		}
 	}
-	return d.record(ctx, ready, name, topic)
+	d.known.Store(name, topic)
+	return nil
+}
+
+// flush makes the server save a new binding. RabbitMQ 3 syncs the change before
+// it answers, but Mnesia may log the decision to commit it only after that sync.
+// A kill in the next two seconds then undoes the binding, and every later
+// message is confirmed and dropped. The sync of a further change saves it.
+func (d *driver) flush(ch *amqp.Channel, name string) error {
+	key := "flush/" + rand.Text() // no topic's name has a slash
+	if err := ch.QueueBind(d.queue(name), key, d.exchange, false, nil); err != nil {
+		return err
+	}
+	return ch.QueueUnbind(d.queue(name), key, d.exchange, nil)
 }
 
 func (d *driver) topicOf(ctx context.Context, name string) (string, error) {
