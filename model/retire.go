@@ -10,9 +10,14 @@ import (
 // variable so that tests can retire from short histories.
 var retireBatch ref = 1 << 13
 
+// retireGrowth is how far the ledger grows between rounds. Each round judges and
+// copies again what the last one kept.
+const retireGrowth = 4
+
 // retired is what remains of the messages that a Checker has forgotten.
 type retired struct {
-	spans map[series]*[]span
+	runs map[series]*run
+	last *run // the one met last, which saves most look-ups
 	count int
 	owed  int  // those that were owed to a subscription
 	blind bool // an event could not be judged without them
@@ -33,8 +38,22 @@ type series struct {
 
 type span struct{ from, to uint64 } // inclusive
 
+// A run is the retired ids of one series.
+type run struct {
+	series
+	spans []span
+}
+
+func (r *retired) runOf(s series) *run {
+	if r.last == nil || r.last.series != s {
+		r.last = r.runs[s]
+	}
+	return r.last
+}
+
 func (r *retired) reset() {
-	clear(r.spans)
+	clear(r.runs)
+	r.last = nil
 	r.count, r.owed, r.blind, r.kept, r.next = 0, 0, false, 0, 0
 }
 
@@ -70,12 +89,12 @@ func (r *retired) has(id string) bool {
 		return false
 	}
 	s, n, ok := splitCounter(id)
-	spans := r.spans[s]
-	if !ok || spans == nil {
+	run := r.runOf(s)
+	if !ok || run == nil {
 		return false
 	}
-	i := spanAt(*spans, n)
-	return i < len(*spans) && (*spans)[i].from <= n
+	i := spanAt(run.spans, n)
+	return i < len(run.spans) && run.spans[i].from <= n
 }
 
 // add remembers id, if it ends in a counter. It keeps no reference to id.
@@ -84,24 +103,24 @@ func (r *retired) add(id string) bool {
 	if !ok {
 		return false
 	}
-	list := r.spans[s]
+	list := r.runOf(s)
 	if list == nil {
-		list = new([]span)
-		put(&r.spans, series{strings.Clone(s.prefix), s.width}, list)
+		list = &run{series: series{strings.Clone(s.prefix), s.width}}
+		put(&r.runs, list.series, list)
 	}
-	spans := *list
+	spans := list.spans
 	i := spanAt(spans, n)
 	joinsLeft, joinsRight := i > 0 && spans[i-1].to == n-1, i < len(spans) && spans[i].from == n+1
 	switch {
 	case joinsLeft && joinsRight:
 		spans[i-1].to = spans[i].to
-		*list = slices.Delete(spans, i, i+1)
+		list.spans = slices.Delete(spans, i, i+1)
 	case joinsLeft:
 		spans[i-1].to = n
 	case joinsRight:
 		spans[i].from = n
 	default:
-		*list = slices.Insert(spans, i, span{n, n})
+		list.spans = slices.Insert(spans, i, span{n, n})
 	}
 	r.count++
 	return true
@@ -134,7 +153,7 @@ func (c *Checker) retireSettled() {
 		row := c.messages.at(m)
 		row.after = r.moved[row.after]
 	}
-	r.pinned, r.kept, r.next = r.pinned[:0], c.messages.len, 2*c.messages.len
+	r.pinned, r.kept, r.next = r.pinned[:0], c.messages.len, retireGrowth*c.messages.len
 }
 
 func (c *Checker) settled(r ref) bool {

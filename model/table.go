@@ -37,7 +37,9 @@ type names struct {
 	// A cell holds a ref in the bits of len(cells)-1, and more of the name's
 	// hash in the others, so that a collision rarely has to read the text.
 	cells []uint32
-	last  ref // histories tend to name the same thing several times running
+	// Histories tend to name one thing several times running, or things in the
+	// order in which they first came. So find tries last+step before it hashes.
+	last, step ref
 }
 
 var seed = maphash.MakeSeed()
@@ -62,8 +64,9 @@ func (n *names) name(r ref) string {
 
 // find returns the number of s, or zero and the hash to pass to add.
 func (n *names) find(s string) (ref, uint64) {
-	if n.last != 0 && string(n.bytes(n.last)) == s {
-		return n.last, 0
+	if r := n.last + n.step; r != 0 && r <= n.len() && string(n.bytes(r)) == s {
+		n.last = r
+		return r, 0
 	}
 	hash := maphash.String(seed, s)
 	if len(n.cells) == 0 {
@@ -73,6 +76,9 @@ func (n *names) find(s string) (ref, uint64) {
 	for i := uint32(hash) & mask; n.cells[i] != 0; i = (i + 1) & mask {
 		cell := n.cells[i]
 		if r := ref(cell & mask); (cell^uint32(hash>>32))&^mask == 0 && string(n.bytes(r)) == s {
+			if r-n.last <= 1 {
+				n.step = r - n.last
+			}
 			n.last = r
 			return r, hash
 		}
@@ -124,7 +130,7 @@ func (n *names) reset() {
 		n.cells = nil // one long history must not slow every later reset
 	}
 	clear(n.cells)
-	n.ends.len, n.last = 0, 0
+	n.ends.len, n.last, n.step = 0, 0, 0
 }
 
 // zeroed returns n zero values, in the memory of s if they fit.
