@@ -111,6 +111,7 @@ func (w *world) delay(a *chaos.Actor, may bool) *model.Note {
 		return nil
 	}
 	defer w.expect()()
+	w.willWake(w.lease / 2)
 	a.Sleep(w.lease / 2)
 	return &model.Note{Fault: "it comes after a while"}
 }

@@ -7,7 +7,7 @@ import "time"
 type polls struct {
 	progress int64 // the world's, when seen was last emptied
 	seen     map[string]poll
-	heldTo   time.Time
+	heldTo   time.Time // the end of its last hold, however short
 }
 
 type poll struct {
@@ -61,17 +61,49 @@ func (t *turn) hold() {
 	// One hold for each time that it wakes, so that a poll of several calls gets through.
 	tight := t.polls.seen[t.step.Text].times > tightLoop
 	skip := !time.Now().After(t.polls.heldTo) && !tight
+	pause, next := min(idle, time.Since(t.polls.heldTo)), w.untilNextEvent()
 	w.mu.Unlock()
 	d := max(7*idle, time.Millisecond)
 	if idle < window {
 		d = min(d, window-idle)
 	}
+	// Its answer may change with time alone, as when a claim runs out. So it closes in
+	// on the end of a stall or lease, and has its look before that, as it really would.
+	if next > closeEnough {
+		d = min(d, next/2-pause)
+	}
 	if left, cut := t.left(d); cut {
 		d = left / 2
 	}
-	if skip || d <= 0 {
-		return
+	if !skip && d > 0 {
+		t.actor.Doze(d, func() bool { return w.progress.Load() != progress || t.in.state() == dead || t.ctx.Err() != nil })
 	}
-	t.actor.Doze(d, func() bool { return w.progress.Load() != progress || t.in.state() == dead || t.ctx.Err() != nil })
 	t.polls.heldTo = time.Now()
+}
+
+// closeEnough is how long before the end of a stall a poller's last look may be.
+const closeEnough = 500 * time.Millisecond
+
+// willWake notes that something which a fault holds back goes on after d.
+func (w *world) willWake(d time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.wakings = append(w.wakings, time.Now().Add(d))
+}
+
+// untilNextEvent returns the time to the next end of a stall, lease or back-off,
+// or 0 if none is due. The caller holds mu.
+func (w *world) untilNextEvent() (next time.Duration) {
+	consider := func(at time.Time) {
+		if d := time.Until(at); d > 0 && (next == 0 || d < next) {
+			next = d
+		}
+	}
+	for _, at := range w.wakings {
+		consider(at)
+	}
+	for _, u := range w.units {
+		consider(u.due)
+	}
+	return next
 }

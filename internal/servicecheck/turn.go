@@ -47,6 +47,7 @@ func (t *turn) stall(d time.Duration) error {
 	defer w.expect()()
 	w.stopRenewing(t.in, t.attempt)
 	d, cut := t.left(d)
+	w.willWake(d)
 	t.actor.AwaitFor(d, func() bool { return t.in.state() == dead || t.ctx.Err() != nil })
 	if err := t.ended(); err != nil || !cut {
 		return err
@@ -107,7 +108,8 @@ func (t *turn) Leave(res seam.Result) {
 	} else if u != nil && !t.step.Opens && t.step.Op != chaos.OpCommit && (u.lastLook == "" || res.Empty || res.Repeat != nil || !t.step.Inside) {
 		u.lastLook = t.step.Text
 	}
-	stale, booting := t.polls.learn(w, t.step.Text, res.Digest), len(w.units) == 0
+	// A call that was made to fail has had no answer, so its retry is no poll.
+	stale, booting := t.fault == chaos.None && t.polls.learn(w, t.step.Text, res.Digest), len(w.units) == 0
 	if booting {
 		w.atBoot[t.step.Text] = res.Digest
 	}

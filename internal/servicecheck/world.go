@@ -53,6 +53,7 @@ type world struct {
 	lastProgress time.Time
 	window       time.Duration // of the present rest
 	expected     int           // stalls and restarts under way
+	wakings      []time.Time   // when each stall ends
 	wrote        map[string]int
 	atBoot       map[string]uint64 // by call: the digest of its answer before there was any input
 	exits        int               // since the last fault
