@@ -39,20 +39,26 @@ const (
 	onDisk = model.Leases | model.SurvivesKill | model.SurvivesPowerLoss
 )
 
-func checkQueue(f flaw, g model.Guarantees) func(*testing.T, bool, props.Search) props.Report {
-	return func(t *testing.T, broken bool, s props.Search) props.Report {
+func checkBroker(open func(s props.Setup, broken bool) (model.Broker, error), g model.Guarantees) func(*testing.T, bool, props.Search) props.Report {
+	return func(t *testing.T, broken bool, search props.Search) props.Report {
 		t.Helper()
+		return props.CheckBroker(t, props.Broker{
+			Open:       func(_ context.Context, s props.Setup) (model.Broker, error) { return open(s, broken) },
+			Guarantees: g,
+			Search:     search,
+		})
+	}
+}
+
+func checkQueue(f flaw, g model.Guarantees) func(*testing.T, bool, props.Search) props.Report {
+	return checkBroker(func(s props.Setup, broken bool) (model.Broker, error) {
 		d := design{logged: g.Has(model.SurvivesKill), groupCommit: f == sharesEarlierSync}
 		d.stickyKeys, d.wakesOne = f == movesBusyKey || f == rebalancesSilently, f == dropsSignalOnLeaving || f == watcherLeaves
 		if broken {
 			d.flaw = f
 		}
-		return props.CheckBroker(t, props.Broker{
-			Open:       func(_ context.Context, s props.Setup) (model.Broker, error) { return openQueue(s, d) },
-			Guarantees: g,
-			Search:     s,
-		})
-	}
+		return openQueue(s, d)
+	}, g)
 }
 
 var brokerBugs = []Bug{

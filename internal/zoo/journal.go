@@ -12,10 +12,17 @@ import (
 	"github.com/ackward-dev/ackward/model"
 )
 
-// A record is one change to a queue: a new line, an ack or a publish.
+// A record is one change to a queue: a new line, an ack or a publish,
+// which is for every line of its topic unless it names one.
 type record struct {
 	Line, Topic, Acked string          `json:",omitempty"`
 	Messages           []model.Message `json:",omitempty"`
+}
+
+// A storage keeps the records of a queue.
+type storage interface {
+	append(record) error
+	sync() error
 }
 
 // A journal is a file with a record on each line, and its checksum.
@@ -33,9 +40,15 @@ func sealed(body []byte) []byte {
 }
 
 func openJournal(d model.Disk, f flaw, apply func(record)) (*journal, error) {
-	file, err := d.Open(journalName)
+	j, err := recoverJournal(d, journalName, f, apply)
+	return j, errors.Join(err, d.SyncDir())
+}
+
+// recoverJournal opens or creates a journal, and leaves it to the caller to make its name durable.
+func recoverJournal(d model.Disk, name string, f flaw, apply func(record)) (*journal, error) {
+	file, err := d.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		file, err = d.Create(journalName)
+		file, err = d.Create(name)
 	}
 	if err != nil {
 		return nil, err
@@ -64,7 +77,7 @@ func openJournal(d model.Disk, f flaw, apply func(record)) (*journal, error) {
 	if err == nil && f != recoversWithoutSync {
 		err = file.Sync()
 	}
-	return j, errors.Join(err, d.SyncDir())
+	return j, err
 }
 
 func (j *journal) append(r record) error {

@@ -27,7 +27,7 @@ type queue struct {
 	props.Setup
 
 	mu       sync.Mutex
-	journal  *journal
+	log      storage
 	lines    []*line
 	seen     map[string]bool
 	receipts uint64
@@ -52,13 +52,17 @@ type entry struct {
 	failures int
 }
 
+func newQueue(s props.Setup, d design) *queue {
+	return &queue{design: d, Setup: s, seen: map[string]bool{}, changed: make(chan struct{})}
+}
+
 func openQueue(s props.Setup, d design) (model.Broker, error) {
-	q := &queue{design: d, Setup: s, seen: map[string]bool{}, changed: make(chan struct{})}
+	q := newQueue(s, d)
 	if !d.logged {
 		return q, nil
 	}
 	var err error
-	if q.journal, err = openJournal(s.Disk, d.flaw, q.apply); err != nil {
+	if q.log, err = openJournal(s.Disk, d.flaw, q.apply); err != nil {
 		return nil, err
 	}
 	if d.flaw == forgetsAckedIDs {
@@ -75,10 +79,10 @@ func openQueue(s props.Setup, d design) (model.Broker, error) {
 // commit logs a change and then makes it.
 func (q *queue) commit(r record) error {
 	if q.logged {
-		err := q.journal.append(r)
+		err := q.log.append(r)
 		// An ack's sync takes along what was written before it.
 		if later := len(r.Messages) > 0 && (q.groupCommit || q.flaw == confirmsBeforeSync); err == nil && !later {
-			err = q.journal.sync()
+			err = q.log.sync()
 		}
 		if err != nil {
 			return err
@@ -103,7 +107,7 @@ func (q *queue) apply(r record) {
 	for _, m := range r.Messages {
 		q.seen[m.ID] = true
 		for _, l := range q.lines {
-			if l.topic == m.Topic {
+			if l.topic == m.Topic && (r.Line == "" || r.Line == l.name) {
 				l.entries = append(l.entries, &entry{Message: m})
 			}
 		}
@@ -125,6 +129,14 @@ func (l *line) nudge() {
 	}
 }
 
+// backlog counts the unacked messages of all lines.
+func (q *queue) backlog() (n int) {
+	for _, l := range q.lines {
+		n += len(l.entries)
+	}
+	return n
+}
+
 func (q *queue) line(name string) *line {
 	if at := slices.IndexFunc(q.lines, func(l *line) bool { return l.name == name }); at >= 0 {
 		return q.lines[at]
@@ -133,6 +145,11 @@ func (q *queue) line(name string) *line {
 }
 
 func (q *queue) Subscribe(_ context.Context, topic, name string) (model.Consumer, error) {
+	return q.join(topic, name, func(m *member) model.Consumer { return m })
+}
+
+// join adds a member, and returns the consumer that wrap makes of it.
+func (q *queue) join(topic, name string, wrap func(*member) model.Consumer) (model.Consumer, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.line(name) == nil {
@@ -145,7 +162,7 @@ func (q *queue) Subscribe(_ context.Context, topic, name string) (model.Consumer
 	if q.stickyKeys {
 		q.wake()
 	}
-	return m, nil
+	return wrap(m), nil
 }
 
 func (q *queue) Publish(_ context.Context, msgs ...model.Message) error {
@@ -157,7 +174,7 @@ func (q *queue) Publish(_ context.Context, msgs ...model.Message) error {
 
 // shareSync returns once all that has been written is synced, by anyone.
 func (q *queue) shareSync() error {
-	j := q.journal
+	j := q.log.(*journal)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	aside := func() {
