@@ -86,9 +86,7 @@ func (m *member) take(into []model.Delivery) (n int, wake <-chan struct{}, due t
 			due = e.until
 		}
 		if e.receipt == 0 && !blocked[e.Key] && n < len(into) && m.owns(e.Key) {
-			m.receipts++
-			e.holder, e.receipt, e.until = m, m.receipts, m.Clock.Now().Add(m.Lease)
-			into[n] = model.Delivery{Message: e.Message, Receipt: e.receipt}
+			into[n] = m.lend(e)
 			n++
 		}
 		// The mistake is to trust that only a key's owner can hold its messages.
@@ -106,6 +104,12 @@ func (m *member) take(into []model.Delivery) (n int, wake <-chan struct{}, due t
 		m.line.nudge() // another member takes what is left, and watches these leases
 	}
 	return n, m.line.signal, due
+}
+
+func (m *member) lend(e *entry) model.Delivery {
+	m.receipts++
+	e.holder, e.receipt, e.until = m, m.receipts, m.Clock.Now().Add(m.Lease)
+	return model.Delivery{Message: e.Message, Receipt: e.receipt}
 }
 
 func (m *member) owns(key string) bool {
