@@ -117,7 +117,7 @@ func (b *Broker) Subscribe(ctx context.Context, topic, subscription string) (mod
 		err = b.commit(ctx)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("subscription %q: subscribe: %w", subscription, err)
+		return nil, &callError{subscription, "subscribe", err}
 	}
 	return c, nil
 }
@@ -158,7 +158,7 @@ func (b *Broker) Unsubscribe(ctx context.Context, subscription string) error {
 		err = b.commit(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("subscription %q: unsubscribe: %w", subscription, err)
+		return &callError{subscription, "unsubscribe", err}
 	}
 	return nil
 }

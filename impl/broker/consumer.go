@@ -39,7 +39,7 @@ func (s *subscription) wrap(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("subscription %q: %s: %w", s.name, op, err)
+	return &callError{s.name, op, err}
 }
 
 var (

@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/ackward-dev/ackward/model"
@@ -97,7 +96,7 @@ func (s *subscription) readDead(list []uint32) ([]model.Message, error) {
 func (b *Broker) withDead(ctx context.Context, op, name string, do func(*subscription) error) error {
 	s, err := b.find(ctx, name)
 	if err != nil {
-		return fmt.Errorf("subscription %q: %s: %w", name, op, err)
+		return &callError{name, op, err}
 	}
 	defer s.unlock()
 	s.expire(b.env.now())

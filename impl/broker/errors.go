@@ -33,6 +33,19 @@ var (
 	ErrLocked = errors.New("in use by another broker")
 )
 
+// A callError is a failed call on a subscription. Every idle Receive ends in
+// one, whose text is seldom read, so that is made only on demand.
+type callError struct {
+	subscription, op string
+	cause            error
+}
+
+func (e *callError) Unwrap() error { return e.cause }
+
+func (e *callError) Error() string {
+	return fmt.Sprintf("subscription %q: %s: %v", e.subscription, e.op, e.cause)
+}
+
 func refused(cause error) error { return fmt.Errorf("%w: %w", model.ErrRefused, cause) }
 
 func damaged(name string, offset int64, what string) error {
