@@ -21,6 +21,7 @@ type Actor struct {
 	offer Faults
 	aside *model.Note
 	plain bool // no move can be made at it
+	site  Site
 
 	// What a simulated actor waits for.
 	state   actorState
@@ -129,6 +130,7 @@ func (a *Actor) Force(op Op, f Fault) bool {
 func (a *Actor) IfPaused(note *model.Note) { a.aside = note }
 
 func (a *Actor) announce(op Op, offer Faults) {
+	a.locate(op)
 	a.op, a.offer, a.fault, a.arg = op, offer&^a.run.plan.Without, None, 0
 	a.counts[op]++
 }

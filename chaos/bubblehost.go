@@ -138,6 +138,7 @@ func (h *bubbleHost) run(m machine, plan Plan, body func(*Run)) (trace *Trace, o
 
 // abandon returns a copy of what a hung run has recorded.
 func (r *Run) abandon(finished bool, c census) *Trace {
+	r.Calm() // should it ever go on, the pilot belongs to another run by then
 	r.mu.Lock()
 	trace, hooks := r.trace, r.onAbandon
 	trace.History, trace.Moves, trace.Points = slices.Clone(trace.History), slices.Clone(trace.Moves), slices.Clone(trace.Points)

@@ -21,6 +21,9 @@ func (r *Run) decide(a *Actor, rivals *scheduler) {
 		if a.fault != None {
 			r.made(a)
 		}
+		if r.plan.Pilot != nil {
+			r.plan.Pilot.Saw(a.site, a.fault, a.arg)
+		}
 	}
 	if a.fault != Pause {
 		r.trace.Steps++
@@ -53,8 +56,13 @@ func (r *Run) improvise(a *Actor, rivals *scheduler) {
 			r.trace.Points = append(r.trace.Points, a.point(offer))
 		}
 	}
-	random := &r.plan.Random
-	if random.Uniform && chance(&r.rng, rivals.uniformPause()) || random.pause(&r.rng) && rivals.otherThan(a) {
+	if pilot := r.plan.Pilot; pilot != nil {
+		if rivals != nil && pilot.Pause(a.site, rivals.countReady) && rivals.otherThan(a) {
+			a.fault = Pause
+		} else if a.offer != 0 {
+			a.fault, a.arg = pilot.Fault(a.site, a.offer)
+		}
+	} else if random := &r.plan.Random; random.pause(&r.rng) && rivals.otherThan(a) {
 		a.fault = Pause
 	} else if fault, arg := random.fault(&r.rng, a.offer); fault != None && r.affords(fault) {
 		a.fault, a.arg = fault, arg

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -84,12 +85,28 @@ func TestMovesDepartFromTheDefaultRun(t *testing.T) {
 	})
 }
 
-func TestRandomRunsReachEveryInterleavingAndReplay(t *testing.T) {
+// A fairPilot lets any ready actor go next, and makes a fault now and then.
+type fairPilot struct {
+	seed uint64
+	rng  *rand.Rand
+}
+
+func (p *fairPilot) Begin()                                    { p.rng = rand.New(rand.NewPCG(p.seed, 0)) }
+func (p *fairPilot) Pause(_ chaos.Site, ready func() int) bool { return p.rng.IntN(ready()) > 0 }
+func (*fairPilot) Saw(chaos.Site, chaos.Fault, uint32)         {}
+
+func (p *fairPilot) Fault(_ chaos.Site, offer chaos.Faults) (chaos.Fault, uint32) {
+	if p.rng.IntN(5) > 0 {
+		return chaos.None, 0
+	}
+	return offer.Draw(p.rng.Uint64())
+}
+
+func TestPilotedRunsReachEveryInterleavingAndReplay(t *testing.T) {
 	simulators(t, func(t *testing.T, e chaos.Engine) {
 		seen := map[string]bool{}
 		for seed := range uint64(1500) {
-			random := chaos.Random{Seed: seed, Faults: chaos.AllFaults, FaultRate: 0.2, MaxFaults: 2, Uniform: true}
-			trace := e.Run(chaos.Plan{Random: random}, talkers("a", "b", "c"))
+			trace := e.Run(chaos.Plan{Pilot: &fairPilot{seed: seed}}, talkers("a", "b", "c"))
 			drawn := said(trace)
 			seen[strings.ToLower(drawn)] = true
 			if again := said(e.Run(chaos.Plan{Moves: slices.Clone(trace.Moves)}, talkers("a", "b", "c"))); again != drawn {

@@ -181,9 +181,10 @@ func (s Faults) Each() iter.Seq[Fault] {
 
 func (s Faults) first() Fault { return Fault(bits.TrailingZeros64(uint64(s))) }
 
-func (s Faults) nth(n int) Fault {
-	for range n {
+// Draw turns random bits into a member of s, which is not empty, and a variant of it.
+func (s Faults) Draw(random uint64) (f Fault, variant uint32) {
+	for range int(uint16(random)) % s.Len() {
 		s &= s - 1
 	}
-	return s.first()
+	return s.first(), uint32(random >> 48)
 }

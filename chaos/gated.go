@@ -52,6 +52,7 @@ func (e *bubble) Run(plan Plan, body func(*Run)) *Trace {
 		trace, onMutex := e.host.run(m, plan, func(r *Run) {
 			m.arrived = make(chan struct{}, 1)
 			m.reset(r, m)
+			r.readsStacks = true
 			defer m.release()
 			body(r)
 		})

@@ -35,7 +35,7 @@ func (e *live) Close() {
 
 func (e *live) Run(plan Plan, body func(*Run)) *Trace {
 	m := &free{host: e.host}
-	plan.Moves, plan.Survey, plan.Narrate = nil, false, true
+	plan.Moves, plan.Pilot, plan.Survey, plan.Narrate = nil, nil, false, true
 	whole := func(r *Run) {
 		m.run, r.live, r.virtual = r, true, e.host != nil
 		defer m.finish()

@@ -12,7 +12,10 @@ import (
 type Plan struct {
 	// Moves are made where they fit. A live engine ignores them.
 	Moves []Move
-	// Random adds moves by chance, once all of Moves have been made.
+	// Pilot, if set, adds moves once all of Moves have been made. A live engine
+	// ignores it, since asking one pilot would hide the actors' races.
+	Pilot Pilot
+	// Random adds moves by chance where there is no pilot.
 	Random Random
 	// Without are faults that no step offers.
 	Without Faults
@@ -35,9 +38,6 @@ type Random struct {
 	// Varied rests a fault that has fired several times, or the kind
 	// that most steps offer would crowd out the rest.
 	Varied bool
-	// Uniform makes a simulation give every ready actor the same chance at
-	// every step, in place of PauseRate.
-	Uniform bool
 }
 
 func (r *Random) pause(rng *rand.PCG) bool { return r.PauseRate > 0 && chance(rng, r.PauseRate) }
@@ -47,8 +47,7 @@ func (r *Random) fault(rng *rand.PCG, offer Faults) (Fault, uint32) {
 	if offer == 0 || !chance(rng, r.FaultRate) {
 		return None, 0
 	}
-	bits := rng.Uint64()
-	return offer.nth(int(uint16(bits)) % offer.Len()), uint32(bits >> 48)
+	return offer.Draw(rng.Uint64())
 }
 
 func chance(rng *rand.PCG, p float64) bool { return float64(int64(rng.Uint64()>>11)) < p*(1<<53) }

@@ -45,8 +45,10 @@ type Run struct {
 	outside func(func())
 	live    bool
 	virtual bool
-	calm    atomic.Bool
-	hurried atomic.Bool
+	// readsStacks makes a step's site that of its call stack.
+	readsStacks bool
+	calm        atomic.Bool
+	hurried     atomic.Bool
 
 	mu        sync.Mutex
 	trace     Trace
@@ -70,7 +72,10 @@ func (r *Run) reset(m machine, plan Plan) {
 	r.rng.Seed(plan.Random.Seed, 0)
 	r.pending = append(r.pending[:0], plan.Moves...)
 	for _, a := range r.askers {
-		clear(a.counts[:])
+		*a = Actor{run: r, name: a.name}
+	}
+	if plan.Pilot != nil {
+		plan.Pilot.Begin()
 	}
 }
 

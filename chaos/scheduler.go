@@ -21,8 +21,10 @@ type scheduler struct {
 	current *Actor
 	streak  int           // steps in a row by current
 	skipped int           // pauses since the last step
-	rivals  int           // how many were ready before those pauses
+	rivals  int           // how many were ready before those pauses, or 0 if not counted
 	now     time.Duration // since the run began
+
+	countReady func() int // the method ready, bound once
 }
 
 // A driver carries out what a scheduler decides.
@@ -35,7 +37,7 @@ type driver interface {
 }
 
 func (s *scheduler) reset(r *Run, d driver) {
-	*s = scheduler{run: r, driver: d, line: s.line[:0]}
+	*s = scheduler{run: r, driver: d, line: s.line[:0], countReady: s.ready}
 }
 
 // admit puts a new actor behind the others, but ahead of the paused ones,
@@ -73,24 +75,19 @@ func (s *scheduler) runnable(a *Actor) bool {
 }
 
 func (s *scheduler) otherThan(a *Actor) bool {
-	return s != nil && slices.ContainsFunc(s.line, func(b *Actor) bool { return b != a && s.runnable(b) })
+	return s != nil && (s.rivals > 1 || slices.ContainsFunc(s.line, func(b *Actor) bool { return b != a && s.runnable(b) }))
 }
 
-// uniformPause is the chance of a pause that leaves every ready actor equally
-// likely to go next: the one that is asked gives way to those not yet asked.
-func (s *scheduler) uniformPause() float64 {
-	if s == nil {
-		return 0
-	}
-	if s.skipped == 0 {
-		s.rivals = 0
+// ready counts the actors that could take the pending step and have not passed it up.
+func (s *scheduler) ready() int {
+	if s.rivals == 0 {
 		for _, a := range s.line {
 			if a == s.current || s.runnable(a) {
 				s.rivals++
 			}
 		}
 	}
-	return 1 - 1/float64(max(s.rivals-s.skipped, 1))
+	return max(s.rivals-s.skipped, 1)
 }
 
 // grant reports whether a, which is runnable, goes on now.
@@ -107,7 +104,7 @@ func (s *scheduler) grant(a *Actor) bool {
 		s.skipped++
 		return false
 	}
-	a.state, s.skipped = away, 0
+	a.state, s.skipped, s.rivals = away, 0, 0
 	return true
 }
 

@@ -36,7 +36,7 @@ func FuzzBroker(f *testing.F, b Broker) {
 		plan := chaos.Plan{Without: chaos.SetOf(b.Search.Without...)}
 		rapid.MakeFuzz(func(t *rapid.T) {
 			load = brokercheck.Workloads.Draw(t, "workload")
-			plan.Random = search.DrawRandom(rapid.Uint64().Draw(t, "schedule"))
+			plan.Pilot = search.NewStorm(rapid.Uint64().Draw(t, "schedule"))
 		})(t, data)
 
 		// One schedule need not have a fault or test every guarantee.

@@ -55,7 +55,8 @@ func TestSQLiteIsLockedOnlyWhereAFileWouldBe(t *testing.T) {
 func TestAStartThatFailsAfterAFaultIsAViolation(t *testing.T) {
 	twins(t, model.Stuck, "exits again and again", func(broken bool) props.Service {
 		s := warehouse(nil)
-		s.Input = s.Input[:1]
+		// A handler that outlasts its lease and then crashes leaves the mark behind in the twin too.
+		s.Input, s.Observe = s.Input[:1], props.Query(`SELECT * FROM stock WHERE sku <> 'busy'`)
 		s.Start = func(env *props.Env) {
 			var half int
 			if err := env.DB.QueryRow(`SELECT count(*) FROM stock WHERE sku = 'busy'`).Scan(&half); err != nil || half > 0 && broken {

@@ -47,6 +47,9 @@ func (w *world) publish(a *chaos.Actor, n int) {
 		if w.load.Paced {
 			a.Sleep(w.Lease / 16)
 		}
+		if w.load.Lockstep {
+			a.Await(func() bool { return w.unsettled.Load() == 0 })
+		}
 	}
 }
 

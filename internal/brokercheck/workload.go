@@ -25,6 +25,10 @@ type Workload struct {
 	Poison int `json:"poison,omitempty"`
 	// Paced publishers let the consumers catch up between batches.
 	Paced bool `json:"paced,omitempty"`
+	// Lockstep publishers send nothing new until all that was confirmed has
+	// taken effect. New traffic hides a missed wake-up, so without this only a
+	// run's last message can show one.
+	Lockstep bool `json:"lockstep,omitempty"`
 	// Impatient publishers drop a message that is refused.
 	Impatient bool `json:"impatient,omitempty"`
 	// TwoTopics moves every third message and every second subscription to another topic.
@@ -75,18 +79,20 @@ func (w Workload) validate() error {
 	return nil
 }
 
-// Workloads generates the inputs of the random search.
+// Workloads generates the inputs of the storms. rapid favours the start of a
+// range, and the sweeps see to small inputs, so the crowded ones come first.
 var Workloads = rapid.Custom(func(t *rapid.T) Workload {
 	return Workload{
-		Messages:      rapid.IntRange(2, 16).Draw(t, "messages"),
-		Publishers:    rapid.IntRange(1, 3).Draw(t, "publishers"),
+		Messages:      16 - rapid.IntRange(0, 14).Draw(t, "messages"),
+		Publishers:    3 - rapid.IntRange(0, 2).Draw(t, "publishers"),
 		Subscriptions: rapid.IntRange(1, 3).Draw(t, "subscriptions"),
-		Consumers:     rapid.IntRange(1, 3).Draw(t, "consumers"),
+		Consumers:     rapid.SampledFrom([]int{2, 3, 1}).Draw(t, "consumers"),
 		Keys:          rapid.SampledFrom([]int{1, 2, 3, 0, 5}).Draw(t, "keys"),
 		Batch:         rapid.IntRange(1, 4).Draw(t, "batch"),
 		Prefetch:      rapid.IntRange(1, 4).Draw(t, "prefetch"),
 		Poison:        rapid.SampledFrom([]int{0, 0, 0, 1, 2, 3}).Draw(t, "poison"),
 		Paced:         rapid.Bool().Draw(t, "paced"),
+		Lockstep:      rapid.Bool().Draw(t, "lockstep"),
 		Impatient:     rapid.Bool().Draw(t, "impatient"),
 		TwoTopics:     rapid.IntRange(0, 3).Draw(t, "topics") == 3,
 		LateJoin:      rapid.IntRange(0, 3).Draw(t, "late") == 3,
@@ -96,12 +102,12 @@ var Workloads = rapid.Custom(func(t *rapid.T) Workload {
 })
 
 // Sweeps implements [search.System]: one message for one consumer and for two,
-// two of one key, and batches over two keys with a poison message.
+// two of one key from two publishers, and batches over two keys with a poison message.
 func (s *System) Sweeps() []Workload {
 	one := Workload{Messages: 1, Publishers: 1, Subscriptions: 1, Consumers: 1, Keys: 1, Batch: 1, Prefetch: 1}
 	rivals, two, three := one, one, one
 	rivals.Consumers = 2
-	two.Messages, two.Consumers = 2, 2
+	two.Messages, two.Publishers, two.Consumers = 2, 2, 2
 	three.Messages, three.Keys, three.Batch, three.Prefetch, three.Poison = 3, 2, 3, 2, 1
 	return []Workload{one, rivals, two, three}
 }
@@ -132,7 +138,7 @@ func (s *System) Smaller(w Workload) []Workload {
 		}
 		next = w
 	}
-	for _, flag := range []*bool{&next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Paced} {
+	for _, flag := range []*bool{&next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Paced, &next.Lockstep} {
 		if *flag {
 			*flag = false
 			all = append(all, next)

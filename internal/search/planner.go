@@ -1,24 +1,30 @@
 package search
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
 )
 
-// The lanes from which schedules come.
+// Lanes says where schedules come from.
+type Lanes uint8
+
+// The lanes.
 const (
-	laneSweep   = 's' // the single moves, and then the pairs
-	laneSingles = '1' // the single moves, after which the search ends
-	laneRandom  = 'r'
+	// AllLanes has the sweeps and the storms take turns.
+	AllLanes Lanes = iota
+	// SweepsFirst turns to storms only when the sweeps are complete.
+	SweepsFirst
+	// StormsOnly sweeps nothing.
+	StormsOnly
+	// SinglesOnly ends the search after the single moves.
+	SinglesOnly
 )
 
-// The sweeps and chance take turns from the start. Each finds bugs in tens of
-// schedules on which the other spends thousands.
-const defaultLanes = string(laneSweep) + string(laneRandom)
+// inputReuse is how many storms in a row share one input.
+const inputReuse = 16
 
-// freshInputs is how many random schedules get an input of their own. After
+// freshInputs is how many storms get an input of their own. After
 // that, variety is worth less than the time that drawing one takes.
 const freshInputs = 4096
 
@@ -34,7 +40,6 @@ type origin struct {
 // A planner chooses the next schedules.
 type planner[I any] struct {
 	cfg    Config
-	lanes  string
 	roots  []I
 	rooted int
 
@@ -42,43 +47,67 @@ type planner[I any] struct {
 	// seen counts the candidates so far, by each of their hashes.
 	seen       map[uint64]uint32
 	enumerated int
-	turn       int
-	drawn      uint64
+
+	atlas atlas
+	drawn uint64
+	// turns counts the jobs, and owed is how many of the next are the sweeps'.
+	turns int
+	owed  float64
 }
 
 func newPlanner[I any](sweeps []I, cfg Config) *planner[I] {
-	if cfg.Live || cfg.Tuning.UniformRate > 0 {
+	if cfg.Live || cfg.Tuning.UniformRate > 0 || cfg.Tuning.Lanes == StormsOnly {
 		sweeps = nil
 	}
-	return &planner[I]{cfg: cfg, lanes: cmp.Or(cfg.Tuning.Lanes, defaultLanes), roots: sweeps, seen: map[uint64]uint32{}}
+	return &planner[I]{cfg: cfg, roots: sweeps, seen: map[uint64]uint32{}}
 }
 
 // plan fills batch with up to size jobs, and reuses the memory of the last ones.
 func (p *planner[I]) plan(batch []job[I], size int) []job[I] {
+	p.atlas.weigh()
 	batch = slices.Grow(batch[:0], size)[:size]
 	for i := range batch {
 		j := &batch[i]
-		*j = job[I]{tally: j.tally, plan: chaos.Plan{Without: p.cfg.Without}}
+		*j = job[I]{tally: j.tally, visits: j.visits[:0], plan: chaos.Plan{Without: p.cfg.Without}}
 		if p.rooted < len(p.roots) {
 			j.input, j.plan.Survey, j.origin.borrowed = &p.roots[p.rooted], true, !p.cfg.Shard.owns(0)
 			p.rooted++
 			continue
 		}
-		lane := p.lanes[p.turn%len(p.lanes)]
-		p.turn++
-		switch {
-		case lane != laneRandom && p.singles.Len() > 0:
+		singlesOnly := p.cfg.Tuning.Lanes == SinglesOnly
+		switch sweeps := p.sweepsTurn(); {
+		case sweeps && p.singles.Len() > 0:
 			p.extend(j, p.singles.next())
-			j.plan.Survey = lane == laneSweep
-		case lane == laneSingles:
+			j.plan.Survey = !singlesOnly
+		case singlesOnly:
 			return batch[:i]
-		case lane == laneSweep && p.pairs.Len() > 0:
+		case sweeps && p.pairs.Len() > 0:
 			p.extend(j, p.pairs.next())
 		default:
 			p.draw(j)
 		}
 	}
 	return batch
+}
+
+// sweepsTurn shares the jobs out. The single moves show the storms the way to
+// rare code, so they come early. A pair finds a bug far less often than a storm
+// does, so the pairs start slowly and then catch up.
+func (p *planner[I]) sweepsTurn() bool {
+	p.turns++
+	switch {
+	case p.cfg.Tuning.Lanes != AllLanes:
+		return true
+	case p.singles.Len() > 0:
+		p.owed += 1.0 / 3
+	default:
+		p.owed += min(0.125+float64(p.turns)/2048, 0.6)
+	}
+	if p.owed < 1 {
+		return false
+	}
+	p.owed--
+	return true
 }
 
 func (p *planner[I]) extend(j *job[I], c candidate[I]) {
@@ -89,23 +118,22 @@ func (p *planner[I]) draw(j *job[I]) {
 	n := p.drawn
 	p.drawn++
 	seed := mix(p.cfg.Seed, p.cfg.Shard.nth(n))
-	j.inputSeed = ^seed
+	if j.inputSeed = ^seed; n >= freshInputs && p.cfg.Tuning.UniformRate == 0 {
+		j.inputSeed = mix(^p.cfg.Seed, p.cfg.Shard.nth(n/inputReuse))
+	}
 	switch {
 	case p.cfg.Live:
 		j.plan.Random = drawLive(seed)
 	case p.cfg.Tuning.UniformRate > 0:
-		j.plan.Random = drawUniform(seed, p.cfg.Tuning.UniformRate)
-	case p.cfg.only:
-		j.input, j.plan.Random = &p.roots[n%uint64(len(p.roots))], drawSparse(seed)
+		j.plan.Pilot = &uniform{start: seed, rate: p.cfg.Tuning.UniformRate}
 	default:
-		if j.plan.Random = DrawRandom(seed); n >= freshInputs {
-			j.inputSeed = mix(^p.cfg.Seed, p.cfg.Shard.nth(n/inputReuse))
-		}
+		j.storm, j.stormSeed = true, seed
 	}
 }
 
 // learn takes in a job that has run, and queues the schedules that extend it.
 func (p *planner[I]) learn(j *job[I]) {
+	p.atlas.learn(j.visits)
 	moves := j.plan.Moves
 	switch len(moves) {
 	case 1:

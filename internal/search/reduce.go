@@ -16,8 +16,8 @@ const (
 	reduceBudget = 8000
 	// refindBudget bounds one search for the same violation on another input.
 	refindBudget = 400
-	// maxStaleRestarts is how many fresh starts in a row may bring no shorter story.
-	maxStaleRestarts = 4
+	// restartPatience is how many runs of fresh starts may bring no shorter story.
+	restartPatience = 2000
 	// maxSlide is how many steps sooner a move is tried.
 	maxSlide = 3
 	// replayTries is how often a failure must repeat to count as replayable.
@@ -32,37 +32,39 @@ type reducer[I any] struct {
 	worker *worker[I]
 	cfg    Config
 	kind   model.Kind
-	best   *Failure[I]
-	left   int
+	// current is being shrunk. A step that makes it simpler can make its story
+	// longer, so shortest is kept beside it.
+	current, shortest *Failure[I]
+	left, patience int
 }
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {
-	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, left: reduceBudget}
+	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, left: reduceBudget, patience: restartPatience}
 	if slow, ok := w.system.(Slow); ok && slow.Slow() {
-		r.left /= 8
+		r.left, r.patience = r.left/8, r.patience/8
 	}
 	if !found.swept {
 		// If one move is enough to break something, that is the thing to tell,
 		// whatever its kind. This is still the search, which a storm cut short.
-		singles := Config{Schedules: r.left / 8, Without: cfg.Without, Tuning: Tuning{Lanes: string(laneSingles)}}
-		found = cmp.Or(explore(ctx, w.system.Sweeps(), []*worker[I]{w}, singles, anyFailure).Failure, found)
+		singles := Config{Schedules: r.left / 8, Without: cfg.Without, Tuning: Tuning{Lanes: SinglesOnly}}
+		found = cmp.Or(explore(ctx, w.system.Sweeps(), []*worker[I]{w}, singles).Failure, found)
 	}
-	r.kind, r.best = found.Result.Violations[0].Kind, found
-	if r.descend(); len(r.best.Moves) > 1 {
-		r.restart()
-	}
+	r.kind, r.current, r.shortest = found.Result.Violations[0].Kind, found, found
+	r.descend()
+	r.restart()
+	r.current = r.shortest
 	r.plainVariants()
 
 	var told *Failure[I]
 	repeats := 0
 	for range replayTries {
-		if again := r.replay(r.best.Input, r.best.Moves, true); again != nil {
+		if again := r.run(r.current.Input, chaos.Plan{Moves: r.current.Moves, Narrate: true}); again != nil {
 			told = again
 			repeats++
 		}
 	}
 	if told == nil {
-		return r.best
+		return r.current
 	}
 	told.Replays = repeats == replayTries
 	return told
@@ -89,8 +91,10 @@ func (f *Failure[I]) length() int {
 	return f.told
 }
 
-func (r *reducer[I]) replay(input I, moves []chaos.Move, narrate bool) *Failure[I] {
-	out := r.worker.runner.Run(input, chaos.Plan{Moves: moves, Without: r.cfg.Without, Narrate: narrate})
+// run returns the failure that plan brings about, if it is of the right kind.
+func (r *reducer[I]) run(input I, plan chaos.Plan) *Failure[I] {
+	plan.Without = r.cfg.Without
+	out := r.worker.runner.Run(input, plan)
 	if out.Fatal != nil || out.Result.Verdict != model.Violated || out.Result.Violations[0].Kind != r.kind {
 		return nil
 	}
@@ -104,38 +108,41 @@ func (r *reducer[I]) try(input I, moves []chaos.Move) *Failure[I] {
 		return nil
 	}
 	r.left--
-	return r.replay(input, moves, false)
+	return r.run(input, chaos.Plan{Moves: moves})
 }
 
 func (r *reducer[I]) accept(f *Failure[I]) bool {
 	if f != nil {
-		r.best = f
+		r.current = f
 	}
 	return f != nil
 }
 
 // dropMoves takes away runs of moves, long ones first, until no single one can go.
 func (r *reducer[I]) dropMoves() {
-	faultsOnly := slices.DeleteFunc(slices.Clone(r.best.Moves), func(m chaos.Move) bool { return m.Fault == chaos.Pause })
-	if len(faultsOnly) < len(r.best.Moves) {
-		r.accept(r.try(r.best.Input, faultsOnly))
+	faultsOnly := slices.DeleteFunc(slices.Clone(r.current.Moves), func(m chaos.Move) bool { return m.Fault == chaos.Pause })
+	if len(faultsOnly) < len(r.current.Moves) {
+		r.accept(r.try(r.current.Input, faultsOnly))
 	}
 	for dropped := true; dropped; {
 		dropped = false
-		for size := len(r.best.Moves); size > 0; size /= 2 {
-			for end := len(r.best.Moves); end >= size; end = min(end-size, len(r.best.Moves)) {
-				dropped = r.accept(r.try(r.best.Input, slices.Concat(r.best.Moves[:end-size], r.best.Moves[end:]))) || dropped
+		for size := len(r.current.Moves); size > 0; size /= 2 {
+			for end := len(r.current.Moves); end >= size; end = min(end-size, len(r.current.Moves)) {
+				dropped = r.accept(r.try(r.current.Input, slices.Concat(r.current.Moves[:end-size], r.current.Moves[end:]))) || dropped
 			}
 		}
+	}
+	if compare(r.current, r.shortest) <= 0 {
+		r.shortest = r.current
 	}
 }
 
 // dropTwo takes away two moves that undo each other, as pauses often do.
 func (r *reducer[I]) dropTwo() bool {
-	moves := r.best.Moves
+	moves := r.current.Moves
 	for i := 0; i < len(moves) && len(moves) <= 12; i++ {
 		for j := range i {
-			if r.accept(r.try(r.best.Input, slices.Concat(moves[:j], moves[j+1:i], moves[i+1:]))) {
+			if r.accept(r.try(r.current.Input, slices.Concat(moves[:j], moves[j+1:i], moves[i+1:]))) {
 				return true
 			}
 		}
@@ -146,9 +153,9 @@ func (r *reducer[I]) dropTwo() bool {
 // dropAndSlide takes away a move whose only part was to make later steps come
 // round once more.
 func (r *reducer[I]) dropAndSlide() bool {
-	for i := range r.best.Moves {
-		for moves := range slid(slices.Delete(slices.Clone(r.best.Moves), i, i+1), i) {
-			if r.accept(r.try(r.best.Input, moves)) {
+	for i := range r.current.Moves {
+		for moves := range slid(slices.Delete(slices.Clone(r.current.Moves), i, i+1), i) {
+			if r.accept(r.try(r.current.Input, moves)) {
 				return true
 			}
 		}
@@ -188,28 +195,21 @@ func slid(moves []chaos.Move, from int) iter.Seq[[]chaos.Move] {
 // shrinkInput moves to a smaller input. The steps that the moves name may be
 // gone there, so it also searches afresh with the faults that were needed.
 func (r *reducer[I]) shrinkInput() bool {
-	smaller := r.worker.system.Smaller(r.best.Input)
+	smaller := r.worker.system.Smaller(r.current.Input)
 	for _, input := range smaller {
-		if r.accept(r.try(input, r.best.Moves)) {
+		if r.accept(r.try(input, r.current.Moves)) {
 			return true
 		}
 	}
 	for _, input := range smaller {
-		for moves := range slid(r.best.Moves, 0) {
+		for moves := range slid(r.current.Moves, 0) {
 			if r.accept(r.try(input, moves)) {
 				return true
 			}
 		}
 	}
-	needed := FaultsOf(r.best.Moves)
 	// Each further move multiplies the schedules that are worth a try.
-	budget := min(refindBudget/2, 4<<(3*min(len(r.best.Moves), 2)))
-	for _, input := range smaller {
-		if !r.spent() && r.accept(r.explore([]I{input}, needed, budget, defaultLanes)) {
-			return true
-		}
-	}
-	return false
+	return len(smaller) > 0 && r.accept(r.refind(smaller, min(refindBudget, len(smaller)<<(1+2*min(len(r.current.Moves), 3)))))
 }
 
 // FaultsOf returns the faults that moves make.
@@ -223,35 +223,47 @@ func FaultsOf(moves []chaos.Move) (faults chaos.Faults) {
 // restart finds the violation afresh and shrinks that too. Chance tends to find
 // a roundabout way, from which no one change leads to the direct one.
 func (r *reducer[I]) restart() {
-	best := r.best
-	for stale := 0; stale < maxStaleRestarts && len(best.Moves) > 1 && !r.spent(); stale++ {
-		faults := chaos.AllFaults
-		if stale%2 == 0 {
-			faults = FaultsOf(best.Moves)
-		}
-		if !r.accept(r.explore(append(r.worker.system.Sweeps(), best.Input), faults, refindBudget, string(laneRandom))) {
+	type route struct {
+		faults chaos.Faults
+		length int
+	}
+	tried := map[route]bool{}
+	for giveUp := r.left - r.patience; len(r.shortest.Moves) > 1 && r.left > giveUp && !r.spent(); {
+		best := r.shortest
+		r.current = best
+		if !r.accept(r.refind(append(r.worker.system.Sweeps(), best.Input), refindBudget)) {
 			continue
 		}
-		if r.descend(); compare(r.best, best) < 0 {
-			best, stale = r.best, -1
+		r.dropMoves()
+		if way := (route{FaultsOf(r.current.Moves), r.current.length()}); !tried[way] {
+			tried[way] = true
+			r.descend()
+		}
+		if r.shortest.length() < best.length() {
+			giveUp = r.left - r.patience
 		}
 	}
-	r.best = best
 }
 
-func (r *reducer[I]) explore(inputs []I, faults chaos.Faults, budget int, lanes string) *Failure[I] {
-	cfg := Config{Seed: uint64(r.left), Tuning: Tuning{Lanes: lanes}, Schedules: budget, Without: r.cfg.Without | chaos.AllFaults&^faults, only: true}
-	res := explore(r.ctx, inputs, []*worker[I]{r.worker}, cfg, func(f *Failure[I]) bool {
-		return f.Result.Violations[0].Kind == r.kind
-	})
-	r.left -= res.Schedules
-	return res.Failure
+// refind looks for the violation on these inputs, in schedules like the current one.
+func (r *reducer[I]) refind(inputs []I, budget int) *Failure[I] {
+	var log logbook
+	r.worker.runner.Run(r.current.Input, chaos.Plan{Moves: r.current.Moves, Without: r.cfg.Without, Pilot: &log})
+	pilot := &mimic{model: log.acts}
+	for i := 0; i < budget && !r.spent(); i++ {
+		r.left--
+		pilot.start = uint64(r.left)
+		if f := r.run(inputs[i%len(inputs)], chaos.Plan{Pilot: pilot}); f != nil {
+			return f
+		}
+	}
+	return nil
 }
 
 // changeMoves tries other moves in place of each, and keeps a shorter story.
 func (r *reducer[I]) changeMoves() bool {
-	best := r.best
-	for i := 0; i < len(best.Moves) && r.best == best && !r.spent(); i++ {
+	best := r.current
+	for i := 0; i < len(best.Moves) && r.current == best && !r.spent(); i++ {
 		r.left--
 		survey := r.worker.runner.Run(best.Input, chaos.Plan{Moves: best.Moves[:i], Without: r.cfg.Without, Survey: true})
 		if survey.Fatal != nil {
@@ -268,21 +280,21 @@ func (r *reducer[I]) changeMoves() bool {
 					other.Arg = best.Moves[i].Arg
 				}
 				f := r.try(best.Input, slices.Concat(best.Moves[:i], []chaos.Move{other}, best.Moves[i+1:]))
-				if f != nil && compare(f, r.best) < 0 {
-					r.best = f
+				if f != nil && compare(f, r.current) < 0 {
+					r.current = f
 				}
 			}
 		}
 	}
-	return r.best != best
+	return r.current != best
 }
 
 func (r *reducer[I]) plainVariants() {
-	for i := 0; i < len(r.best.Moves); i++ {
-		if moves := slices.Clone(r.best.Moves); moves[i].Arg != 0 {
+	for i := 0; i < len(r.current.Moves); i++ {
+		if moves := slices.Clone(r.current.Moves); moves[i].Arg != 0 {
 			moves[i].Arg = 0
-			if f := r.replay(r.best.Input, moves, false); f != nil && compare(f, r.best) <= 0 {
-				r.best = f
+			if f := r.run(r.current.Input, chaos.Plan{Moves: moves}); f != nil && compare(f, r.current) <= 0 {
+				r.current = f
 			}
 		}
 	}

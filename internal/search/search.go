@@ -27,9 +27,6 @@ type Config struct {
 	// Progress, if set, is told the number of schedules run so far.
 	Progress func(schedules int)
 	Tuning   Tuning
-
-	// only keeps the random schedules on the inputs of the sweeps too.
-	only bool
 }
 
 // A Failure is a run that broke a guarantee.
@@ -43,8 +40,6 @@ type Failure[I any] struct {
 	swept bool
 	told  int // the cached length of its story
 }
-
-func anyFailure[I any](*Failure[I]) bool { return true }
 
 // A Result is what a search did and found.
 type Result[I any] struct {
@@ -62,10 +57,14 @@ type job[I any] struct {
 	inputSeed uint64
 	plan      chaos.Plan
 	origin    origin
+	// storm has the worker pilot the run.
+	storm     bool
+	stormSeed uint64
 
 	ran     bool
 	tally   tally
 	spots   []spot
+	visits  []visit
 	failure *Failure[I]
 	fatal   error
 }
@@ -78,6 +77,7 @@ type worker[I any] struct {
 	drawn     *I
 	drawnSeed uint64
 	observer  observer
+	storm     storm
 }
 
 // Run searches system. With the same Seed and Schedules it runs the same
@@ -89,14 +89,14 @@ func Run[I any](ctx context.Context, system System[I], cfg Config) Result[I] {
 		workers[i] = &worker[I]{system: system, runner: system.NewRunner()}
 		defer workers[i].runner.Close()
 	}
-	res := explore(ctx, system.Sweeps(), workers, cfg, anyFailure)
+	res := explore(ctx, system.Sweeps(), workers, cfg)
 	if res.Failure != nil && !cfg.Live && !cfg.Tuning.KeepAsFound {
 		res.Failure = reduce(ctx, workers[0], cfg, res.Failure)
 	}
 	return res
 }
 
-func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg Config, wanted func(*Failure[I]) bool) (res Result[I]) {
+func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg Config) (res Result[I]) {
 	p := newPlanner(sweeps, cfg)
 	defer func() { res.Singles, res.Pairs = p.coverage() }()
 	start := time.Now()
@@ -116,7 +116,7 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 		if batch = p.plan(batch, size); len(batch) == 0 {
 			break
 		}
-		runAll(ctx, workers, batch, wanted)
+		runAll(ctx, workers, batch, &p.atlas)
 		for i := range batch {
 			j := &batch[i]
 			switch {
@@ -143,7 +143,7 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 }
 
 // runAll runs every job up to the first that ends the search.
-func runAll[I any](ctx context.Context, workers []*worker[I], batch []job[I], wanted func(*Failure[I]) bool) {
+func runAll[I any](ctx context.Context, workers []*worker[I], batch []job[I], known *atlas) {
 	var next atomic.Int64
 	var over atomic.Bool
 	work := func(w *worker[I]) {
@@ -154,7 +154,7 @@ func runAll[I any](ctx context.Context, workers []*worker[I], batch []job[I], wa
 				return
 			}
 			for i := from; i < min(from+inputReuse, len(batch)); i++ {
-				if ctx.Err() != nil || !w.run(&batch[i], wanted) {
+				if ctx.Err() != nil || !w.run(&batch[i], known) {
 					over.Store(true)
 					return
 				}
@@ -170,7 +170,7 @@ func runAll[I any](ctx context.Context, workers []*worker[I], batch []job[I], wa
 }
 
 // run reports whether the search goes on after j.
-func (w *worker[I]) run(j *job[I], wanted func(*Failure[I]) bool) bool {
+func (w *worker[I]) run(j *job[I], known *atlas) bool {
 	input := j.input
 	if input == nil {
 		if w.drawn == nil || w.drawnSeed != j.inputSeed {
@@ -178,18 +178,24 @@ func (w *worker[I]) run(j *job[I], wanted func(*Failure[I]) bool) bool {
 		}
 		input = w.drawn
 	}
-	out := w.runner.Run(*input, j.plan)
+	plan, log := j.plan, &w.storm.logbook
+	log.Begin() // a live run leaves it empty
+	if j.storm {
+		w.storm.start, w.storm.atlas, plan.Pilot = j.stormSeed, known, &w.storm
+	} else if plan.Pilot == nil && plan.Random == (chaos.Random{}) {
+		plan.Pilot = log
+	}
+	out := w.runner.Run(*input, plan)
 	if j.ran, j.fatal = true, out.Fatal; out.Fatal != nil {
 		return false
 	}
 	j.tally.take(out)
+	j.visits = known.visits(j.visits, log)
 	if j.plan.Survey {
 		j.spots = w.observer.observe(out.Trace)
 	}
 	if out.Result.Verdict == model.Violated {
-		if f := (&Failure[I]{Input: *input, Outcome: out.clone(), swept: len(j.plan.Moves) > 0 || j.plan.Survey}); wanted(f) {
-			j.failure = f
-		}
+		j.failure = &Failure[I]{Input: *input, Outcome: out.clone(), swept: len(j.plan.Moves) > 0 || j.plan.Survey}
 	}
 	return j.failure == nil
 }
@@ -207,7 +213,7 @@ func Once[I any](ctx context.Context, system System[I], input I, plan chaos.Plan
 	w := &worker[I]{system: system, runner: system.NewRunner()}
 	defer w.runner.Close()
 	j := job[I]{input: &input, plan: plan}
-	w.run(&j, anyFailure)
+	w.run(&j, &atlas{})
 	res.add(&j.tally)
 	if res.Err = j.fatal; j.failure != nil {
 		res.Failure = reduce(ctx, w, Config{Without: plan.Without}, j.failure)

@@ -41,8 +41,12 @@ type toyRunner struct {
 func (r toyRunner) Close() { r.engine.Close() }
 
 func (r toyRunner) Run(n int, plan chaos.Plan) Outcome {
+	var seed uint64
+	if s, ok := plan.Pilot.(*storm); ok {
+		seed = s.start
+	}
 	r.mu.Lock()
-	r.planned = append(r.planned, fmt.Sprint(plan.Moves, plan.Random.Seed))
+	r.planned = append(r.planned, fmt.Sprint(plan.Moves, seed))
 	r.mu.Unlock()
 	var word string
 	trace := r.engine.Run(plan, func(run *chaos.Run) {
@@ -54,7 +58,7 @@ func (r toyRunner) Run(n int, plan chaos.Plan) Outcome {
 					} else {
 						word += name
 					}
-					run.Record(model.Event{Op: model.OpStep, By: name, Note: &model.Note{Text: word[len(word)-1:]}})
+					run.Record(model.Event{Op: model.OpStep, By: name, Note: &model.Note{Text: word}})
 				}
 			})
 		}

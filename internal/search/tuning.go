@@ -3,6 +3,8 @@ package search
 import (
 	"sync"
 	"testing"
+
+	"github.com/ackward-dev/ackward/chaos"
 )
 
 // Tuning replaces parts of the search, so that the zoo can measure what each
@@ -11,13 +13,27 @@ type Tuning struct {
 	// UniformRate, if set, replaces the search by uniform random scheduling
 	// with this chance of a fault at each step.
 	UniformRate float64
-	// Lanes, if set, is the mix of schedules, a letter for each in turn: s for
-	// the next of the sweeps, and r for a random one.
-	Lanes string
+	Lanes       Lanes
 	// KeepAsFound leaves a failure unshrunk.
 	KeepAsFound bool
 	// SimulatedOnly leaves out the live runs, whose findings depend on chance.
 	SimulatedOnly bool
+}
+
+// uniform is the pilot of the baseline: at each step any ready actor, and any
+// fault at one rate.
+type uniform struct {
+	dice
+	start uint64
+	rate  float64
+}
+
+func (u *uniform) Begin()                                    { u.seed(u.start) }
+func (u *uniform) Pause(_ chaos.Site, ready func() int) bool { return u.fairPause(ready) }
+func (*uniform) Saw(chaos.Site, chaos.Fault, uint32)         {}
+
+func (u *uniform) Fault(_ chaos.Site, offer chaos.Faults) (chaos.Fault, uint32) {
+	return u.fault(offer, u.rate)
 }
 
 var tunings sync.Map // by testing.TB

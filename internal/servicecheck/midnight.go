@@ -83,7 +83,7 @@ func (s *System) AtMidnight(ctx context.Context, cfg search.Config) (res search.
 		return res
 	}
 	cfg.Without |= chaos.AllFaults &^ delaying
-	cfg.Tuning.Lanes, cfg.Progress = "1", nil
+	cfg.Tuning.Lanes, cfg.Progress = search.SinglesOnly, nil
 	res = search.Run(ctx, onEves{s}, cfg)
 	res.Offered, res.Fired[chaos.Midnight] = res.Offered|chaos.SetOf(chaos.Midnight), res.Schedules
 	return res

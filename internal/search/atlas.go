@@ -1,0 +1,125 @@
+package search
+
+import (
+	"slices"
+
+	"github.com/ackward-dev/ackward/chaos"
+)
+
+const (
+	maxRecipes = 8
+	// A recipe holds a run's last faults before the site, or its pauses if
+	// there were few and nothing else.
+	recipeFaults, recipePauses = 6, 3
+)
+
+// A recipe is moves that have led to a site.
+type recipe []act
+
+// A landmark is a site that some run has reached.
+type landmark struct {
+	site chaos.Site
+	runs int
+	// cost is that of the cheapest way there, and recipes holds ways of that cost.
+	cost    int
+	recipes []recipe
+}
+
+// An atlas knows which code is seldom reached, and how to get there. A deep
+// bug mostly sits in such code: a retry, a fallback, a recovery. Chance must
+// draw the way there and the last move together, but a storm that has the
+// recipe only the last.
+//
+// Workers read it during a batch, and it changes only between batches.
+type atlas struct {
+	bySite map[chaos.Site]*landmark
+	// all is in the order of discovery, which unlike a site's value is the same in every process.
+	all  []*landmark
+	runs int
+	// rare holds the goals for storms, and upTo the running sum of their weights.
+	rare []*landmark
+	upTo []float64
+}
+
+// A visit is what a run has to tell the atlas of one site.
+type visit struct {
+	site chaos.Site
+	cost int
+	// way is nil unless it may be worth keeping.
+	way recipe
+}
+
+// cost ranks the ways to a site: by their faults, and those without any by their pauses.
+func (s sighting) cost() int {
+	if s.faults > 0 {
+		return recipePauses + 1 + s.faults
+	}
+	return min(s.acts, recipePauses+1)
+}
+
+func (m *landmark) wants(cost int) bool {
+	return m == nil || cost < m.cost || cost == m.cost && cost > 0 && len(m.recipes) < maxRecipes
+}
+
+// visits appends to list what the run in log has to tell.
+func (a *atlas) visits(list []visit, log *logbook) []visit {
+	for _, s := range log.sightings {
+		v := visit{site: s.site, cost: s.cost()}
+		if a.bySite[s.site].wants(v.cost) {
+			v.way = log.wayTo(s)
+		}
+		list = append(list, v)
+	}
+	return list
+}
+
+func (l *logbook) wayTo(s sighting) recipe {
+	way := recipe{}
+	for i := s.acts - 1; i >= 0 && len(way) < recipeFaults; i-- {
+		if l.acts[i].fault != chaos.Pause || s.faults == 0 && s.acts <= recipePauses {
+			way = append(way, l.acts[i])
+		}
+	}
+	return way
+}
+
+func (a *atlas) learn(visits []visit) {
+	if a.runs++; a.bySite == nil {
+		a.bySite = map[chaos.Site]*landmark{}
+	}
+	for _, v := range visits {
+		m := a.bySite[v.site]
+		switch {
+		case m == nil:
+			m = &landmark{site: v.site, cost: v.cost, recipes: []recipe{v.way}}
+			a.bySite[v.site], a.all = m, append(a.all, m)
+		case v.cost < m.cost:
+			m.cost, m.recipes = v.cost, []recipe{v.way}
+		case m.wants(v.cost) && !slices.ContainsFunc(m.recipes, func(r recipe) bool { return slices.EqualFunc(r, v.way, act.like) }):
+			m.recipes = append(m.recipes, v.way)
+		}
+		m.runs++
+	}
+}
+
+// weigh chooses the goals of the next batch: the sites that need a move and
+// that most runs miss, the rarer the likelier.
+func (a *atlas) weigh() {
+	a.rare, a.upTo = a.rare[:0], a.upTo[:0]
+	total := 0.0
+	for _, m := range a.all {
+		if m.cost > 0 && 2*m.runs <= a.runs {
+			total += 1 / float64(m.runs)
+			a.rare, a.upTo = append(a.rare, m), append(a.upTo, total)
+		}
+	}
+}
+
+// goal draws a rare site, or returns nil if none is known.
+func (a *atlas) goal(d *dice) *landmark {
+	if len(a.rare) == 0 {
+		return nil
+	}
+	at, _ := slices.BinarySearch(a.upTo, d.Float64()*a.upTo[len(a.upTo)-1])
+	return a.rare[at]
+}

@@ -1,0 +1,50 @@
+package search
+
+import (
+	"math/rand/v2"
+
+	"github.com/ackward-dev/ackward/chaos"
+)
+
+// mix scrambles two numbers into one.
+func mix(a, b uint64) uint64 {
+	h := (a ^ (b+1)*0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9
+	h = (h ^ h>>31) * 0x94d049bb133111eb
+	return h ^ h>>29
+}
+
+// dice are a pilot's source of chance.
+type dice struct {
+	pcg rand.PCG
+	*rand.Rand
+}
+
+func (d *dice) seed(seed uint64) {
+	if d.pcg.Seed(seed, 1); d.Rand == nil {
+		d.Rand = rand.New(&d.pcg)
+	}
+}
+
+func (d *dice) chance(p float64) bool { return d.Float64() < p }
+
+func (d *dice) oneOf(values ...float64) float64 { return values[d.IntN(len(values))] }
+
+// half keeps each member of set or not, as a coin falls.
+func (d *dice) half(set chaos.Faults) chaos.Faults { return set & chaos.Faults(d.Uint64()) }
+
+// fairPause leaves every ready actor equally likely to go next: the one that is
+// asked gives way to those not yet asked.
+func (d *dice) fairPause(ready func() int) bool { return d.IntN(ready()) > 0 }
+
+// fault draws a member of offer and a variant at this rate.
+func (d *dice) fault(offer chaos.Faults, rate float64) (chaos.Fault, uint32) {
+	if offer == 0 || !d.chance(rate) {
+		return chaos.None, 0
+	}
+	return offer.Draw(d.Uint64())
+}
+
+func drawLive(seed uint64) chaos.Random {
+	// Few live runs are made, so each gets many faults.
+	return chaos.Random{Seed: seed, Faults: chaos.AllFaults, FaultRate: 0.03 * float64(1+seed%6), PauseRate: 0.2, MaxFaults: 24, Varied: true}
+}
