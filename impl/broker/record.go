@@ -110,6 +110,15 @@ type record struct {
 
 func (r *record) size() uint32 { return uint32(len(r.id) + len(r.key) + len(r.payload)) }
 
+// name reads a string that may not be empty.
+func (d *decoder) name() []byte {
+	name := d.bytes(MaxName)
+	if len(name) == 0 {
+		d.fail()
+	}
+	return name
+}
+
 // record reads the record at pos into r. A moved message comes out as a message
 // at its first position. The pos of a change is that of its message.
 func (d *decoder) record(r *record, pos int64) {
@@ -124,17 +133,15 @@ func (d *decoder) record(r *record, pos int64) {
 	}
 	switch r.kind {
 	case recordMessage:
-		r.topic, r.id, r.key, r.payload = d.bytes(MaxName), d.bytes(MaxName), d.bytes(MaxName), d.bytes(MaxPayload)
-		if r.raw = raw[:len(raw)-len(d.rest)]; len(r.id) == 0 {
-			d.fail()
-		}
+		r.topic, r.id, r.key, r.payload = d.bytes(MaxName), d.name(), d.bytes(MaxName), d.bytes(MaxPayload)
+		r.raw = raw[:len(raw)-len(d.rest)]
 	case recordOwed, recordDead:
 		r.sub, r.pos = uint64(d.position()), d.position()
 		r.counts = counts{uint16(d.number(math.MaxUint16)), uint16(d.number(math.MaxUint16))}
 	case recordAcked:
 		r.sub, r.pos = uint64(d.position()), d.position()
 	case recordSubscribe:
-		r.sub, r.topic, r.name = uint64(d.position()), d.bytes(MaxName), d.bytes(MaxName)
+		r.sub, r.topic, r.name = uint64(d.position()), d.name(), d.name()
 	case recordUnsubscribe:
 		r.sub = uint64(d.position())
 	case recordNothing:

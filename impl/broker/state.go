@@ -106,7 +106,7 @@ func parseState(p []byte, seen *window) (*state, error) {
 	}
 	for n := count(); n > 0 && !d.bad; n-- {
 		st.subs = append(st.subs, subState{
-			id: uint64(d.position()), topic: string(d.bytes(MaxName)), name: string(d.bytes(MaxName)),
+			id: uint64(d.position()), topic: string(d.name()), name: string(d.name()),
 			from: d.position(), owed: d.bytes(maxPosition), changes: d.bytes(maxPosition),
 		})
 	}
