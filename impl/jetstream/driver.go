@@ -84,6 +84,9 @@ func decode(header nats.Header, data []byte, seq uint64) model.Message {
 	return model.Message{ID: id, Key: key, Payload: data}
 }
 
+// Pipelines marks a [remote.Pipeliner]: the server syncs each message by itself.
+func (*driver) Pipelines() {}
+
 // Publish sends the messages in waves, with at most one of each key in a wave:
 // the server may turn one message down and accept the next.
 func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message) error {

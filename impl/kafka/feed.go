@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	commitEvery = 20 * time.Millisecond
+	commitEvery = 100 * time.Millisecond
 	// usualMinSession is the default of group.min.session.timeout.ms.
 	usualMinSession = 6 * time.Second
 )

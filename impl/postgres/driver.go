@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
@@ -51,6 +52,9 @@ func outcome(err error) error {
 	return err
 }
 
+// byteas spares pgx the reflection that a [][]byte takes.
+type byteas = pgtype.FlatArray[[]byte]
+
 func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message) error {
 	n := len(msgs)
 	lanes, ids, keys, payloads := make([]int64, 0, n), make([][]byte, 0, n), make([][]byte, 0, n), make([][]byte, 0, n)
@@ -70,7 +74,7 @@ func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message
 		lanes, ids, keys, payloads = append(lanes, hash(lane)), append(ids, []byte(m.ID)), append(keys, []byte(m.Key)), append(payloads, m.Payload)
 	}
 	_, err := d.pool.Exec(ctx, d.sql("CALL {schema}.publish($1, $2, $3, $4, $5, $6)"),
-		[]byte(topic), d.topicHash(topic), lanes, ids, keys, payloads)
+		[]byte(topic), d.topicHash(topic), lanes, byteas(ids), byteas(keys), byteas(payloads))
 	return outcome(err)
 }
 

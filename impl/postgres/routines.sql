@@ -8,18 +8,26 @@
 -- A queue swings between empty and huge faster than statistics can follow, so
 -- the functions leave the planner only the indexes.
 
-CREATE FUNCTION {schema}.lock(p_lock bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- Takes a lock, and says whether that meant waiting.
+CREATE FUNCTION {schema}.lock(p_lock bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RAISE 'ackward needs default_transaction_isolation to be read committed';
     END IF;
+    IF pg_try_advisory_xact_lock(p_lock) THEN
+        RETURN false;
+    END IF;
     PERFORM pg_advisory_xact_lock(p_lock);
+    RETURN true;
 END $$;
 
 -- Commits, and returns once that is as durable as the server's settings make a
 -- commit. It lets go of the lock first, so that callers share syncs instead of
 -- queueing for one each. The log is written in order, so syncing a later write
 -- covers this transaction and every one that it saw.
+--
+-- A plain COMMIT does as well for less, if the transaction has written
+-- something and had its lock to itself.
 CREATE PROCEDURE {schema}.finish() LANGUAGE plpgsql AS $$
 DECLARE
     v_row tid;
@@ -38,11 +46,12 @@ DECLARE
     v_subs integer[] := ARRAY(SELECT sub FROM {schema}.subscriptions WHERE topic = p_name);
     v_repeats bytea[] := '{}';
     v_base bigint;
+    v_crowded boolean;
 BEGIN
     IF v_subs = '{}' THEN
         RETURN;
     END IF;
-    PERFORM {schema}.lock(p_topic);
+    v_crowded := {schema}.lock(p_topic);
     -- Repeats are rare, and a plain insert costs much less than ON CONFLICT.
     BEGIN
         INSERT INTO {schema}.seen SELECT p_topic, now(), unnest(p_ids);
@@ -54,46 +63,45 @@ BEGIN
     FOR i IN 1..cardinality(v_subs) LOOP
         INSERT INTO {schema}.messages (seq, sub, lane, id, key, payload)
         SELECT v_base + n, v_subs[i], lane # v_subs[i], id, key, payload
-        FROM unnest(p_lanes, p_ids, p_keys, p_payloads) WITH ORDINALITY m(lane, id, key, payload, n)
+        FROM (SELECT generate_series(1, cardinality(p_ids)) n, -- in FROM, each would be stored first
+            unnest(p_lanes) lane, unnest(p_ids) id, unnest(p_keys) key, unnest(p_payloads) payload) m
         WHERE id <> ALL (v_repeats);
     END LOOP;
-    CALL {schema}.finish();
+    IF v_crowded OR v_repeats <> '{}' THEN
+        CALL {schema}.finish();
+    ELSE
+        COMMIT;
+    END IF;
 END $$;
 
--- Moves the cursor over up to p_count messages, and offers those that are the
--- oldest of their lanes. So each is looked at once, however long it waits.
-CREATE FUNCTION {schema}.advance(p_sub integer, p_count integer, p_now timestamptz) RETURNS boolean
-LANGUAGE plpgsql {planner} AS $$
+-- Moves the cursor over up to p_count messages, and returns how many, and those
+-- that are the oldest of their lanes. So each is looked at once, however long it waits.
+CREATE FUNCTION {schema}.advance(p_sub integer, p_count integer, OUT passed integer, OUT free bigint[]) LANGUAGE plpgsql AS $$
 DECLARE
-    c {schema}.cursors;
+    c record;
     v_last bigint;
-    v_read integer;
-    v_free bigint[];
+    v_seqs bigint[];
+    v_lanes bigint[];
 BEGIN
-    SELECT * INTO c FROM {schema}.cursors WHERE sub = p_sub;
+    SELECT cursor, (SELECT seq FROM {schema}.messages WHERE sub = p_sub AND seq >= k.oldest ORDER BY seq LIMIT 1) AS oldest
+    INTO c FROM {schema}.cursors k WHERE sub = p_sub;
     IF NOT FOUND THEN
-        INSERT INTO {schema}.cursors VALUES (p_sub, 0, 0, 0) RETURNING * INTO c;
+        INSERT INTO {schema}.cursors VALUES (p_sub, 0, 0, 0) RETURNING cursor, oldest INTO c;
     END IF;
-    SELECT seq INTO c.oldest FROM {schema}.messages WHERE sub = p_sub AND seq >= c.oldest ORDER BY seq LIMIT 1;
-    WITH next AS (
-        SELECT seq, lane FROM {schema}.messages WHERE sub = p_sub AND seq > c.cursor ORDER BY seq LIMIT p_count
-    )
-    SELECT (SELECT max(seq) FROM next), (SELECT count(*) FROM next), ARRAY(
-        SELECT f.seq FROM (SELECT lane, min(seq) AS seq FROM next GROUP BY lane OFFSET 0) f
+    SELECT count(*), max(seq), array_agg(seq), array_agg(lane) INTO passed, v_last, v_seqs, v_lanes
+    FROM (SELECT seq, lane FROM {schema}.messages WHERE sub = p_sub AND seq > c.cursor AND c.oldest IS NOT NULL ORDER BY seq LIMIT p_count) next;
+    IF passed = 0 THEN
+        free := '{}';
+        RETURN;
+    END IF;
+    free := ARRAY(
+        SELECT f.seq FROM (SELECT lane, min(seq) AS seq FROM (SELECT unnest(v_lanes) lane, unnest(v_seqs) seq) next GROUP BY lane OFFSET 0) f
         WHERE c.oldest > c.cursor OR (
             SELECT true FROM {schema}.messages m
             WHERE m.lane = f.lane AND -m.seq BETWEEN -c.cursor AND -c.oldest AND m.sub + 0 = p_sub ORDER BY -m.seq LIMIT 1
         ) IS NULL
-        ORDER BY f.seq)
-    INTO v_last, v_read, v_free;
-    IF v_read = 0 OR c.oldest IS NULL THEN
-        RETURN false;
-    END IF;
-    UPDATE {schema}.cursors SET cursor = v_last, oldest = c.oldest, waiting = waiting + v_read - cardinality(v_free) WHERE sub = p_sub;
-    IF v_free <> '{}' THEN
-        INSERT INTO {schema}.turns (due, sub, attempts, failures, seqs) VALUES (p_now, p_sub, 0, 0, v_free);
-    END IF;
-    RETURN true;
+        ORDER BY f.seq);
+    UPDATE {schema}.cursors SET cursor = v_last, oldest = c.oldest, waiting = waiting + passed - cardinality(free) WHERE sub = p_sub;
 END $$;
 
 -- Leases up to p_count messages. If there are none, it returns the seconds
@@ -103,54 +111,74 @@ LANGUAGE plpgsql {planner} AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
     v_want integer := p_count;
-    v_more boolean := true;
+    v_asked integer;
     t record;
+    a record;
 BEGIN
-    FOR v_round IN 0..4 LOOP
-        FOR t IN SELECT ctid, * FROM {schema}.turns WHERE sub = p_sub AND due <= v_now ORDER BY due LIMIT v_want LOOP
-            IF cardinality(t.seqs) > v_want THEN
-                INSERT INTO {schema}.turns VALUES (t.due, t.token, p_sub, t.attempts, t.failures, false, t.seqs[v_want + 1:]);
-                t.seqs := t.seqs[:v_want];
-            END IF;
-            UPDATE {schema}.turns
-            SET due = v_now + p_lease, token = p_token, attempts = attempts + 1, lapsed = token IS NOT NULL, seqs = t.seqs
-            WHERE ctid = t.ctid;
-            v_want := v_want - cardinality(t.seqs);
-            IF v_want = 0 THEN
-                RETURN NULL;
-            END IF;
-        END LOOP;
-        EXIT WHEN v_round = 4;
-        v_more := {schema}.advance(p_sub, greatest(v_want, 128 * v_round), v_now);
-        EXIT WHEN NOT v_more;
+    FOR t IN SELECT ctid, * FROM {schema}.turns WHERE sub = p_sub AND due <= v_now ORDER BY due LIMIT v_want LOOP
+        IF cardinality(t.seqs) > v_want THEN
+            INSERT INTO {schema}.turns VALUES (t.due, t.token, p_sub, t.attempts, t.failures, false, t.seqs[v_want + 1:]);
+            t.seqs := t.seqs[:v_want];
+        END IF;
+        UPDATE {schema}.turns
+        SET due = v_now + p_lease, token = p_token, attempts = attempts + 1, lapsed = token IS NOT NULL, seqs = t.seqs
+        WHERE ctid = t.ctid;
+        v_want := v_want - cardinality(t.seqs);
+        IF v_want = 0 THEN
+            RETURN NULL;
+        END IF;
     END LOOP;
-    RETURN CASE WHEN v_want < p_count THEN NULL WHEN v_more THEN 0 ELSE coalesce(
-        (SELECT extract(epoch FROM due - v_now) FROM {schema}.turns WHERE sub = p_sub ORDER BY due LIMIT 1), -1) END;
+    FOR v_round IN 0..3 LOOP
+        v_asked := greatest(v_want, 128 * v_round);
+        a := {schema}.advance(p_sub, v_asked);
+        IF a.free <> '{}' THEN
+            INSERT INTO {schema}.turns VALUES (v_now + p_lease, p_token, p_sub, 1, 0, false, a.free[:v_want]);
+        END IF;
+        IF cardinality(a.free) > v_want THEN
+            INSERT INTO {schema}.turns VALUES (v_now, NULL, p_sub, 0, 0, false, a.free[v_want + 1:]);
+        END IF;
+        v_want := v_want - cardinality(a.free);
+        EXIT WHEN v_want <= 0 OR a.passed < v_asked;
+    END LOOP;
+    IF v_want < p_count THEN
+        RETURN NULL;
+    ELSIF a.passed = v_asked THEN
+        RETURN 0;
+    END IF;
+    RETURN coalesce((SELECT extract(epoch FROM due - v_now) FROM {schema}.turns WHERE sub = p_sub ORDER BY due LIMIT 1), -1);
 END $$;
 
 CREATE PROCEDURE {schema}.take(p_sub integer, p_lock bigint, p_token bigint, p_count integer, p_lease interval, INOUT wait double precision)
 LANGUAGE plpgsql AS $$
+DECLARE
+    v_crowded boolean := {schema}.lock(p_lock);
 BEGIN
-    PERFORM {schema}.lock(p_lock);
     wait := {schema}.lease(p_sub, p_token, p_count, p_lease);
-    IF wait IS NULL THEN
+    IF wait IS NOT NULL THEN
+        SET LOCAL synchronous_commit = off;
+        COMMIT;
+    ELSIF v_crowded THEN
         CALL {schema}.finish();
     ELSE
-        SET LOCAL synchronous_commit = off;
         COMMIT;
     END IF;
 END $$;
 
--- Finds messages, whose seqs are distinct. For "seq = ANY" the planner may
--- choose to read all of a subscription.
-CREATE FUNCTION {schema}.locate(p_sub integer, p_seqs bigint[]) RETURNS tid[] LANGUAGE plpgsql STABLE {planner} AS $$
+-- Finds messages, which exist and whose seqs are distinct. Most often they are
+-- neighbours. For "seq = ANY" the planner may choose to read all of a subscription.
+CREATE FUNCTION {schema}.locate(p_sub integer, p_seqs bigint[]) RETURNS tid[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    v_count integer := cardinality(p_seqs);
     v_first bigint;
     v_last bigint;
+    v_rows tid[];
 BEGIN
-    SELECT min(seq), max(seq) INTO v_first, v_last FROM unnest(p_seqs) seq;
-    IF v_last - v_first + 1 = cardinality(p_seqs) THEN
-        RETURN ARRAY(SELECT ctid FROM {schema}.messages WHERE sub = p_sub AND seq BETWEEN v_first AND v_last);
+    SELECT min(seq), max(seq) INTO v_first, v_last FROM (SELECT unnest(p_seqs) seq) named;
+    IF v_last - v_first < 256 * v_count THEN -- or the dead rows between them could be many
+        v_rows := ARRAY(SELECT ctid FROM {schema}.messages WHERE sub = p_sub AND seq BETWEEN v_first AND v_last LIMIT v_count + 1);
+        IF cardinality(v_rows) = v_count THEN
+            RETURN v_rows;
+        END IF;
     END IF;
     RETURN ARRAY(SELECT (SELECT ctid FROM {schema}.messages WHERE sub = p_sub AND seq = wanted) FROM unnest(p_seqs) wanted);
 END $$;
@@ -228,8 +256,8 @@ CREATE PROCEDURE {schema}.settle(
 LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz;
+    v_crowded boolean := {schema}.lock(p_lock);
 BEGIN
-    PERFORM {schema}.lock(p_lock);
     stood := {schema}.detach(p_seqs, p_tokens);
     IF p_verb IN ('remove', 'bury') THEN
         PERFORM {schema}.discard(p_sub, ARRAY(SELECT p_seqs[n] FROM unnest(stood) n), p_verb = 'bury');
@@ -240,7 +268,11 @@ BEGIN
         FROM unnest(p_seqs, p_tokens, p_delays, p_attempts, p_failures) WITH ORDINALITY named(seq, token, delay, attempts, failures, n)
         WHERE n IN (SELECT unnest(stood)) GROUP BY delay, token, attempts, failures;
     END IF;
-    CALL {schema}.finish();
+    IF v_crowded OR stood = '{}' THEN
+        CALL {schema}.finish();
+    ELSE
+        COMMIT;
+    END IF;
 END $$;
 
 CREATE FUNCTION {schema}.recall(p_lock bigint, p_token bigint) RETURNS void LANGUAGE plpgsql {planner} AS $$

@@ -125,6 +125,9 @@ func send(ctx context.Context, ch *amqp.Channel, exchange, key string, mandatory
 	return nil
 }
 
+// Pipelines marks a [remote.Pipeliner]: the server shares its syncs by itself.
+func (*driver) Pipelines() {}
+
 func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message) error {
 	ch, err := d.sender.get(ctx)
 	if err != nil {

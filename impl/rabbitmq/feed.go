@@ -14,7 +14,11 @@ import (
 	"github.com/ackward-dev/ackward/model"
 )
 
-const ackEvery = 2 * time.Millisecond
+// ackEvery spaces the acks, each of which the server syncs, but not so far that
+// it runs out of messages that it may send.
+func (d *driver) ackEvery() time.Duration {
+	return min(10*time.Millisecond, time.Duration(d.prefetch)*2*time.Microsecond)
+}
 
 // A feed connects one subscription's window to its queue.
 type feed struct {
@@ -67,7 +71,7 @@ func (f *feed) run(ctx context.Context, w *window.Window) error {
 		return ackAll(ch, acks, floor)
 	}
 	tasks, taskCtx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return w.Report(taskCtx, ackEvery, sendAcks) })
+	tasks.Go(func() error { return w.Report(taskCtx, f.ackEvery(), sendAcks) })
 	tasks.Go(func() error {
 		if fill(taskCtx, lane, deliveries); taskCtx.Err() != nil {
 			return nil

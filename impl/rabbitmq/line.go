@@ -8,6 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/internal/cork"
 )
 
 // A lazy holds a connection or channel, and makes a new one when that has closed.
@@ -58,7 +59,7 @@ func newLine(urls []string, c remote.Config) *line {
 						return nil, err
 					}
 					// The client lifts it after the handshake.
-					return conn, conn.SetDeadline(time.Now().Add(c.ConnectTimeout))
+					return cork.Conn(conn), conn.SetDeadline(time.Now().Add(c.ConnectTimeout))
 				},
 			})
 			if err == nil {

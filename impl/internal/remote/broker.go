@@ -22,7 +22,7 @@ type Broker struct {
 	guarantees model.Guarantees
 	maxPayload int
 	herald     *herald // nil unless driver is an Announcer
-	depot      *depot  // likewise
+	depot      *depot  // nil if driver is a Pipeliner
 
 	life     context.Context // ends when Close or Drop begins
 	end      context.CancelFunc
@@ -55,7 +55,10 @@ func New(d Driver, c Config, g model.Guarantees, maxPayload int) *Broker {
 		return err
 	})
 	if a, ok := d.(Announcer); ok {
-		b.herald, b.depot = newHerald(b, a), &depot{waiting: map[string][]*convoy{}}
+		b.herald = newHerald(b, a)
+	}
+	if _, ok := d.(Pipeliner); !ok {
+		b.depot = &depot{waiting: map[string][]*convoy{}}
 	}
 	return b
 }

@@ -107,7 +107,11 @@ func (c *consumer) Receive(ctx context.Context, into []model.Delivery) (int, err
 		case got.err == nil:
 			c.failingSince, pace = time.Time{}, nil
 			if len(got.turns) > 0 {
-				return c.deliver(got.turns, into)
+				if c.deliver(got.turns, into) {
+					return len(got.turns), nil
+				}
+				_ = c.recall(got.turns[0].Token) // or they come again after their lease
+				return 0, model.ErrClosed
 			}
 		case c.ended(ctx) != nil:
 			continue
@@ -149,6 +153,19 @@ type catch struct {
 // gives them back: cut short, it would leave them leased to nobody.
 func (c *consumer) take(ctx context.Context, n int) catch {
 	b := c.broker
+	token := rand.Uint64() | 1
+	take := func(ctx context.Context) (got catch) {
+		got.turns, got.wait, got.err = c.sub.store.Take(ctx, token, n)
+		return got
+	}
+	_, local := c.sub.store.(Runner)
+	if local {
+		got := take(ctx)
+		if !slices.ContainsFunc(got.turns, func(t Turn) bool { return t.Lapsed }) {
+			return got
+		}
+		take = func(context.Context) catch { return got }
+	}
 	result, abandoned := make(chan catch), make(chan struct{})
 	defer close(abandoned)
 
@@ -156,7 +173,7 @@ func (c *consumer) take(ctx context.Context, n int) catch {
 	started := c.life.Err() == nil
 	if started {
 		c.takes.Add(1)
-		if started = b.start(c.life, func() { c.fetch(n, result, abandoned) }); !started {
+		if started = b.start(c.life, func() { c.fetch(token, take, result, abandoned) }); !started {
 			c.takes.Done()
 		}
 	}
@@ -168,18 +185,18 @@ func (c *consumer) take(ctx context.Context, n int) catch {
 		case <-ctx.Done():
 		case <-c.life.Done():
 		}
+	} else if local {
+		_ = c.recall(token) // which cannot fail here
 	}
 	return catch{err: c.ended(ctx)}
 }
 
-func (c *consumer) fetch(n int, result chan<- catch, abandoned <-chan struct{}) {
+func (c *consumer) fetch(token uint64, take func(context.Context) catch, result chan<- catch, abandoned <-chan struct{}) {
 	defer c.takes.Done()
-	b, s := c.broker, c.sub
-	ctx, cancel := context.WithTimeout(b.linger, b.config.Timeout)
+	ctx, cancel := context.WithTimeout(c.broker.linger, c.broker.config.Timeout)
 	defer cancel()
-	token := rand.Uint64() | 1
-	var got catch
-	if got.turns, got.wait, got.err = s.store.Take(ctx, token, n); len(got.turns) > 0 {
+	got := take(ctx)
+	if len(got.turns) > 0 {
 		got.turns, got.err = c.chargeLapses(ctx, got.turns)
 	}
 	select {
@@ -192,11 +209,15 @@ func (c *consumer) fetch(n int, result chan<- catch, abandoned <-chan struct{}) 
 			return
 		}
 	}
-	ctx, cancel = context.WithTimeout(b.linger, b.config.grace())
-	defer cancel()
-	if s.store.Recall(ctx, token) == nil && got.err == nil {
-		s.bell.Ring()
+	if c.recall(token) == nil && got.err == nil {
+		c.sub.bell.Ring()
 	}
+}
+
+func (c *consumer) recall(token uint64) error {
+	ctx, cancel := context.WithTimeout(c.broker.linger, c.broker.config.grace())
+	defer cancel()
+	return c.sub.store.Recall(ctx, token)
 }
 
 // chargeLapses counts an expired lease as a failure, and returns the turns
@@ -245,11 +266,12 @@ func (c *consumer) chargeLapses(ctx context.Context, turns []Turn) ([]Turn, erro
 	return kept, nil
 }
 
-func (c *consumer) deliver(turns []Turn, into []model.Delivery) (int, error) {
+// deliver reports false if the consumer has been closed meanwhile.
+func (c *consumer) deliver(turns []Turn, into []model.Delivery) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.held == nil {
-		return 0, model.ErrClosed
+		return false
 	}
 	now := time.Now()
 	if len(c.held) > c.sweepAt {
@@ -266,5 +288,5 @@ func (c *consumer) deliver(turns []Turn, into []model.Delivery) (int, error) {
 		c.held[receipt] = hold{turn: t, since: now}
 		into[i] = model.Delivery{Message: t.Message, Attempt: t.Attempts, Receipt: receipt}
 	}
-	return len(turns), nil
+	return true
 }

@@ -3,6 +3,8 @@ package remote
 import (
 	"context"
 	"fmt"
+	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/ackward-dev/ackward/model"
@@ -28,25 +30,24 @@ type convoy struct {
 
 // A depot holds the convoys that wait. A topic is in it while one is under way.
 type depot struct {
-	mu      sync.Mutex
-	waiting map[string][]*convoy
+	mu       sync.Mutex
+	waiting  map[string][]*convoy
+	lastSize int // of a convoy, as a guess at the next
 }
 
 // send publishes a batch of one topic, whose payloads have size bytes.
 func (b *Broker) send(ctx context.Context, batch []model.Message, size int) error {
 	topic := batch[0].Topic
 	if b.depot == nil || len(batch) >= aloneCount || size >= aloneBytes || ctx.Err() != nil {
-		return b.sendNow(ctx, batch)
+		return b.sendNow(ctx, slices.Clone(batch)) // the call may outlast its caller
 	}
 	c, first := b.board(batch, size)
 	if first && !b.start(b.life, func() { b.dispatch(topic) }) {
-		return model.ErrClosed
+		b.dispatch(topic) // which refuses them all
 	}
 	select {
 	case <-c.done:
 		return c.err
-	case <-b.life.Done():
-		return errInterrupted
 	case <-ctx.Done():
 		b.depot.mu.Lock()
 		defer b.depot.mu.Unlock()
@@ -73,7 +74,7 @@ func (b *Broker) board(batch []model.Message, size int) (c *convoy, first bool) 
 		c = queue[len(queue)-1]
 	}
 	if c == nil || c.ctx.Err() != nil || len(c.msgs)+len(batch) > MaxBatch || c.bytes+size > maxBatchBytes {
-		c = &convoy{done: make(chan struct{})}
+		c = &convoy{done: make(chan struct{}), msgs: make([]model.Message, 0, d.lastSize)}
 		c.ctx, c.cancel = context.WithTimeout(b.life, b.config.Timeout)
 		d.waiting[topic] = append(queue, c)
 	}
@@ -85,20 +86,49 @@ func (b *Broker) board(batch []model.Message, size int) (c *convoy, first bool) 
 
 // dispatch sends the convoys of topic until none is left.
 func (b *Broker) dispatch(topic string) {
-	for d := b.depot; ; {
-		d.mu.Lock()
-		queue := d.waiting[topic]
-		if len(queue) == 0 {
-			delete(d.waiting, topic)
-			d.mu.Unlock()
-			return
-		}
-		c := queue[0]
-		queue[0], d.waiting[topic] = nil, queue[1:]
-		d.mu.Unlock()
-
+	for c := b.depot.next(topic, 0); c != nil; {
 		c.err = b.sendNow(c.ctx, c.msgs)
 		c.cancel()
+		woken := b.depot.riders(c) + b.depot.boarded(topic)
 		close(c.done)
+		c = b.depot.next(topic, woken)
 	}
+}
+
+func (d *depot) riders(c *convoy) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return c.riders
+}
+
+// boarded counts the riders of the topic's first waiting convoy.
+func (d *depot) boarded(topic string) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if queue := d.waiting[topic]; len(queue) > 0 {
+		return queue[0].riders
+	}
+	return 0
+}
+
+// next returns the convoy to send, or nil and leaves topic idle. Publishers
+// that have just had their answer often come straight back, so it first lets
+// them run, until as many as expected have boarded or they stop coming.
+func (d *depot) next(topic string, expected int) *convoy {
+	for seen, idle := 0, 0; seen < expected && idle < 4; idle++ {
+		runtime.Gosched()
+		if now := d.boarded(topic); now > seen {
+			seen, idle = now, 0
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	queue := d.waiting[topic]
+	if len(queue) == 0 {
+		delete(d.waiting, topic)
+		return nil
+	}
+	c := queue[0]
+	queue[0], d.waiting[topic], d.lastSize = nil, queue[1:], len(c.msgs)
+	return c
 }

@@ -33,9 +33,14 @@ type Driver interface {
 	Close() error
 }
 
-// An Announcer is a [Driver] whose server only answers requests. So processes
-// must wake each other, and small publishes are sent together, as the clients
-// of other servers do by themselves. Topics go by their [Name].
+// A Pipeliner is a [Driver] that is best given each publish as it comes. For the
+// others, small publishes that overlap are sent together.
+type Pipeliner interface {
+	Pipelines()
+}
+
+// An Announcer is a [Driver] whose server only answers requests, so processes
+// must wake each other. Topics go by their [Name].
 type Announcer interface {
 	Announce(ctx context.Context, topic string) error
 	// Listen calls heard for each announcement until the connection fails.
@@ -56,6 +61,7 @@ type Store interface {
 }
 
 // A Runner is a [Store] that works in the background while it has consumers.
+// Its other methods never wait for the server, except to [Bury].
 type Runner interface {
 	Run(ctx context.Context)
 }

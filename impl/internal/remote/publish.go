@@ -16,11 +16,30 @@ func (b *Broker) Publish(ctx context.Context, msgs ...model.Message) error {
 	if b.life.Err() != nil {
 		return model.ErrClosed
 	}
-	order := make([]int, len(msgs))
-	for i, m := range msgs {
+	size, oneTopic := 0, true
+	for i := range msgs {
+		m := &msgs[i]
 		if err := b.check(m); err != nil {
 			return fmt.Errorf("publish %.64q: %w", m.ID, err)
 		}
+		size, oneTopic = size+len(m.Payload), oneTopic && m.Topic == msgs[0].Topic
+	}
+	switch {
+	case len(msgs) == 0:
+		return nil
+	case len(msgs) > 1 && (!oneTopic || len(msgs) > MaxBatch || size > maxBatchBytes):
+		return b.sendInParts(ctx, msgs)
+	}
+	if err := b.send(ctx, msgs, size); err != nil {
+		return fmt.Errorf("publish to %.64q: %w", msgs[0].Topic, err)
+	}
+	return nil
+}
+
+// sendInParts publishes what one request cannot carry.
+func (b *Broker) sendInParts(ctx context.Context, msgs []model.Message) error {
+	order := make([]int, len(msgs))
+	for i := range order {
 		order[i] = i
 	}
 	// Stable, so that each key keeps its order.
@@ -28,11 +47,8 @@ func (b *Broker) Publish(ctx context.Context, msgs ...model.Message) error {
 
 	for sent := 0; sent < len(order); {
 		batch, size := nextBatch(msgs, order[sent:])
-		topic, n := batch[0].Topic, len(batch)
+		n := len(batch)
 		if err := b.send(ctx, batch, size); err != nil {
-			if n == len(msgs) {
-				return fmt.Errorf("publish to %.64q: %w", topic, err)
-			}
 			results := make(model.BatchError, len(msgs))
 			for k, i := range order[sent:] {
 				if results[i] = errEarlierFailed; k < n {
@@ -59,7 +75,7 @@ func nextBatch(msgs []model.Message, order []int) (batch []model.Message, size i
 	return batch, size
 }
 
-func (b *Broker) check(m model.Message) error {
+func (b *Broker) check(m *model.Message) error {
 	switch {
 	case len(m.Payload) > b.maxPayload:
 		return Refuse("the payload has %d bytes, and the limit is %d", len(m.Payload), b.maxPayload)

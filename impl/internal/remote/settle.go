@@ -55,11 +55,7 @@ func (c *consumer) settle(ctx context.Context, what string, ds []model.Delivery,
 	}
 
 	for _, e := range c.plan(ds, decide, fail) {
-		var stale []int
-		err := c.broker.callWithin(ctx, c.life, func(ctx context.Context) (err error) {
-			stale, err = c.sub.store.Settle(ctx, e.verb, e.changes)
-			return err
-		})
+		stale, err := c.run(ctx, e)
 		if e.verb != Renew {
 			c.sub.bell.Ring()
 		}
@@ -82,6 +78,20 @@ func (c *consumer) settle(ctx context.Context, what string, ds []model.Delivery,
 		return results[0]
 	}
 	return results
+}
+
+func (c *consumer) run(ctx context.Context, e *errand) ([]int, error) {
+	if _, local := c.sub.store.(Runner); local && e.verb != Bury && ctx.Err() == nil {
+		return c.sub.store.Settle(ctx, e.verb, e.changes)
+	}
+	var stale []int
+	if err := c.broker.callWithin(ctx, c.life, func(ctx context.Context) (err error) {
+		stale, err = c.sub.store.Settle(ctx, e.verb, e.changes)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return stale, nil
 }
 
 // plan groups the deliveries by verb, and fails those that are not held.

@@ -14,7 +14,8 @@ for i = 1, (#ARGV - 2) / 3 do
   ids[i] = ARGV[3 * i]
 end
 local current = seen(0)
-local recent, older = each('SMISMEMBER', current, ids), each('SMISMEMBER', seen(1), ids)
+local recent = each('SMISMEMBER', current, ids)
+local older = call('EXISTS', seen(1)) == 1 and each('SMISMEMBER', seen(1), ids) or {}
 
 -- Redis checks for room only at a script's first write, so none fails half-way.
 local added = each('SADD', current, ids)
@@ -35,7 +36,7 @@ end
 for _, name in ipairs(subs) do
   local stream = root .. 'sub:' .. name
   for i = 1, #ids do
-    if recent[i] == 0 and older[i] == 0 then
+    if recent[i] == 0 and older[i] ~= 1 then
       call('XADD', stream, '*', 'key', ARGV[3 * i + 1], 'id', ids[i], 'payload', ARGV[3 * i + 2])
     end
   end

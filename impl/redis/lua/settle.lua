@@ -6,6 +6,17 @@ local ARGV, call = ARGV, redis.call
 local stream, verb = root .. 'sub:' .. ARGV[1], ARGV[2]
 local due, turns = stream .. ':due', stream .. ':turns'
 
+-- A consumer that keeps up acks all that has been read, and nothing waits behind it.
+local whole = verb == 'remove' and call('HGET', turns, '#' .. ARGV[3]) == ARGV[4]
+if whole and call('ZCARD', due) == 1 and call('EXISTS', stream .. ':next') == 0 then
+  local last = string.match(string.sub(ARGV[4], -48), '%S+$')
+  call('HDEL', turns, '#' .. ARGV[3])
+  call('DEL', due, stream .. ':tails')
+  call('XTRIM', stream, 'MINID', last)
+  call('XDEL', stream, last)
+  return {}
+end
+
 local function words(text)
   local list, n = {}, 0
   for word in string.gmatch(text, '%S+') do
@@ -18,7 +29,7 @@ local named, stale, entries, tokens, extras = words(ARGV[4]), {}, {}, {}, {}
 -- The fields of turns and members of due that end here.
 local ended = entries
 
-if verb == 'remove' and call('HGET', turns, '#' .. ARGV[3]) == ARGV[4] then
+if whole then
   entries, extras, ended = named, {unpack(ARGV, 5)}, {'#' .. ARGV[3]}
 else
   local given = words(ARGV[3])
