@@ -1,6 +1,6 @@
 // Command peers measures every figure of docs/benchmarks.md, and prints its tables.
 //
-//	go -C bench/peers run .                 # every table, in about 7 minutes
+//	go -C bench/peers run .                 # every table, in about 15 minutes
 //	go -C bench/peers run . memory disk real  # the ratios to the peers
 //	go -C bench/peers run . -write          # and put them in the page
 //
@@ -37,8 +37,8 @@ var (
 	}
 
 	write   = flag.Bool("write", false, "replace the tables in docs/benchmarks.md")
-	rounds  = flag.Int("rounds", 5, "turns that each side of a ratio takes; real brokers take at most 3")
-	servers = flag.String("servers", "redis,jetstream,rabbitmq,kafka,postgres", "the real brokers to measure")
+	rounds  = flag.Int("rounds", 11, "turns that each side of a ratio takes")
+	servers = flag.String("servers", "redis,jetstream,rabbitmq,kafka,postgres", "the real brokers to measure; the others keep their rows")
 	trials  = flag.Int("trials", 20, "comparisons of identical code in the gate's table")
 )
 
@@ -68,12 +68,8 @@ func run(ctx context.Context, names []string) (failures error) {
 			continue
 		}
 		fmt.Printf("\n%s\n\n", s.name)
-		var t table
 		began := time.Now()
-		err := s.measure(ctx, &t)
-		if err == nil && *write {
-			err = replaceTable(root+"/docs/benchmarks.md", s.name, t.String())
-		}
+		err := s.run(ctx)
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", s.name, err))
 		}
@@ -82,8 +78,39 @@ func run(ctx context.Context, names []string) (failures error) {
 	return errors.Join(failures, ctx.Err())
 }
 
+// run measures the table that follows the comment with the section's name in the page.
+func (s section) run(ctx context.Context) error {
+	const path = root + "/docs/benchmarks.md"
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	marker := "<!-- table: " + s.name + " -->\n"
+	place := regexp.MustCompile(regexp.QuoteMeta(marker) + `(\|.*\n)*`)
+	t := table{old: string(place.Find(page))}
+	if t.old == "" {
+		return fmt.Errorf("%s has no line %q", path, marker)
+	}
+	if err := s.measure(ctx, &t); err != nil || !*write {
+		return err
+	}
+	return os.WriteFile(path, place.ReplaceAllLiteral(page, []byte(marker+t.String())), 0o666)
+}
+
 // A table is Markdown, printed as it grows.
-type table struct{ strings.Builder }
+type table struct {
+	strings.Builder
+	old string
+}
+
+// keep carries over the rows of the page that start with this cell.
+func (t *table) keep(first string) {
+	for line := range strings.Lines(t.old) {
+		if strings.HasPrefix(line, "| "+first+" |") {
+			t.WriteString(line)
+		}
+	}
+}
 
 func (t *table) head(cells ...string) {
 	t.row(cells...)
@@ -95,18 +122,4 @@ func (t *table) row(cells ...string) { t.line("| " + strings.Join(cells, " | ") 
 func (t *table) line(s string) {
 	fmt.Println(s)
 	t.WriteString(s + "\n")
-}
-
-// replaceTable puts text in place of the table that follows the comment with this name.
-func replaceTable(path, name, text string) error {
-	page, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	marker := "<!-- table: " + name + " -->\n"
-	old := regexp.MustCompile(regexp.QuoteMeta(marker) + `(\|.*\n)*`)
-	if !old.Match(page) {
-		return fmt.Errorf("%s has no line %q", path, marker)
-	}
-	return os.WriteFile(path, old.ReplaceAllLiteral(page, []byte(marker+text)), 0o666)
 }

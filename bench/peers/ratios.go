@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
-	"strings"
 	"time"
 
-	"golang.org/x/perf/benchmath"
+	"github.com/aclements/go-moremath/stats"
 
 	"github.com/ackward-dev/ackward/bench"
 	"github.com/ackward-dev/ackward/bench/peers/bare"
@@ -23,23 +23,35 @@ import (
 // A side measures one round, in messages a second.
 type side func(context.Context) (float64, error)
 
-// race has the sides take turns, and returns the median of each.
-func race(ctx context.Context, rounds int, sides ...side) ([]float64, error) {
+// turns has the sides take turns, and returns the rates of each, round by round.
+// Every other round runs backwards, so that a drift favours nobody.
+func turns(ctx context.Context, rounds int, sides ...side) ([][]float64, error) {
 	rates := make([][]float64, len(sides))
-	for range rounds {
-		for i, side := range sides {
-			rate, err := side(ctx)
+	for round := range rounds {
+		for i := range sides {
+			if round%2 == 1 {
+				i = len(sides) - 1 - i
+			}
+			runtime.GC() // one side's garbage is not the next one's cost
+			rate, err := sides[i](ctx)
 			if err != nil {
 				return nil, err
 			}
 			rates[i] = append(rates[i], rate)
 		}
 	}
-	medians := make([]float64, len(sides))
-	for i := range rates {
-		medians[i] = benchmath.AssumeNothing.Summary(benchmath.NewSample(rates[i], &benchmath.DefaultThresholds), 0.95).Center
+	return rates, nil
+}
+
+func quantile(values []float64, q float64) float64 { return stats.Sample{Xs: values}.Quantile(q) }
+
+// race returns the median rate of each side.
+func race(ctx context.Context, rounds int, sides ...side) (medians []float64, err error) {
+	rates, err := turns(ctx, rounds, sides...)
+	for _, of := range rates {
+		medians = append(medians, quantile(of, 0.5))
 	}
-	return medians, nil
+	return medians, err
 }
 
 func harness(target bench.Target, load bench.Load, d time.Duration) side {
@@ -151,11 +163,18 @@ func disk(ctx context.Context, t *table) error {
 	return with(ctx, "disk", func(ours bench.Target, _ string) error {
 		err := with(ctx, "redis", func(_ bench.Target, url string) error {
 			for _, load := range loads {
-				r, err := race(ctx, *rounds, harness(ours, load, d), loop(bare.RedisStreams, url, load, d))
+				sides := []side{harness(ours, load, d), loop(bare.RedisStreams, url, load, d)}
+				if load.Publishers > 1 {
+					sides = append(sides, loop(bare.Together(bare.RedisStreams), url, load, d))
+				}
+				r, err := race(ctx, *rounds, sides...)
 				if err != nil {
 					return err
 				}
 				t.row(flagsOf(load), figure.Rate(r[0]), "Redis Streams, across loopback", figure.Rate(r[1]), times(r[0], r[1]), aim("4×", r[0] >= 4*r[1]))
+				if len(r) > 2 {
+					t.row("", "", "the same, with overlapping publishes sent as one", figure.Rate(r[2]), times(r[0], r[2]), "")
+				}
 			}
 			return nil
 		})
@@ -172,42 +191,4 @@ func disk(ctx context.Context, t *table) error {
 		}
 		return nil
 	})
-}
-
-var clients = map[string]bare.Open{
-	"redis": bare.Redis, "jetstream": bare.JetStream, "rabbitmq": bare.RabbitMQ, "kafka": bare.Kafka, "postgres": bare.Postgres,
-}
-
-func realBrokers(ctx context.Context, t *table) (failures error) {
-	const d = 1200 * time.Millisecond
-	t.head("Broker", "Load", "Adapter, fully checked", "Bare client", "Share", "Target")
-	for name := range strings.SplitSeq(*servers, ",") {
-		err := with(ctx, name, func(ours bench.Target, url string) error {
-			open, ok := clients[name]
-			if !ok {
-				return errors.New("there is no bare loop for it")
-			}
-			// Until the JVM has compiled its hot paths, whoever goes later wins.
-			if name == "kafka" {
-				if _, err := race(ctx, 1, loop(open, url, loads[0], 3*d), loop(open, url, loads[1], 3*d)); err != nil {
-					return err
-				}
-			}
-			for _, load := range loads {
-				if name == "jetstream" {
-					load.InFlight = bare.JetStreamPending // 8,192 would take seconds to fill
-				}
-				r, err := race(ctx, min(*rounds, 3), harness(ours, load, d), loop(open, url, load, d))
-				if err != nil {
-					return err
-				}
-				t.row(name, flagsOf(load), figure.Rate(r[0]), figure.Rate(r[1]), fmt.Sprintf("%.0f%%", 100*r[0]/r[1]), aim("90%", r[0] >= 0.9*r[1]))
-			}
-			return nil
-		})
-		if err != nil {
-			failures = errors.Join(failures, fmt.Errorf("%s: %w", name, err))
-		}
-	}
-	return failures
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Kafka is a topic that syncs every write, an idempotent producer that does not
-// linger, and a consumer group that commits in the background.
+// Kafka is a topic that syncs every write, an idempotent producer that sends
+// each call whole and at once, and a consumer group that commits in the background.
 func Kafka(ctx context.Context, url, name string) (Queue, error) {
 	seed := kgo.SeedBrokers(strings.TrimPrefix(url, "kafka://"))
-	out, err := kgo.NewClient(seed, kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.MetadataMinAge(10*time.Millisecond))
+	// ProduceSync ends the default linger. With none, a call's first record would leave alone.
+	out, err := kgo.NewClient(seed, kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MetadataMinAge(10*time.Millisecond))
 	if err != nil {
 		return nil, err
 	}

@@ -5,12 +5,13 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// Postgres is a table of messages and one of ids, with leases whose token an ack
-// must match. Like [Redis] it gets order the cheap way, with one batch out at a
-// time, so one stuck message would hold up every key.
+// Postgres is a table of messages, one of ids, and a row with the cursor and the
+// lease, whose token an ack must match. Like [Redis] it gets order the cheap way,
+// with one batch out at a time, so one stuck message would hold up every key.
 func Postgres(ctx context.Context, url, name string) (Queue, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
@@ -18,6 +19,7 @@ func Postgres(ctx context.Context, url, name string) (Queue, error) {
 	}
 	config.MaxConns = 16
 	config.ConnConfig.RuntimeParams["search_path"] = name
+	config.ConnConfig.RuntimeParams["plan_cache_mode"] = "force_generic_plan"
 	// The tables are new, so their statistics would mislead the planner.
 	config.ConnConfig.RuntimeParams["enable_seqscan"] = "off"
 	config.ConnConfig.RuntimeParams["enable_bitmapscan"] = "off"
@@ -29,10 +31,9 @@ func Postgres(ctx context.Context, url, name string) (Queue, error) {
 	if _, err = pool.Exec(ctx, fmt.Sprintf(`
 		CREATE SCHEMA %s;
 		CREATE TABLE seen (id text COLLATE "C" PRIMARY KEY);
-		CREATE TABLE messages (
-			seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-			token bigint, due timestamptz, attempts integer NOT NULL DEFAULT 0, id text, key text, payload bytea
-		)`, name)); err != nil {
+		CREATE TABLE messages (seq bigint PRIMARY KEY, id text, key text, payload bytea);
+		CREATE SEQUENCE seq INCREMENT 1024;
+		CREATE TABLE turn AS SELECT 0::bigint AS acked, 0::bigint AS token, now() AS due, 0 AS attempts`, name)); err != nil {
 		pool.Close()
 	}
 	return &table{pool, name, make(bell, 1)}, err
@@ -50,39 +51,40 @@ func (t *table) send(ctx context.Context, msgs []message) error {
 		ids[i], keys[i], payloads[i] = m.id, m.key, m.payload
 	}
 	defer t.more.ring()
-	_, err := t.pool.Exec(ctx, `
-		WITH new AS (INSERT INTO seen SELECT unnest($1::text[]) ON CONFLICT DO NOTHING RETURNING id)
-		INSERT INTO messages (id, key, payload)
-		SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[]) m (id, key, payload) WHERE id NOT IN (
-			SELECT unnest($1::text[]) EXCEPT SELECT id FROM new)`, ids, keys, payloads)
-	return err
+	// The lock makes rows visible in the order of seq. A repeated id fails the
+	// call, which this load never has.
+	var batch pgx.Batch
+	batch.Queue("SELECT pg_advisory_xact_lock('messages'::regclass::bigint)")
+	batch.Queue("INSERT INTO seen SELECT unnest($1::text[])", ids)
+	batch.Queue(`
+		INSERT INTO messages SELECT (SELECT nextval('seq')) + n, id, key, payload
+		FROM (SELECT generate_series(1, cardinality($1::text[])) n, unnest($1::text[]) id, unnest($2::text[]) key, unnest($3::bytea[]) payload) m`, ids, keys, pgtype.FlatArray[[]byte](payloads))
+	return t.pool.SendBatch(ctx, &batch).Close()
 }
 
 func (t *table) consume(ctx context.Context, acked func(int)) error {
 	var (
-		seqs    []int64
-		seq     int64
+		last    int64
 		id, key string
 		payload []byte
 	)
 	for token := int64(1); ; token++ {
 		rows, _ := t.pool.Query(ctx, `
-			WITH oldest AS (SELECT ctid, due FROM messages ORDER BY seq LIMIT $2 FOR UPDATE)
-			UPDATE messages SET token = $1, due = clock_timestamp() + '30 s', attempts = attempts + 1
-			WHERE ctid = ANY (ARRAY(SELECT ctid FROM oldest)) AND NOT EXISTS (SELECT FROM oldest WHERE due > clock_timestamp())
-			RETURNING seq, id, key, payload`, token, receiveSize)
-		seqs = seqs[:0]
-		if _, err := pgx.ForEachRow(rows, []any{&seq, &id, &key, &payload}, func() error {
-			seqs = append(seqs, seq)
-			return nil
-		}); err != nil {
+			WITH leased AS (
+				UPDATE turn SET token = $1, due = clock_timestamp() + '30 s', attempts = attempts + 1
+				WHERE due <= clock_timestamp() AND (SELECT max(seq) FROM messages) > acked RETURNING acked)
+			SELECT * FROM messages WHERE seq > (SELECT acked FROM leased) ORDER BY seq LIMIT $2`, token, receiveSize)
+		taken, err := pgx.ForEachRow(rows, []any{&last, &id, &key, &payload}, func() error { return nil })
+		if err != nil {
 			return err
 		}
-		if len(seqs) == 0 {
+		if taken.RowsAffected() == 0 {
 			t.more.wait(ctx)
 			continue
 		}
-		deleted, err := t.pool.Exec(ctx, "DELETE FROM messages WHERE seq = ANY ($1) AND token = $2", seqs, token)
+		deleted, err := t.pool.Exec(ctx, `
+			WITH ended AS (UPDATE turn SET acked = $2, due = now(), attempts = 0 WHERE token = $1 RETURNING 1)
+			DELETE FROM messages WHERE seq > (SELECT acked FROM turn) AND seq <= $2 AND EXISTS (SELECT FROM ended)`, token, last)
 		if err != nil {
 			return err
 		}

@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"math"
+	"net"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/ackward-dev/ackward/internal/cork"
 )
 
 // RabbitMQ is a quorum queue with a single active consumer and publisher
-// confirms, on a connection for each side. One frame acks many messages.
+// confirms, on a connection for each side that joins small writes. One frame
+// acks many messages.
 func RabbitMQ(_ context.Context, url, name string) (_ Queue, err error) {
 	q := &rabbitQueue{name: name}
 	defer func() {
@@ -18,7 +22,10 @@ func RabbitMQ(_ context.Context, url, name string) (_ Queue, err error) {
 		}
 	}()
 	for _, channel := range []**amqp.Channel{&q.out, &q.in} {
-		conn, err := amqp.Dial(url)
+		conn, err := amqp.DialConfig(url, amqp.Config{Dial: func(network, addr string) (net.Conn, error) {
+			conn, err := net.Dial(network, addr)
+			return cork.Conn(conn), err
+		}})
 		if err != nil {
 			return nil, err
 		}
@@ -30,7 +37,7 @@ func RabbitMQ(_ context.Context, url, name string) (_ Queue, err error) {
 	_, err = q.out.QueueDeclare(name, true, false, false, false, amqp.Table{
 		"x-queue-type": "quorum", "x-single-active-consumer": true, "x-delivery-limit": int32(math.MaxInt32),
 	})
-	return q, errors.Join(err, q.out.Confirm(false), q.in.Qos(2000, 0, false))
+	return q, errors.Join(err, q.out.Confirm(false), q.in.Qos(4096, 0, false))
 }
 
 type rabbitQueue struct {

@@ -95,9 +95,13 @@ type guardedStream struct {
 
 var (
 	addNew = redis.NewScript(`
-		for i = 1, #ARGV, 3 do
-			if redis.call('SADD', KEYS[2], ARGV[i]) == 1 then
-				redis.call('XADD', KEYS[1], '*', 'i', ARGV[i], 'k', ARGV[i + 1], 'p', ARGV[i + 2])
+		local ARGV, call, ids = ARGV, redis.call, {}
+		for i = 1, #ARGV / 3 do ids[i] = ARGV[3 * i - 2] end
+		local seen = call('SMISMEMBER', KEYS[2], unpack(ids))
+		call('SADD', KEYS[2], unpack(ids))
+		for i = 1, #ids do
+			if seen[i] == 0 then
+				call('XADD', KEYS[1], '*', 'i', ids[i], 'k', ARGV[3 * i - 1], 'p', ARGV[3 * i])
 			end
 		end
 		return 0`)
