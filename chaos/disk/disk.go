@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -17,11 +18,14 @@ type Disk struct {
 	// while no call is under way. The disk that a crash returns has none.
 	Before func(Op) Fault
 
+	fenced atomic.Bool // next is set
+
 	mu      sync.Mutex
 	next    *Disk     // what a crash left; this disk is then fenced
 	names   directory // as the process sees them
 	durable directory // as of the last SyncDir
 	relinks []relink  // from durable to names
+	spare   pending   // emptied by a sync, for the next file that is written
 }
 
 var _ model.Disk = (*Disk)(nil)
@@ -72,7 +76,7 @@ func (dir *directory) apply(r relink) {
 // which the call must fail.
 func (d *Disk) begin(op Op) error {
 	fault := None
-	if d.Before != nil && !d.crashed() {
+	if d.Before != nil && !d.fenced.Load() {
 		fault = d.Before(op)
 	}
 	d.mu.Lock()
@@ -85,12 +89,6 @@ func (d *Disk) begin(op Op) error {
 		return ErrFull
 	}
 	return nil
-}
-
-func (d *Disk) crashed() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.next != nil
 }
 
 func pathError(op, name string, err error) error {

@@ -9,8 +9,13 @@ import (
 type inode struct {
 	cached  []byte
 	durable []byte
-	changes []change // since the last sync
-	written []byte   // the bytes of those changes, end to end
+	pending
+}
+
+// pending is what has been done to a file since its last sync.
+type pending struct {
+	changes []change
+	written []byte // the bytes of those changes, end to end
 }
 
 // A change is a write of n bytes at off or, if cut is set, a truncation to off.
@@ -118,6 +123,9 @@ func (f *file) WriteAt(p []byte, off int64) (int, error) {
 		p = nil
 	}
 	if len(p) > 0 {
+		if n.changes == nil {
+			n.pending, f.disk.spare = f.disk.spare, pending{}
+		}
 		n.cached = overwrite(n.cached, p, int(off))
 		n.changes = append(n.changes, change{off: int(off), n: len(p)})
 		n.written = append(n.written, p...)
@@ -141,6 +149,9 @@ func (f *file) Sync() error {
 	if n := f.node; ok && err == nil {
 		n.flush(n.store, n.cut)
 		n.cut(len(n.cached))
+		if cap(n.written) >= cap(f.disk.spare.written) {
+			f.disk.spare, n.pending = n.pending, pending{}
+		}
 	} else if ok {
 		// The journal keeps the truncations; only the dirty pages are dropped.
 		n.flush(func([]byte, int) {}, n.cut)

@@ -25,6 +25,8 @@ type logbook struct {
 	acts          []act
 	sightings     []sighting
 	seen          map[chaos.Site]bool
+	// recent holds some of seen, and saves most steps the map.
+	recent [64]chaos.Site
 }
 
 func (l *logbook) Begin() {
@@ -40,9 +42,11 @@ func (*logbook) Pause(chaos.Site, func() int) bool { return false }
 func (*logbook) Fault(chaos.Site, chaos.Faults) (chaos.Fault, uint32) { return chaos.None, 0 }
 
 func (l *logbook) Saw(site chaos.Site, f chaos.Fault, variant uint32) {
-	if !l.seen[site] {
-		l.seen[site] = true
-		l.sightings = append(l.sightings, sighting{site, len(l.acts), l.faults})
+	if slot := &l.recent[site*0x9e3779b97f4a7c15>>58]; *slot != site {
+		if *slot = site; !l.seen[site] {
+			l.seen[site] = true
+			l.sightings = append(l.sightings, sighting{site, len(l.acts), l.faults})
+		}
 	}
 	if f != chaos.None {
 		l.acts = append(l.acts, act{site, f, variant})

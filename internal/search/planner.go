@@ -26,7 +26,7 @@ const inputReuse = 16
 
 // freshInputs is how many storms get an input of their own. After
 // that, variety is worth less than the time that drawing one takes.
-const freshInputs = 4096
+const freshInputs = 1024
 
 // origin says why a job was planned.
 type origin struct {

@@ -35,7 +35,7 @@ type reducer[I any] struct {
 	// current is being shrunk. A step that makes it simpler can make its story
 	// longer, so shortest is kept beside it.
 	current, shortest *Failure[I]
-	left, patience int
+	left, patience    int
 }
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {

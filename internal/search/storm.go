@@ -10,10 +10,10 @@ import (
 const (
 	// maxStormFaults lets a storm blow over, so that its run can finish.
 	maxStormFaults = 200
-	// A fault that has struck more than freeStrikes times rests for restSteps,
-	// and then for longer each time. A crash leads to steps that offer a crash,
-	// so the run would otherwise do little else.
-	freeStrikes, restSteps = 5, 24
+	// A fault that has used up its free strikes rests for restSteps, and then
+	// for longer each time. Most steps of a broker offer a crash, and so do those
+	// of its recovery, so a run would otherwise do little else.
+	restSteps = 64
 )
 
 // A storm is the pilot of a random schedule. No one rate or mix of faults suits
@@ -33,6 +33,7 @@ type storm struct {
 	echoes []echo
 	// strikes counts each fault, and restsUntil is the step before which it is not drawn.
 	strikes, restsUntil [64]int
+	freeStrikes         int
 }
 
 // weather is how moves are drawn for a spell.
@@ -67,6 +68,7 @@ func (s *storm) Begin() {
 	s.logbook.Begin()
 	s.seed(s.start)
 	s.echoes, s.strikes, s.restsUntil = s.echoes[:0], [64]int{}, [64]int{}
+	s.freeStrikes = [...]int{0, 1, 3, 8}[s.IntN(4)]
 	switch s.IntN(8) {
 	case 0:
 		s.climate = 0 // a race needs none
@@ -118,7 +120,7 @@ func (s *storm) Saw(site chaos.Site, f chaos.Fault, variant uint32) {
 		s.weather.pauses--
 	} else if f != chaos.None {
 		s.strikes[f]++
-		s.restsUntil[f] = s.steps + restSteps*(s.strikes[f]-freeStrikes)
+		s.restsUntil[f] = s.steps + restSteps*(s.strikes[f]-s.freeStrikes)
 	}
 	if s.steps >= s.weather.untilStep {
 		s.change()
