@@ -30,6 +30,9 @@ type Actor struct {
 	ready   func() bool
 	wake    <-chan struct{}
 	ctx     interface{ Err() error }
+	// woken says whether that had come at the scheduler's moment polledAt.
+	woken    bool
+	polledAt int
 
 	late int // steps taken since the run ended
 

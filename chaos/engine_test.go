@@ -198,6 +198,30 @@ func TestAMutexHeldAcrossStepsDoesNotHang(t *testing.T) {
 	}
 }
 
+// An actor that waits for a mutex is taken to be at rest, but a holder outside
+// the run, such as a logger, may let it go at any moment.
+func TestAnActorMayGetAMutexWhileTheSchedulerIsAtWork(t *testing.T) {
+	trace := closing(t, chaos.NewBubble(t)).Run(chaos.Plan{}, func(r *chaos.Run) {
+		var mu sync.Mutex
+		mu.Lock()
+		start := r.Now()
+		r.Go("a", func(a *chaos.Actor) {
+			mu.Lock()
+			defer mu.Unlock()
+			a.Step(chaos.OpAck, 0)
+			say(r, r.Now().Sub(start).String())
+		})
+		letGo := sync.OnceFunc(func() {
+			mu.Unlock()
+			r.Outside(func() { time.Sleep(20 * time.Millisecond) })
+		})
+		r.Until(time.Second, func() bool { letGo(); return false })
+	})
+	if said(trace) != "0s" || trace.Err != nil {
+		t.Errorf("it took its step at the virtual time %q, error %v", said(trace), trace.Err)
+	}
+}
+
 func TestAMutexWhoseHolderSleepsStallsWithItsPlace(t *testing.T) {
 	freed := false
 	trace := closing(t, chaos.NewBubble(t)).Run(chaos.Plan{}, func(r *chaos.Run) {

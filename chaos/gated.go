@@ -28,10 +28,19 @@ type gated struct {
 	actors  sync.Map // by goroutine id
 	arrived chan struct{}
 
-	// These are guarded by the run's lock, as the scheduler is.
-	strangers []*Actor
-	adopted   map[string]int
-	ended     bool
+	adopted map[string]int
+
+	// These are guarded by the run's lock.
+	arrivals []arrival
+	ended    bool
+}
+
+// An arrival is an actor that has parked or, in the state away, been started.
+// Only the scheduler changes the line and an actor's state. One that waits for
+// a mutex counts as at rest, yet may get it from outside the bubble at any moment.
+type arrival struct {
+	actor *Actor
+	state actorState
 }
 
 // NewBubble returns an engine that simulates any code, with goroutines, timers
@@ -52,7 +61,7 @@ func (e *bubble) Run(plan Plan, body func(*Run)) *Trace {
 		trace, onMutex := e.host.run(m, plan, func(r *Run) {
 			m.arrived = make(chan struct{}, 1)
 			m.reset(r, m)
-			r.readsStacks = true
+			r.readsStacks, m.guarded = true, m.careful
 			defer m.release()
 			body(r)
 		})
@@ -69,7 +78,8 @@ func (m *gated) release() {
 	m.run.mu.Lock()
 	defer m.run.mu.Unlock()
 	m.ended = true
-	for _, a := range slices.Concat(m.line, m.strangers) {
+	m.welcome()
+	for _, a := range m.line {
 		if a.state != away {
 			a.state, a.fault = away, None
 			a.gate <- struct{}{}
@@ -80,7 +90,7 @@ func (m *gated) release() {
 func (m *gated) start(a *Actor, f func()) {
 	a.gate = make(chan struct{}, 1)
 	m.run.mu.Lock()
-	m.admit(a)
+	m.arrivals = append(m.arrivals, arrival{a, away})
 	m.run.mu.Unlock()
 	go func() {
 		m.actors.Store(goid.Get(), a)
@@ -112,9 +122,7 @@ func (m *gated) park(a *Actor, state actorState) {
 	m.run.mu.Lock()
 	ended := m.ended
 	if !ended {
-		if a.state = state; a.name == "" {
-			m.strangers = append(m.strangers, a)
-		}
+		m.arrivals = append(m.arrivals, arrival{a, state})
 	}
 	m.run.mu.Unlock()
 	if ended {
@@ -154,27 +162,41 @@ func (m *gated) settle() {
 	m.run.mu.Lock()
 	defer m.run.mu.Unlock()
 	m.now = time.Since(epoch)
-	slices.SortStableFunc(m.strangers, func(a, b *Actor) int {
+	m.welcome()
+}
+
+// welcome takes the arrivals in, and names the strangers among them.
+func (m *gated) welcome() {
+	var strangers []*Actor
+	for _, in := range m.arrivals {
+		if in.actor.state = in.state; in.state == away {
+			m.admit(in.actor)
+		} else if in.actor.name == "" {
+			strangers = append(strangers, in.actor)
+		}
+	}
+	m.arrivals = m.arrivals[:0]
+	slices.SortStableFunc(strangers, func(a, b *Actor) int {
 		return cmp.Or(cmp.Compare(a.owner, b.owner), cmp.Compare(a.key, b.key))
 	})
-	for _, a := range m.strangers {
+	for _, a := range strangers {
 		m.adopted[a.owner]++
 		a.name = fmt.Sprintf("%s~%d", a.owner, m.adopted[a.owner])
 		m.admit(a)
 	}
-	m.strangers = m.strangers[:0]
 }
 
 // handOver orders the scheduler's writes before those of whichever goroutine
-// runs next, as settle does the other way round. In between the scheduler has
-// the run to itself, and calls conditions that may take the lock.
-func (m *gated) handOver() {
+// runs next, as settle does the other way round. It reports whether an actor
+// has arrived in between.
+func (m *gated) handOver() bool {
 	m.run.mu.Lock()
 	defer m.run.mu.Unlock()
 	select {
 	case <-m.arrived: // left over from a step that has been seen
 	default:
 	}
+	return len(m.arrivals) > 0
 }
 
 func (m *gated) resume(a *Actor) {
@@ -187,7 +209,9 @@ func (m *gated) advance(to time.Duration) {
 		a.wakeAt, a.state = 0, stepping // it may be the holder
 		return
 	}
-	m.handOver()
+	if m.handOver() {
+		return
+	}
 	timer := time.NewTimer(to - m.now)
 	defer timer.Stop()
 	select {

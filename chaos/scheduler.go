@@ -23,6 +23,10 @@ type scheduler struct {
 	skipped int           // pauses since the last step
 	rivals  int           // how many were ready before those pauses, or 0 if not counted
 	now     time.Duration // since the run began
+	// moment grows whenever anything may have run. Until then no wait ends.
+	moment int
+	// guarded says that an actor may be running, and use the run under its lock.
+	guarded bool
 
 	countReady func() int // the method ready, bound once
 }
@@ -60,6 +64,14 @@ func (s *scheduler) runnable(a *Actor) bool {
 	if a.state != blocked {
 		return a.state == stepping
 	}
+	if a.polledAt != s.moment {
+		a.polledAt, a.woken = s.moment, s.poll(a)
+	}
+	return a.woken
+}
+
+// poll reports whether what a waits for has come.
+func (s *scheduler) poll(a *Actor) bool {
 	if a.wakeAt != 0 && a.wakeAt <= s.now || len(a.wake) > 0 || a.ctx != nil && a.ctx.Err() != nil {
 		return true
 	}
@@ -99,13 +111,35 @@ func (s *scheduler) grant(a *Actor) bool {
 		s.demote(a)
 		return false
 	}
-	if s.run.decide(a, s); a.fault == Pause {
+	if s.decide(a); a.fault == Pause {
 		s.demote(a)
 		s.skipped++
 		return false
 	}
 	a.state, s.skipped, s.rivals = away, 0, 0
+	s.moment++
 	return true
+}
+
+func (s *scheduler) decide(a *Actor) {
+	if s.guarded {
+		// Conditions may take the lock, so they are asked first.
+		for _, b := range s.line {
+			s.runnable(b)
+		}
+		s.run.mu.Lock()
+		defer s.run.mu.Unlock()
+	}
+	s.run.decide(a, s)
+}
+
+// progress returns the steps so far, and why the run was cut short.
+func (s *scheduler) progress() (int, error) {
+	if s.guarded {
+		s.run.mu.Lock()
+		defer s.run.mu.Unlock()
+	}
+	return s.run.trace.Steps, s.run.trace.Err
 }
 
 // pick returns the actor that goes on now, or nil if none can.
@@ -137,26 +171,28 @@ func (s *scheduler) nextSleeper() *Actor {
 }
 
 func (s *scheduler) until(limit time.Duration, done func() bool) bool {
-	trace := &s.run.trace
 	deadline := s.now + limit
-	rested, nudge := trace.Steps, time.Millisecond
+	s.moment++
+	rested, _ := s.progress()
+	nudge := time.Millisecond
 	for {
 		s.driver.settle()
-		if trace.Steps > maxSteps {
+		steps, err := s.progress()
+		if steps > maxSteps {
 			s.run.Abort(ErrRunaway)
 		}
-		if trace.Err != nil {
+		if err != nil || steps > maxSteps {
 			return false
 		}
 		to := deadline
-		if trace.Steps-rested > spinSteps {
+		if steps-rested > spinSteps {
 			s.run.hurried.Store(true)
 			to, nudge = min(to, s.now+nudge), min(nudge*8, limit)
 		} else if a := s.pick(); a != nil {
 			s.driver.resume(a)
 			continue
 		}
-		rested = trace.Steps
+		rested = steps
 		if done() {
 			return true
 		}
@@ -167,6 +203,7 @@ func (s *scheduler) until(limit time.Duration, done func() bool) bool {
 			to = min(to, a.wakeAt)
 		}
 		s.driver.advance(to)
+		s.moment++
 	}
 }
 
