@@ -18,6 +18,7 @@ import (
 const (
 	maxCalls     = 48
 	maxOpenCalls = 6
+	maxOrders    = 256
 	maxPatience  = time.Minute
 )
 
@@ -92,8 +93,27 @@ func (w *world) lanes() map[lane][]porcupine.Operation {
 			unfit[l] = unfit[l] || sub.since > m.sentTick || w.mayHaveDied(sub, c.message) || len(lanes[l]) > maxCalls || open[l] > maxOpenCalls
 		}
 	}
-	maps.DeleteFunc(lanes, func(l lane, _ []porcupine.Operation) bool { return unfit[l] })
+	maps.DeleteFunc(lanes, func(l lane, ops []porcupine.Operation) bool {
+		return unfit[l] || w.Guarantees.Has(model.Ordered) && hasManyOrders(ops)
+	})
 	return lanes
+}
+
+// hasManyOrders reports whether the publishes among ops may have been stored in
+// more than maxOrders orders. Porcupine learns which it was only from the
+// deliveries, and until then each is a state of its own.
+func hasManyOrders(ops []porcupine.Operation) bool {
+	publishes := slices.DeleteFunc(slices.Clone(ops), func(op porcupine.Operation) bool { return op.Input.(model.Call).Op != model.OpPublish })
+	slices.SortStableFunc(publishes, func(a, b porcupine.Operation) int { return cmp.Compare(a.Return, b.Return) })
+	orders := 1
+	for i, p := range publishes {
+		// It goes after all that returned before it began, and anywhere among the rest.
+		first := slices.IndexFunc(publishes, func(q porcupine.Operation) bool { return q.Return >= p.Call })
+		if orders *= 1 + i - first; orders > maxOrders {
+			return true
+		}
+	}
+	return false
 }
 
 // mayHaveDied allows for a message that was dead-lettered after it took

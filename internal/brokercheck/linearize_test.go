@@ -36,3 +36,21 @@ func TestPorcupineCatchesADeliveryAheadOfItsTurn(t *testing.T) {
 		}
 	}
 }
+
+// Twelve publishes that all overlap have 479 million orders.
+func TestPorcupineIsSparedPublishesWithTooManyOrders(t *testing.T) {
+	for _, together := range []bool{false, true} {
+		system := &System{Guarantees: model.Ordered | model.AcksStick}
+		w := newWorld(nil, system, Workload{Messages: 12, Publishers: 3, Subscriptions: 1, Keys: 1}, nil)
+		for n := range w.messages {
+			began := w.nextTick()
+			if together {
+				began = 0
+			}
+			w.calls = append(w.calls, call{-1, n, model.OpPublish, began, w.nextTick(), model.Done})
+		}
+		if spared := len(w.lanes()) == 0; spared != together {
+			t.Errorf("together %v: spared %v", together, spared)
+		}
+	}
+}
