@@ -33,7 +33,7 @@ exists() {
 package() {
 	if [ "$prefix" = "$own" ] && on_path micromamba; then
 		if [ -d "$own/conda" ]; then verb=install; else verb=create; fi
-		micromamba "$verb" -q -y -p "$own/conda" -c conda-forge "$2"
+		micromamba "$verb" -q -y -p "$own/conda" --override-channels -c conda-forge "$2"
 		return
 	fi
 	if ! on_path apt-get; then
@@ -81,7 +81,8 @@ install_kafka() {
   </dependencies>
 </project>
 POM
-	mvn -q -B -f "$work/pom.xml" dependency:copy-dependencies -DoutputDirectory="$work/jars"
+	# Java takes the home folder from the user database, where it may not exist.
+	MAVEN_OPTS="-Duser.home=${HOME:-$work} ${MAVEN_OPTS:-}" mvn -q -B -f "$work/pom.xml" dependency:copy-dependencies -DoutputDirectory="$work/jars"
 	# Moved last, so that an interrupted download never looks installed.
 	rm -rf "$prefix/kafka"
 	mv "$work/jars" "$prefix/kafka"

@@ -111,10 +111,7 @@ func (p *process) signal(sig syscall.Signal) (err error) {
 	if p.detaches {
 		// Stopped first, so that it starts no child after the listing.
 		_ = syscall.Kill(pid, syscall.SIGSTOP)
-		children, err = exec.Command("pgrep", "-P", strconv.Itoa(pid)).Output()
-		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
-			err = nil // there are none
-		}
+		children, err = childrenOf(pid)
 	}
 	// A signal to our own child fails only if that has ended.
 	for field := range strings.FieldsSeq(string(children)) {
@@ -124,6 +121,18 @@ func (p *process) signal(sig syscall.Signal) (err error) {
 	}
 	_ = syscall.Kill(-pid, sig)
 	return err
+}
+
+func childrenOf(pid int) ([]byte, error) {
+	pgrep, err := program("pgrep") // which conda installs off PATH
+	if err != nil {
+		return nil, err
+	}
+	children, err := exec.Command(pgrep, "-P", strconv.Itoa(pid)).Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
+		err = nil // there are none
+	}
+	return children, err
 }
 
 func (p *process) pause() error  { return p.signal(syscall.SIGSTOP) }
