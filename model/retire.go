@@ -16,8 +16,8 @@ const retireGrowth = 4
 
 // retired is what remains of the messages that a Checker has forgotten.
 type retired struct {
-	runs map[series]*run
-	last *run // the one met last, which saves most look-ups
+	runs  map[series]*run
+	last  *run // the one met last, which saves most look-ups
 	count int
 	owed  int  // those that were owed to a subscription
 	blind bool // an event could not be judged without them

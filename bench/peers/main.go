@@ -37,7 +37,7 @@ var (
 	}
 
 	write   = flag.Bool("write", false, "replace the tables in docs/benchmarks.md")
-	rounds  = flag.Int("rounds", 11, "turns that each side of a ratio takes")
+	rounds  = flag.Int("rounds", 9, "turns that each side of a ratio takes")
 	servers = flag.String("servers", "redis,jetstream,rabbitmq,kafka,postgres", "the real brokers to measure; the others keep their rows")
 	trials  = flag.Int("trials", 20, "comparisons of identical code in the gate's table")
 )

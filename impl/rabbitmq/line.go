@@ -8,7 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
-	"github.com/ackward-dev/ackward/internal/cork"
+	"github.com/ackward-dev/ackward/impl/rabbitmq/cork"
 )
 
 // A lazy holds a connection or channel, and makes a new one when that has closed.

@@ -12,13 +12,13 @@ import (
 func TestMistakes(t *testing.T) {
 	dir := t.TempDir()
 	for want, c := range map[string]Config{
-		"choose from memory, disk, jetstream": {Broker: "sqs"},
-		"takes no URL":                        {Broker: "memory", URL: "redis://127.0.0.1"},
-		"is never changed":                    {Broker: "redis", URL: "redis://127.0.0.1", ServerSettings: map[string]string{"save": "1 1"}},
-		"choose from backoff, connect-timeout":   {Broker: "redis", AdapterSettings: map[string]string{"unlogged": "true"}},
-		`unlogged="perhaps"`:                  {Broker: "postgres", AdapterSettings: map[string]string{"unlogged": "perhaps"}},
-		"no such file":                        {Broker: "kafka", AdapterSettings: map[string]string{"tls-ca": dir + "/ca.pem"}},
-		"must look like amqp://":              {Broker: "rabbitmq", URL: "redis://127.0.0.1"},
+		"choose from memory, disk, jetstream":  {Broker: "sqs"},
+		"takes no URL":                         {Broker: "memory", URL: "redis://127.0.0.1"},
+		"is never changed":                     {Broker: "redis", URL: "redis://127.0.0.1", ServerSettings: map[string]string{"save": "1 1"}},
+		"choose from backoff, connect-timeout": {Broker: "redis", AdapterSettings: map[string]string{"unlogged": "true"}},
+		`unlogged="perhaps"`:                   {Broker: "postgres", AdapterSettings: map[string]string{"unlogged": "perhaps"}},
+		"no such file":                         {Broker: "kafka", AdapterSettings: map[string]string{"tls-ca": dir + "/ca.pem"}},
+		"must look like amqp://":               {Broker: "rabbitmq", URL: "redis://127.0.0.1"},
 	} {
 		c.Dir = dir
 		if _, err := Start(t.Context(), c); !strings.Contains(fmt.Sprint(err), want) {

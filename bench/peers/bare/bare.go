@@ -1,6 +1,6 @@
 // Package bare has the baselines: hand-tuned loops on a Go channel, on a file,
-// and on each real broker's own client. They use nothing of ackward's harness
-// or adapters, and check nothing.
+// and on each real broker's own client. They use neither ackward's harness nor
+// its brokers, and check nothing.
 package bare
 
 import (

@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/ackward-dev/ackward/internal/cork"
+	"github.com/ackward-dev/ackward/impl/rabbitmq/cork"
 )
 
 // RabbitMQ is a quorum queue with a single active consumer and publisher

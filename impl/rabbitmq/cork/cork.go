@@ -1,4 +1,3 @@
-// Package cork joins the small writes of a client that flushes after each message.
 package cork
 
 import (
@@ -65,7 +64,7 @@ func (c *corked) send() {
 			c.err = err
 			c.room.Broadcast()
 			c.mu.Unlock()
-			c.Conn.Close()
+			c.Close()
 		}
 	}
 }
