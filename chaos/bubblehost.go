@@ -3,7 +3,6 @@ package chaos
 import (
 	"fmt"
 	"runtime"
-	"runtime/metrics"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -157,11 +156,6 @@ func (r *Run) abandon(finished bool, c census) *Trace {
 // A census stops the world, so it first tries the scheduler's own counts, which
 // settle the matter whenever nothing else in the process is running.
 func (h *bubbleHost) quiesce() {
-	counts := []metrics.Sample{
-		{Name: "/sched/goroutines/running:goroutines"},
-		{Name: "/sched/goroutines/runnable:goroutines"},
-		{Name: "/sched/goroutines/not-in-go:goroutines"},
-	}
 	for try := 1; ; try++ {
 		runtime.Gosched()
 		before := h.progress.Load()
@@ -169,9 +163,7 @@ func (h *bubbleHost) quiesce() {
 			<-h.returned // spinning would starve the poller that the call waits for
 			continue
 		}
-		metrics.Read(counts)
-		alone := counts[0].Value.Uint64() == 1 && counts[1].Value.Uint64()+counts[2].Value.Uint64() == 0
-		if (alone || try%100 == 0 && h.census().busy == "") && h.inCalls.Load() == 0 && h.progress.Load() == before {
+		if (watch.alone() || try%100 == 0 && h.census().busy == "") && h.inCalls.Load() == 0 && h.progress.Load() == before {
 			return
 		}
 	}
