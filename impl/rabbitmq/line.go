@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"net"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -13,10 +14,9 @@ import (
 
 // A lazy holds a connection or channel, and makes a new one when that has closed.
 type lazy[T interface{ IsClosed() bool }] struct {
-	open  func(context.Context) (T, error)
-	turn  chan struct{} // a lock whose wait can be cancelled
-	value T
-	made  bool
+	open func(context.Context) (T, error)
+	turn chan struct{} // a lock whose wait can be cancelled
+	held atomic.Pointer[T]
 }
 
 func newLazy[T interface{ IsClosed() bool }](open func(context.Context) (T, error)) *lazy[T] {
@@ -24,17 +24,23 @@ func newLazy[T interface{ IsClosed() bool }](open func(context.Context) (T, erro
 }
 
 func (l *lazy[T]) get(ctx context.Context) (value T, err error) {
+	if held := l.held.Load(); held != nil && !(*held).IsClosed() {
+		return *held, nil
+	}
 	select {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
 	case <-ctx.Done():
 		return value, ctx.Err()
 	}
-	if !l.made || l.value.IsClosed() {
-		l.value, err = l.open(ctx)
-		l.made = err == nil
+	if held := l.held.Load(); held != nil && !(*held).IsClosed() {
+		return *held, nil // another caller made it meanwhile
 	}
-	return l.value, err
+	made, err := l.open(ctx)
+	if err == nil {
+		l.held.Store(&made)
+	}
+	return made, err
 }
 
 // A line is the two connections to the server. When it is short of memory or
@@ -86,8 +92,8 @@ func (l *line) close(c remote.Config) {
 	c.CloseWithin(func() {
 		for _, side := range []*lazy[*amqp.Connection]{l.publishing, l.consuming} {
 			side.turn <- struct{}{}
-			if side.made {
-				side.value.Close()
+			if held := side.held.Load(); held != nil {
+				(*held).Close()
 			}
 			<-side.turn
 		}

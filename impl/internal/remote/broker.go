@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -29,6 +30,8 @@ type Broker struct {
 	linger   context.Context // ends once the consumers have said goodbye
 	sever    context.CancelFunc
 	work     sync.WaitGroup
+	jobs     chan func() // to the idle goroutines of work
+	idle     atomic.Int32
 	shutdown func() error
 
 	mu        sync.Mutex
@@ -39,7 +42,7 @@ type Broker struct {
 // New returns a Broker that owns d. The Config must be complete.
 func New(d Driver, c Config, g model.Guarantees, maxPayload int) *Broker {
 	b := &Broker{
-		driver: d, config: c, guarantees: g, maxPayload: maxPayload,
+		driver: d, config: c, guarantees: g, maxPayload: maxPayload, jobs: make(chan func()),
 		subs: map[string]*subscription{}, consumers: map[*consumer]struct{}{},
 	}
 	if c.MaxAttempts == math.MaxInt {
@@ -49,7 +52,10 @@ func New(d Driver, c Config, g model.Guarantees, maxPayload int) *Broker {
 	b.linger, b.sever = context.WithCancel(context.Background())
 	b.shutdown = sync.OnceValue(func() error {
 		b.dismiss()
-		b.sever()
+		b.mu.Lock()
+		b.sever() // the last scope in which a job can start
+		close(b.jobs)
+		b.mu.Unlock()
 		err := d.Close()
 		b.work.Wait()
 		return err
@@ -98,8 +104,25 @@ func (b *Broker) start(scope context.Context, f func()) bool {
 	if scope.Err() != nil {
 		return false
 	}
-	b.work.Go(f)
+	select {
+	case b.jobs <- f:
+	default:
+		b.work.Go(func() { b.serve(f) })
+	}
 	return true
+}
+
+// serve runs f and then further jobs. A new goroutine for each would spend much
+// of a short call on growing its stack.
+func (b *Broker) serve(f func()) {
+	const maxIdle = 128
+	for f != nil {
+		f()
+		if f = nil; b.idle.Add(1) <= maxIdle {
+			f = <-b.jobs
+		}
+		b.idle.Add(-1)
+	}
 }
 
 func (b *Broker) call(ctx context.Context, f func(context.Context) error) error {

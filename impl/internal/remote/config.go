@@ -68,16 +68,24 @@ func (c Config) delay(n int) time.Duration {
 	return min(d, limit)
 }
 
-var (
-	plainName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
-	notPlain  = regexp.MustCompile(`[^a-z0-9]+`)
-)
+var notPlain = regexp.MustCompile(`[^a-z0-9]+`)
+
+// plain reports whether s is words of lower-case letters and digits, joined by
+// single dashes. Each publish asks, so it is no regular expression.
+func plain(s string) bool {
+	for word := range strings.SplitSeq(s, "-") {
+		if word == "" || strings.ContainsFunc(word, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') }) {
+			return false
+		}
+	}
+	return true
+}
 
 // Name maps any string to at most 48 lower-case letters, digits and dashes,
 // which every server accepts. A plain name maps to itself. Any other keeps a
 // readable start and gains a hash after "--", which no plain name contains.
 func Name(s string) string {
-	if len(s) <= 48 && plainName.MatchString(s) {
+	if len(s) <= 48 && plain(s) {
 		return s
 	}
 	start := strings.TrimPrefix(notPlain.ReplaceAllString(strings.ToLower(s), "-"), "-")
