@@ -3,7 +3,6 @@ package brokercheck
 import (
 	"crypto/rand"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -85,7 +84,7 @@ func (w *world) operate(a *chaos.Actor) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.doubt == "" && !w.over() && !w.done.Load() {
+	if w.doubt == "" && !w.excused && !w.over() && !w.done.Load() {
 		w.finished = true
 		w.run.Record(model.Event{Op: model.OpDrained})
 	}
@@ -111,8 +110,12 @@ func (w *world) drain(a *chaos.Actor, patience time.Duration) bool {
 	wait, idle, last := w.pastLease(), time.Duration(0), w.count(&w.progress)
 	for !w.over() {
 		if !a.AwaitFor(wait, w.settledAll) {
-			if idle += wait; w.mayHideDead() {
+			switch idle += wait; {
+			case !w.mayHideDead():
+			case !w.load.Unattended:
 				w.inspectAll(a)
+			case idle >= w.patience()/2 && w.count(&w.progress) == last:
+				w.inspectLate(a)
 			}
 		}
 		if now := w.count(&w.progress); now != last {
@@ -136,31 +139,6 @@ func (w *world) drain(a *chaos.Actor, patience time.Duration) bool {
 		}
 	}
 	return false
-}
-
-// mayHideDead reports whether dead letters could explain a standstill. If not,
-// to read them would only wake a broker that should have woken by itself.
-func (w *world) mayHideDead() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.run.Virtual() || w.upsets > 0 || !w.Guarantees.Has(model.DeadLetters) {
-		return true
-	}
-	return slices.ContainsFunc(w.subs, func(s subState) bool {
-		return slices.ContainsFunc(s.fates, func(f fate) bool { return f.wasDead || f.deliveries >= MaxAttempts })
-	})
-}
-
-func (w *world) inspectAll(a *chaos.Actor) {
-	for i := range w.subs {
-		sub := &w.subs[i]
-		w.mu.Lock()
-		exists := sub.since != 0
-		w.mu.Unlock()
-		if exists {
-			w.persist(a, func(*life) error { return w.inspect(a, sub) })
-		}
-	}
 }
 
 // jammed reports a broker that makes no progress. On real time the machine

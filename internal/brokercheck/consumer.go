@@ -52,6 +52,8 @@ const (
 	leaves
 	// vanishes is a crash that the broker is not told of.
 	vanishes
+	// vanishesForGood is one after which the consumer is never closed.
+	vanishesForGood
 )
 
 // join starts one more consumer of a subscription, if there is room for it.
@@ -117,7 +119,9 @@ func (c *consumer) session() (end ending) {
 			failures++
 		}
 	}
-	if end == vanishes {
+	if end == vanishesForGood && c.retire() {
+		c.stayAway()
+	} else if end >= vanishes {
 		c.actor.Sleep(c.pastLease())
 	}
 	if c.leaving() && end == goOn {
@@ -164,6 +168,17 @@ func (c *consumer) retire() bool {
 	defer c.mu.Unlock()
 	c.gone = c.run.Virtual() && slices.ContainsFunc(c.sub.consumers, func(other *consumer) bool { return other != c && !other.gone })
 	return c.gone
+}
+
+// stayAway keeps the consumer open and silent while its broker lives, since
+// its Close would hide that nobody watches the leases that it holds.
+func (c *consumer) stayAway() {
+	c.absent.Add(1)
+	c.actor.Await(func() bool { return c.life.ctx.Err() != nil })
+	c.absent.Add(-1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.gone = false
 }
 
 // round receives one batch and sees it through.

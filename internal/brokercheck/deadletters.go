@@ -2,10 +2,60 @@ package brokercheck
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/model"
 )
+
+// mayHideDead reports whether dead letters could explain a standstill. If not,
+// to read them would only wake a broker that should have woken by itself.
+func (w *world) mayHideDead() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.run.Virtual() || w.upsets > 0 || !w.Guarantees.Has(model.DeadLetters) {
+		return true
+	}
+	return slices.ContainsFunc(w.subs, func(s subState) bool {
+		return slices.ContainsFunc(s.fates, func(f fate) bool { return f.wasDead || f.deliveries >= MaxAttempts })
+	})
+}
+
+func (w *world) inspectAll(a *chaos.Actor) {
+	for i := range w.subs {
+		sub := &w.subs[i]
+		w.mu.Lock()
+		exists := sub.since != 0
+		w.mu.Unlock()
+		if exists {
+			w.persist(a, func(*life) error { return w.inspect(a, sub) })
+		}
+	}
+}
+
+// inspectLate reads the dead letters after a long standstill. A message that
+// was owed all that time must not have been waiting for the read.
+func (w *world) inspectLate(a *chaos.Actor) {
+	type debt struct{ sub, message int }
+	var debts []debt
+	w.mu.Lock()
+	for i := range w.subs {
+		for n := range w.subs[i].fates {
+			if w.subs[i].fates[n].open() {
+				debts = append(debts, debt{i, n})
+			}
+		}
+	}
+	w.mu.Unlock()
+	w.inspectAll(a)
+	a.Sleep(1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if at := slices.IndexFunc(debts, func(d debt) bool { return w.subs[d.sub].fates[d.message].applied }); at >= 0 {
+		id, sub := w.messages[debts[at].message].ID, w.subs[debts[at].sub].name
+		w.run.Record(finding(model.Stuck, id, sub, "%s did not reach %s until a read of the dead letters woke the broker", id, sub))
+	}
+}
 
 // inspect reads a subscription's dead letters, and records those that are news.
 func (w *world) inspect(a *chaos.Actor, sub *subState) error {

@@ -18,7 +18,13 @@ func (w *world) diagnose(a *chaos.Actor) {
 		n = slices.IndexFunc(sub.fates, func(f fate) bool { return f.open() })
 	}
 	w.mu.Unlock()
+	// A broker may keep a key, or room, for a consumer that has not been closed.
+	// Then only a message that the probes bring after all proves anything.
+	absent := w.absent.Load() > 0
 	switch {
+	case absent && n < 0:
+		w.excuse()
+		return
 	case w.life.Load() == nil:
 		w.jammed("the broker does not start: its Open, or the Close before that, does not return")
 		return
@@ -54,12 +60,20 @@ func (w *world) diagnose(a *chaos.Actor) {
 	a.AwaitFor(w.patience()/3, func() bool { arrived, passed, _ := state(); return arrived || passed })
 	a.Sleep(w.pastLease())
 	switch arrived, passed, alive := state(); {
+	case absent && !arrived:
+		w.excuse()
 	case arrived, passed: // it was stuck, or is lost, and the history shows which
 	case alive, w.run.Virtual():
 		w.run.Record(finding(model.Stuck, m.ID, sub.name, "%s never reaches %s, and nor does a later message of its key", m.ID, sub.name))
 	default:
 		w.jammed("the broker delivers nothing, though the faults have stopped")
 	}
+}
+
+func (w *world) excuse() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.excused = true
 }
 
 // probed takes a delivery out of the run once the probes are under way, since

@@ -67,10 +67,10 @@ func (c *consumer) crashed(variant uint32) ending {
 	defer c.mu.Unlock()
 	c.run.Record(model.Event{Op: model.OpCrash, By: c.name, Note: noteOf(chaos.ConsumerCrash)})
 	c.expire(c.sub, func(h *hold) bool { return h.by == c })
-	if c.Guarantees.Has(model.Leases) && variant%2 == 0 {
-		return vanishes
+	if !c.Guarantees.Has(model.Leases) {
+		return reconnect
 	}
-	return reconnect
+	return [...]ending{vanishes, reconnect, vanishesForGood}[variant%3]
 }
 
 // apply gives the message its effect unless it has had it, and reports whether

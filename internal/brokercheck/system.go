@@ -96,6 +96,8 @@ func (r *runner) judge(w *world, trace *chaos.Trace) search.Outcome {
 		out.Fatal = trace.Err
 	case w.doubt != "":
 		out.Result = model.Result{Reason: w.doubt}
+	case w.excused:
+		out.Result = model.Result{Verdict: model.Held}
 	case !w.finished:
 		out.Result = model.Result{Reason: "a run did not finish"}
 	case w.situations&DamageReported != 0, !w.anyOwed():

@@ -29,6 +29,9 @@ type Workload struct {
 	// taken effect. New traffic hides a missed wake-up, so without this only a
 	// run's last message can show one.
 	Lockstep bool `json:"lockstep,omitempty"`
+	// Unattended leaves the dead letters unread until all has stood still for
+	// long. A read is a call too, and hides that a death woke nobody.
+	Unattended bool `json:"unattended,omitempty"`
 	// Impatient publishers drop a message that is refused.
 	Impatient bool `json:"impatient,omitempty"`
 	// TwoTopics moves every third message and every second subscription to another topic.
@@ -94,6 +97,7 @@ var Workloads = rapid.Custom(func(t *rapid.T) Workload {
 		Paced:         rapid.Bool().Draw(t, "paced"),
 		Lockstep:      rapid.Bool().Draw(t, "lockstep"),
 		Impatient:     rapid.Bool().Draw(t, "impatient"),
+		Unattended:    rapid.IntRange(0, 3).Draw(t, "unattended") == 3,
 		TwoTopics:     rapid.IntRange(0, 3).Draw(t, "topics") == 3,
 		LateJoin:      rapid.IntRange(0, 3).Draw(t, "late") == 3,
 		Variant:       rapid.IntRange(0, 15).Draw(t, "variant"),
@@ -138,7 +142,7 @@ func (s *System) Smaller(w Workload) []Workload {
 		}
 		next = w
 	}
-	for _, flag := range []*bool{&next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Paced, &next.Lockstep} {
+	for _, flag := range []*bool{&next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Paced, &next.Lockstep, &next.Unattended} {
 		if *flag {
 			*flag = false
 			all = append(all, next)

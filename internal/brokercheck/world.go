@@ -25,7 +25,7 @@ type world struct {
 	life atomic.Pointer[life]
 	// These are read by the conditions that actors wait for.
 	subscribed, publishing, busy atomic.Int32
-	confirms, unsettled          atomic.Int32
+	confirms, unsettled, absent  atomic.Int32
 	done, enough                 atomic.Bool
 	diskUsed, diskFailed         atomic.Bool
 	// stalledUntil is when the last stall inside the broker ends, in Unix nanoseconds.
@@ -52,8 +52,10 @@ type world struct {
 
 	situations Situation
 	finished   bool
-	doubt      string
-	fatal      error
+	// excused says that the run stood still for a reason that the contract allows.
+	excused bool
+	doubt   string
+	fatal   error
 }
 
 // A life is the broker from one start to its crash.
@@ -122,6 +124,7 @@ func newWorld(old *world, s *System, load Workload, run *chaos.Run) *world {
 	if w.load.Echo = load.Echo && s.Guarantees.Has(model.Dedup); w.load.Echo {
 		w.load.Batch = 1 // a batch claims an order that the other publisher may have undone
 	}
+	w.load.Unattended = load.Unattended && run.Virtual()
 	w.load.LateJoin = load.LateJoin && load.Subscriptions > 1
 	if s.Server == nil && s.Guarantees.Has(model.SurvivesKill) {
 		w.crashes |= chaos.SetOf(chaos.BrokerCrash)
