@@ -58,6 +58,6 @@ func (f *frontier[I]) Push(c any)         { f.waiting = append(f.waiting, c.(can
 
 func (f *frontier[I]) Pop() any {
 	c := f.waiting[len(f.waiting)-1]
-	f.waiting = f.waiting[:len(f.waiting)-1]
+	f.waiting = slices.Delete(f.waiting, len(f.waiting)-1, len(f.waiting)) // which lets its node go
 	return c
 }
