@@ -16,8 +16,9 @@ const (
 	reduceBudget = 8000
 	// refindBudget bounds one search for the same violation on another input.
 	refindBudget = 400
-	// restartPatience is how many runs of fresh starts may bring no shorter story.
-	restartPatience = 2000
+	// restartPatience is how many runs of fresh starts may bring no shorter
+	// story, for each move after the first.
+	restartPatience = 600
 	// maxSlide is how many steps sooner a move is tried.
 	maxSlide = 3
 	// replayTries is how often a failure must repeat to count as replayable.
@@ -228,7 +229,7 @@ func (r *reducer[I]) restart() {
 		length int
 	}
 	tried := map[route]bool{}
-	for giveUp := r.left - r.patience; len(r.shortest.Moves) > 1 && r.left > giveUp && !r.spent(); {
+	for gained := r.left; gained-r.left < r.patience*(len(r.shortest.Moves)-1) && !r.spent(); {
 		best := r.shortest
 		r.current = best
 		if !r.accept(r.refind(append(r.worker.system.Sweeps(), best.Input), refindBudget)) {
@@ -240,7 +241,7 @@ func (r *reducer[I]) restart() {
 			r.descend()
 		}
 		if r.shortest.length() < best.length() {
-			giveUp = r.left - r.patience
+			gained = r.left
 		}
 	}
 }
