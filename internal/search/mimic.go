@@ -11,7 +11,8 @@ type mimic struct {
 	model recipe
 
 	errand errand
-	// A few moves by chance stand in for those left out.
+	// Some other fault at this site, and a few moves by chance, stand in for those left out.
+	swap                 chaos.Site
 	pauseRate, faultRate float64
 	faults               chaos.Faults
 }
@@ -20,11 +21,13 @@ func (m *mimic) Begin() {
 	m.seed(m.start)
 	m.errand = errand{m.errand.recipe[:0], m.oneOf(0.3, 0.6, 0.9)}
 	keep := m.oneOf(0.6, 0.85, 1)
-	m.faults = 0
+	m.faults, m.swap = 0, 0
 	for _, a := range m.model {
 		m.faults |= chaos.SetOf(a.fault)
 		if m.chance(keep) {
 			m.errand.recipe = append(m.errand.recipe, a)
+		} else if m.chance(0.5) {
+			m.swap = a.site
 		}
 	}
 	m.pauseRate, m.faultRate = m.oneOf(0, 0.05, 0.2), m.oneOf(0, 0.05, 0.2)
@@ -41,6 +44,10 @@ func (m *mimic) Pause(site chaos.Site, _ func() int) bool {
 func (m *mimic) Fault(site chaos.Site, offer chaos.Faults) (chaos.Fault, uint32) {
 	if f, variant := m.errand.next(&m.dice, site, offer); f != chaos.None {
 		return f, variant
+	}
+	if site == m.swap && m.chance(m.errand.eager) {
+		m.swap = 0
+		return m.fault(offer, 1)
 	}
 	f, variant := m.fault(offer&m.faults, m.faultRate)
 	if f != chaos.None {
