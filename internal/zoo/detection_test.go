@@ -18,13 +18,14 @@ import (
 
 var (
 	seeds    = flag.Int("seeds", 0, "seeds for each bug; 0 is a quick check, with one seed, short searches of the twins and no baseline")
-	twins    = flag.Int("twins", 3, "seeds for each twin, at most -seeds")
+	twins    = flag.Int("twins", 3, "seeds for each twin, at most -seeds; they get the full budget from 20 seeds on")
 	baseline = flag.Int("baseline", 15, "seeds for each fault rate of the baseline, at most -seeds; 0 leaves it out")
 	lanes    = flag.String("lanes", "", "all, sweeps or storms, to measure what each is worth; stories are then left out")
 )
 
 const (
 	quickTwinSchedules = 60
+	shortTwinSchedules = 1000
 	baselineSchedules  = 20_000
 	manySeeds          = 20
 	storySlack         = 2
@@ -158,6 +159,8 @@ func (r *row) measureTwin(t *testing.T) {
 	runs := min(*twins, *seeds)
 	if *seeds == 0 {
 		s.Schedules, runs = quickTwinSchedules, 1
+	} else if *seeds < manySeeds {
+		s.Schedules = shortTwinSchedules
 	}
 	for s.Seed = 0; s.Seed < uint64(runs); s.Seed++ {
 		if report := r.Check(t, false, s); report.Verdict != model.Held {
