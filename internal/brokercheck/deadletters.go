@@ -50,10 +50,14 @@ func (w *world) inspectLate(a *chaos.Actor) {
 	w.inspectAll(a)
 	a.Sleep(1)
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	if at := slices.IndexFunc(debts, func(d debt) bool { return w.subs[d.sub].fates[d.message].applied }); at >= 0 {
+	at := slices.IndexFunc(debts, func(d debt) bool { return w.subs[d.sub].fates[d.message].applied })
+	w.mu.Unlock()
+	if at >= 0 {
 		id, sub := w.messages[debts[at].message].ID, w.subs[debts[at].sub].name
-		w.run.Record(finding(model.Stuck, id, sub, "%s did not reach %s until a read of the dead letters woke the broker", id, sub))
+		// The finding is about no one message, so that its story tells of the dead one too.
+		w.run.Record(finding(model.Stuck, "", sub, "%s did not reach %s until a read of the dead letters woke the broker", id, sub))
+		w.done.Store(true)
+		a.Await(w.over)
 	}
 }
 

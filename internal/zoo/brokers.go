@@ -30,6 +30,9 @@ const (
 	sharesEarlierSync
 	rebalancesSilently
 	watcherLeaves
+	holderWatches
+	remembersRevived
+	parksOnRead
 )
 
 const (
@@ -53,7 +56,7 @@ func checkBroker(open func(s props.Setup, broken bool) (model.Broker, error), g 
 func checkQueue(f flaw, g model.Guarantees) func(*testing.T, bool, props.Search) props.Report {
 	return checkBroker(func(s props.Setup, broken bool) (model.Broker, error) {
 		d := design{logged: g.Has(model.SurvivesKill), groupCommit: f == sharesEarlierSync}
-		d.stickyKeys, d.wakesOne = f == movesBusyKey || f == rebalancesSilently, f == dropsSignalOnLeaving || f == watcherLeaves
+		d.stickyKeys, d.wakesOne = f == movesBusyKey || f == rebalancesSilently, f == dropsSignalOnLeaving || f == watcherLeaves || f == holderWatches
 		if broken {
 			d.flaw = f
 		}
@@ -99,4 +102,8 @@ var brokerBugs = []Bug{
 		"Wake the new owners after a rebalance.", checkQueue(rebalancesSilently, inMemory)},
 	{51, "The only consumer that watches a lease leaves", model.Stuck, 3,
 		"Have another consumer take over the timer.", checkQueue(watcherLeaves, inMemory)},
+	{64, "Leaves a lease to be watched by its holder, who may never come back", model.Stuck, 3,
+		"Wake a waiting consumer to watch each new lease.", checkQueue(holderWatches, inMemory)},
+	{65, "A dead letter blocks its key until someone reads the queue", model.Stuck, 9,
+		"Free the key at the last failure.", checkParking(parksOnRead)},
 }

@@ -12,7 +12,7 @@ var deepBugs = []Bug{
 	{53, "A publisher registers under an old epoch, and its buffer is collected under it", model.Lost, 2,
 		"Read the epoch again after registering, and start over if it has moved.", checkBroker(openIntake, 0)},
 	{54, "The dead-letter queue takes a message's second death for a repeat", model.Lost, 10,
-		"Forget a dead letter's id when it is sent back.", checkBroker(openParking, model.Leases|model.DeadLetters)},
+		"Forget a dead letter's id when it is sent back.", checkParking(remembersRevived)},
 	{55, "A compensation that was put off undoes the attempt that succeeded", model.WrongState, 12,
 		"Have each compensation name the attempt that it undoes.", checkService(service.LateCompensation)},
 	{56, "A half-open circuit breaker loses the permits of cancelled probes", model.Stuck, 18,

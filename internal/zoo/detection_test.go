@@ -55,7 +55,7 @@ func TestDetection(t *testing.T) {
 	for _, bug := range All() {
 		t.Run(fmt.Sprintf("%02d", bug.Number), func(t *testing.T) {
 			r := &row{Bug: bug}
-			if *seeds > 0 || bug.Number < deepBugs[0].Number {
+			if *seeds > 0 || !slices.ContainsFunc(deepBugs, func(deep Bug) bool { return deep.Number == bug.Number }) {
 				rows = append(rows, r)
 				r.measureBug(t)
 			}

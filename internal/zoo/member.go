@@ -100,7 +100,7 @@ func (m *member) take(into []model.Delivery) (n int, wake <-chan struct{}, due t
 		return n, m.changed, due
 	}
 	left := slices.ContainsFunc(m.line.entries, func(e *entry) bool { return e.receipt == 0 })
-	if n > 0 && (left || m.flaw != watcherLeaves) {
+	if n > 0 && (left || m.flaw != watcherLeaves && m.flaw != holderWatches) {
 		m.line.nudge() // another member takes what is left, and watches these leases
 	}
 	return n, m.line.signal, due
