@@ -9,10 +9,11 @@ type mimic struct {
 	dice
 	start uint64
 	model recipe
+	// faithful leaves no move out, and adds no fault.
+	faithful bool
 
 	errand errand
-	// Some other fault at this site, and a few moves by chance, stand in for those left out.
-	swap                 chaos.Site
+	// A few moves by chance stand in for those left out.
 	pauseRate, faultRate float64
 	faults               chaos.Faults
 }
@@ -21,17 +22,20 @@ func (m *mimic) Begin() {
 	m.seed(m.start)
 	m.errand = errand{m.errand.recipe[:0], m.oneOf(0.3, 0.6, 0.9)}
 	keep := m.oneOf(0.6, 0.85, 1)
-	m.faults, m.swap = 0, 0
+	m.faults = 0
 	for _, a := range m.model {
 		m.faults |= chaos.SetOf(a.fault)
-		if m.chance(keep) {
+		if m.faithful || m.chance(keep) {
 			m.errand.recipe = append(m.errand.recipe, a)
-		} else if m.chance(0.5) {
-			m.swap = a.site
+		}
+		if a.fault == chaos.Pause && m.chance(0.3) { // a longer pause may do for a stall
+			m.errand.recipe = append(m.errand.recipe, a)
 		}
 	}
 	m.pauseRate, m.faultRate = m.oneOf(0, 0.05, 0.2), m.oneOf(0, 0.05, 0.2)
-	if m.chance(0.25) {
+	if m.faithful {
+		m.faults = 0
+	} else if m.chance(0.25) {
 		m.faults = chaos.AllFaults
 	}
 }
@@ -44,10 +48,6 @@ func (m *mimic) Pause(site chaos.Site, _ func() int) bool {
 func (m *mimic) Fault(site chaos.Site, offer chaos.Faults) (chaos.Fault, uint32) {
 	if f, variant := m.errand.next(&m.dice, site, offer); f != chaos.None {
 		return f, variant
-	}
-	if site == m.swap && m.chance(m.errand.eager) {
-		m.swap = 0
-		return m.fault(offer, 1)
 	}
 	f, variant := m.fault(offer&m.faults, m.faultRate)
 	if f != chaos.None {

@@ -19,6 +19,10 @@ const (
 	// restartPatience is how many runs of fresh starts may bring no shorter
 	// story, for each move after the first.
 	restartPatience = 600
+	// fewMoves is the most for which other kinds of fault are tried in place of each.
+	fewMoves = 5
+	// swapTries is how many ways to go on are tried after a fault is swapped.
+	swapTries = 8
 	// maxSlide is how many steps sooner a move is tried.
 	maxSlide = 3
 	// replayTries is how often a failure must repeat to count as replayable.
@@ -72,7 +76,7 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 }
 
 func (r *reducer[I]) descend() {
-	for r.dropMoves(); r.dropTwo() || r.shrinkInput() || r.dropAndSlide() || r.changeMoves(); {
+	for r.dropMoves(); r.dropTwo() || r.shrinkInput() || r.dropAndSlide() || r.changeMoves() || r.swapFaults(); {
 		r.dropMoves()
 	}
 }
@@ -99,7 +103,12 @@ func (r *reducer[I]) run(input I, plan chaos.Plan) *Failure[I] {
 	if out.Fatal != nil || out.Result.Verdict != model.Violated || out.Result.Violations[0].Kind != r.kind {
 		return nil
 	}
-	return &Failure[I]{Input: input, Outcome: out.clone()}
+	f := &Failure[I]{Input: input, Outcome: out.clone()}
+	// Narrating is slow, but only its story has the length that the user will see.
+	if !plan.Narrate && len(f.Moves) <= 2*fewMoves {
+		return cmp.Or(r.run(input, chaos.Plan{Moves: f.Moves, Narrate: true}), f)
+	}
+	return f
 }
 
 func (r *reducer[I]) spent() bool { return r.left <= 0 || r.ctx.Err() != nil }
@@ -221,58 +230,22 @@ func FaultsOf(moves []chaos.Move) (faults chaos.Faults) {
 	return faults
 }
 
-// restart finds the violation afresh and shrinks that too. Chance tends to find
-// a roundabout way, from which no one change leads to the direct one.
-func (r *reducer[I]) restart() {
-	type route struct {
-		faults chaos.Faults
-		length int
+// pointsAfter returns the steps of the current input at which a move could follow these.
+func (r *reducer[I]) pointsAfter(moves []chaos.Move) []chaos.Point {
+	r.left--
+	survey := r.worker.runner.Run(r.current.Input, chaos.Plan{Moves: moves, Without: r.cfg.Without, Survey: true})
+	if survey.Fatal != nil {
+		return nil
 	}
-	tried := map[route]bool{}
-	for gained := r.left; gained-r.left < r.patience*(len(r.shortest.Moves)-1) && !r.spent(); {
-		best := r.shortest
-		r.current = best
-		if !r.accept(r.refind(append(r.worker.system.Sweeps(), best.Input), refindBudget)) {
-			continue
-		}
-		r.dropMoves()
-		if way := (route{FaultsOf(r.current.Moves), r.current.length()}); !tried[way] {
-			tried[way] = true
-			r.descend()
-		}
-		if r.shortest.length() < best.length() {
-			gained = r.left
-		}
-	}
-}
-
-// refind looks for the violation on these inputs, in schedules like the current one.
-func (r *reducer[I]) refind(inputs []I, budget int) *Failure[I] {
-	var log logbook
-	r.worker.runner.Run(r.current.Input, chaos.Plan{Moves: r.current.Moves, Without: r.cfg.Without, Pilot: &log})
-	pilot := &mimic{model: log.acts}
-	for i := 0; i < budget && !r.spent(); i++ {
-		r.left--
-		pilot.start = uint64(r.left)
-		if f := r.run(inputs[i%len(inputs)], chaos.Plan{Pilot: pilot}); f != nil {
-			return f
-		}
-	}
-	return nil
+	return slices.Clone(survey.Points)
 }
 
 // changeMoves tries other moves in place of each, and keeps a shorter story.
 func (r *reducer[I]) changeMoves() bool {
 	best := r.current
 	for i := 0; i < len(best.Moves) && r.current == best && !r.spent(); i++ {
-		r.left--
-		survey := r.worker.runner.Run(best.Input, chaos.Plan{Moves: best.Moves[:i], Without: r.cfg.Without, Survey: true})
-		if survey.Fatal != nil {
-			break
-		}
-		for _, point := range slices.Clone(survey.Points) {
-			// Another kind of fault is tried only while there are few moves to try it for.
-			if len(best.Moves) > 4 {
+		for _, point := range r.pointsAfter(best.Moves[:i]) {
+			if len(best.Moves) > fewMoves {
 				point.Offer &= chaos.SetOf(best.Moves[i].Fault)
 			}
 			for fault := range point.Offer.Each() {

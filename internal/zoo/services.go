@@ -42,7 +42,7 @@ var serviceBugs = []Bug{
 		"Publish again, under the same id, when the state is already saved.", checkService(service.RefusesRepeat)},
 	{10, "Sends the messages that a failed attempt had buffered", model.Phantom, 11,
 		"Start each attempt with an empty buffer.", checkService(service.KeepsFailedEvents)},
-	{11, "Checks the inbox and acts outside one transaction", model.DuplicateEffect, 13,
+	{11, "Checks the inbox and acts outside one transaction", model.DuplicateEffect, 12,
 		"Let the insert of the id decide, inside the transaction.", checkService(service.CheckOutsideTransaction)},
 	{12, `An "in progress" mark outlives a dead worker`, model.Stuck, 6,
 		"Let marks expire, and guard the effect with the inbox.", checkService(service.MarkOutlivesWorker)},
