@@ -55,7 +55,8 @@ func TestDetection(t *testing.T) {
 	for _, bug := range All() {
 		t.Run(fmt.Sprintf("%02d", bug.Number), func(t *testing.T) {
 			r := &row{Bug: bug}
-			if *seeds > 0 || !slices.ContainsFunc(deepBugs, func(deep Bug) bool { return deep.Number == bug.Number }) {
+			// The quick check leaves out the bugs that take hundreds of schedules.
+			if *seeds > 0 || bug.Number <= 44 {
 				rows = append(rows, r)
 				r.measureBug(t)
 			}
@@ -121,7 +122,6 @@ func (r *row) measureBug(t *testing.T) {
 	}
 }
 
-// A deep bug takes seconds to find, so the quick check only replays it.
 func TestEachDeepBugShowsInItsShortestSchedule(t *testing.T) {
 	for _, bug := range deepBugs {
 		t.Run(fmt.Sprint(bug.Number), func(t *testing.T) {
