@@ -43,7 +43,7 @@ func TestSpeedBesideRapid(t *testing.T) {
 	theirs := float64(empty) / time.Since(start).Seconds()
 	t.Logf("rapid.SyncTest, empty steps: %.0f a second", theirs)
 
-	defer debug.SetGCPercent(debug.SetGCPercent(1600)) // as the command does
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // as the command does
 	for _, name := range []string{"memory", "disk"} {
 		target := ours(name)
 		target.Search.For = *speed

@@ -133,7 +133,7 @@ func (f *verifyFlags) run(cmd *cobra.Command) error {
 
 	// A simulation keeps little and allocates much, so at the default the
 	// collector would run hundreds of times a second.
-	defer debug.SetGCPercent(debug.SetGCPercent(1600))
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 
 	bar := newProgress(cmd.ErrOrStderr(), "schedules", int64(f.search.Schedules), progressbar.OptionShowCount())
 	b.Search = f.search
