@@ -21,14 +21,14 @@ type mimic struct {
 func (m *mimic) Begin() {
 	m.seed(m.start)
 	m.errand = errand{m.errand.recipe[:0], m.oneOf(0.3, 0.6, 0.9)}
-	keep := m.oneOf(0.6, 0.85, 1)
+	keep := m.oneOf(0.35, 0.6, 0.85, 1)
 	m.faults = 0
 	for _, a := range m.model {
 		m.faults |= chaos.SetOf(a.fault)
 		if m.faithful || m.chance(keep) {
 			m.errand.recipe = append(m.errand.recipe, a)
 		}
-		if a.fault == chaos.Pause && m.chance(0.3) { // a longer pause may do for a stall
+		if a.fault == chaos.Pause && m.faults&chaos.AllFaults != 0 && m.chance(0.3) { // a longer pause may do for a stall
 			m.errand.recipe = append(m.errand.recipe, a)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"reflect"
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
@@ -21,6 +22,8 @@ const (
 	restartPatience = 600
 	// fewMoves is the most for which other kinds of fault are tried in place of each.
 	fewMoves = 5
+	// stormTries bounds one search by storms on the current input.
+	stormTries = 40
 	// swapTries is how many ways to go on are tried after a fault is swapped.
 	swapTries = 8
 	// maxSlide is how many steps sooner a move is tried.
@@ -41,6 +44,8 @@ type reducer[I any] struct {
 	// longer, so shortest is kept beside it.
 	current, shortest *Failure[I]
 	left, patience    int
+	// searched holds the inputs whose smaller ones have been searched.
+	searched []I
 }
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {
@@ -218,8 +223,13 @@ func (r *reducer[I]) shrinkInput() bool {
 			}
 		}
 	}
+	// A search is dear, so each input gets one.
+	if len(smaller) == 0 || slices.ContainsFunc(r.searched, func(input I) bool { return reflect.DeepEqual(input, r.current.Input) }) {
+		return false
+	}
+	r.searched = append(r.searched, r.current.Input)
 	// Each further move multiplies the schedules that are worth a try.
-	return len(smaller) > 0 && r.accept(r.refind(smaller, min(refindBudget, len(smaller)<<(1+2*min(len(r.current.Moves), 3)))))
+	return r.accept(r.refind(smaller, min(refindBudget, len(smaller)<<(1+2*min(len(r.current.Moves), 3)))))
 }
 
 // FaultsOf returns the faults that moves make.

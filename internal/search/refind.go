@@ -15,11 +15,12 @@ func (r *reducer[I]) restart() {
 		faults chaos.Faults
 		length int
 	}
-	tried := map[route]bool{}
+	tried, byStorm := map[route]bool{}, true
 	for gained := r.left; gained-r.left < r.patience*(len(r.shortest.Moves)-1) && !r.spent(); {
 		best := r.shortest
 		r.current = best
-		if !r.accept(r.refind(append(r.worker.system.Sweeps(), best.Input), refindBudget)) {
+		byStorm = !byStorm
+		if (!byStorm || !r.accept(r.stormAgain())) && !r.accept(r.refind(append(r.worker.system.Sweeps(), best.Input), refindBudget)) {
 			continue
 		}
 		r.dropMoves()
@@ -38,6 +39,20 @@ func (r *reducer[I]) refind(inputs []I, budget int) *Failure[I] {
 	pilot := &mimic{model: r.acts()}
 	for i := range budget {
 		if f := r.imitate(inputs[i%len(inputs)], nil, pilot); f != nil {
+			return f
+		}
+	}
+	return nil
+}
+
+// stormAgain looks for the violation by chance, which unlike a mimic may find
+// a way that has nothing in common with the current one.
+func (r *reducer[I]) stormAgain() *Failure[I] {
+	pilot := &storm{atlas: &atlas{}}
+	for i := 0; i < stormTries && !r.spent(); i++ {
+		r.left--
+		pilot.start = uint64(r.left)
+		if f := r.run(r.current.Input, chaos.Plan{Pilot: pilot}); f != nil {
 			return f
 		}
 	}

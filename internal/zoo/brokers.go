@@ -94,7 +94,7 @@ var brokerBugs = []Bug{
 		"Write the recovered tail again, and sync it, before building on it.", checkQueue(trustsCacheAfterFailedSync, onDisk)},
 	{44, "A consumer that was woken leaves, and takes the signal with it", model.Stuck, 2,
 		"Pass the signal on when leaving.", checkQueue(dropsSignalOnLeaving, inMemory)},
-	{48, "Confirms a repeat of a message that recovery found but did not sync", model.Lost, 4,
+	{48, "Confirms a repeat of a message that recovery found but did not sync", model.Lost, 3,
 		"Sync what recovery has read before answering from it.", checkQueue(recoversWithoutSync, onDisk)},
 	{49, "Group commit counts a write that came after the sync began", model.Lost, 5,
 		"Note how far the log reaches before the sync, not after.", checkQueue(sharesEarlierSync, onDisk)},

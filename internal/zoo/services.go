@@ -68,7 +68,7 @@ var serviceBugs = []Bug{
 		"Commit up to the first message that has not finished.", checkService(service.CommitsPastRunning)},
 	{23, "Sends the next batch while one waits for retry", model.OutOfOrder, 16,
 		"Send nothing newer until the retry has succeeded.", checkService(service.SendsDuringRetry)},
-	{24, "Goes on with a key's batch after a failure", model.OutOfOrder, 10,
+	{24, "Goes on with a key's batch after a failure", model.OutOfOrder, 9,
 		"After a failure, leave the rest of that key for the next round.", checkService(service.GoesOnAfterFailure)},
 	{25, "Drops a dead consumer with its pending entries", model.Lost, 13,
 		"Remove a consumer only when it has nothing pending.", checkService(service.DropsDeadConsumer)},
@@ -83,7 +83,7 @@ var serviceBugs = []Bug{
 	{30, "Attempts run out while a message waits in prefetch", model.WrongDeadLetter, 5,
 		"Renew the lease of every message in hand.", checkService(service.PrefetchRunsOut)},
 
-	{45, "The relay drops a row that three relays died on", model.Lost, 16,
+	{45, "The relay drops a row that three relays died on", model.Lost, 10,
 		"Never drop a row for its count of attempts: a crash is seldom its fault.", checkService(service.ThreeStrikes)},
 	{46, "Acks what it could only keep in memory, after two stores failed", model.Lost, 6,
 		"If nothing durable takes the message, nack it.", checkService(service.LastResortInMemory)},
