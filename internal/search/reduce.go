@@ -59,7 +59,9 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 		singles := Config{Schedules: r.left / 8, Without: cfg.Without, Tuning: Tuning{Lanes: SinglesOnly}}
 		found = cmp.Or(explore(ctx, w.system.Sweeps(), []*worker[I]{w}, singles).Failure, found)
 	}
-	r.kind, r.current, r.shortest = found.Result.Violations[0].Kind, found, found
+	r.kind = found.Result.Violations[0].Kind
+	r.current = cmp.Or(r.try(found.Input, found.Moves), found)
+	r.shortest = r.current
 	r.descend()
 	r.restart()
 	r.current = r.shortest
@@ -97,6 +99,9 @@ func compare[I any](a, b *Failure[I]) int {
 func (f *Failure[I]) length() int {
 	if f.told == 0 {
 		f.told = 2*len(story.Tell(f.History, f.Result.Violations[0]).Steps) + len(f.Moves)
+		if !f.narrated { // each move may add a line
+			f.told += 2 * len(f.Moves)
+		}
 	}
 	return f.told
 }
@@ -108,7 +113,7 @@ func (r *reducer[I]) run(input I, plan chaos.Plan) *Failure[I] {
 	if out.Fatal != nil || out.Result.Verdict != model.Violated || out.Result.Violations[0].Kind != r.kind {
 		return nil
 	}
-	f := &Failure[I]{Input: input, Outcome: out.clone()}
+	f := &Failure[I]{Input: input, Outcome: out.clone(), narrated: plan.Narrate}
 	// Narrating is slow, but only its story has the length that the user will see.
 	if !plan.Narrate && len(f.Moves) <= 2*fewMoves {
 		return cmp.Or(r.run(input, chaos.Plan{Moves: f.Moves, Narrate: true}), f)

@@ -37,8 +37,9 @@ type Failure[I any] struct {
 	Replays bool
 
 	// swept says that a sweep found it, so that no schedule of fewer moves is likely to fail.
-	swept bool
-	told  int // the cached length of its story
+	swept    bool
+	narrated bool
+	told     int // the cached length of its story
 }
 
 // A Result is what a search did and found.
