@@ -20,6 +20,8 @@ const (
 	// restartPatience is how many runs of fresh starts may bring no shorter
 	// story, for each move after the first.
 	restartPatience = 600
+	// shortSchedule is the most moves on which the costly steps are tried.
+	shortSchedule = 12
 	// fewMoves is the most for which other kinds of fault are tried in place of each.
 	fewMoves = 5
 	// stormTries bounds one search by storms on the current input.
@@ -83,8 +85,14 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 }
 
 func (r *reducer[I]) descend() {
-	for r.dropMoves(); r.dropTwo() || r.shrinkInput() || r.dropAndSlide() || r.changeMoves() || r.swapFaults(); {
+	for {
 		r.dropMoves()
+		// These take many runs for each move, which on a long schedule restart puts to better use.
+		short := len(r.current.Moves) <= shortSchedule
+		shrunk := short && r.dropTwo() || r.shrinkInput() || short && (r.dropAndSlide() || r.changeMoves() || r.swapFaults())
+		if !shrunk {
+			return
+		}
 	}
 }
 
@@ -115,7 +123,7 @@ func (r *reducer[I]) run(input I, plan chaos.Plan) *Failure[I] {
 	}
 	f := &Failure[I]{Input: input, Outcome: out.clone(), narrated: plan.Narrate}
 	// Narrating is slow, but only its story has the length that the user will see.
-	if !plan.Narrate && len(f.Moves) <= 2*fewMoves {
+	if !plan.Narrate && len(f.Moves) <= shortSchedule {
 		return cmp.Or(r.run(input, chaos.Plan{Moves: f.Moves, Narrate: true}), f)
 	}
 	return f
@@ -160,7 +168,7 @@ func (r *reducer[I]) dropMoves() {
 // dropTwo takes away two moves that undo each other, as pauses often do.
 func (r *reducer[I]) dropTwo() bool {
 	moves := r.current.Moves
-	for i := 0; i < len(moves) && len(moves) <= 12; i++ {
+	for i := range moves {
 		for j := range i {
 			if r.accept(r.try(r.current.Input, slices.Concat(moves[:j], moves[j+1:i], moves[i+1:]))) {
 				return true

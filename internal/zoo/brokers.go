@@ -96,7 +96,7 @@ var brokerBugs = []Bug{
 		"Pass the signal on when leaving.", checkQueue(dropsSignalOnLeaving, inMemory)},
 	{48, "Confirms a repeat of a message that recovery found but did not sync", model.Lost, 3,
 		"Sync what recovery has read before answering from it.", checkQueue(recoversWithoutSync, onDisk)},
-	{49, "Group commit counts a write that came after the sync began", model.Lost, 5,
+	{49, "Group commit counts a write that came after the sync began", model.Lost, 4,
 		"Note how far the log reaches before the sync, not after.", checkQueue(sharesEarlierSync, onDisk)},
 	{50, "Gives a leaver's keys to a consumer that is asleep", model.Stuck, 3,
 		"Wake the new owners after a rebalance.", checkQueue(rebalancesSilently, inMemory)},
