@@ -68,7 +68,7 @@ func (s *storm) Begin() {
 	s.logbook.Begin()
 	s.seed(s.start)
 	s.echoes, s.strikes, s.restsUntil = s.echoes[:0], [64]int{}, [64]int{}
-	s.freeStrikes = [...]int{0, 1, 3, 8}[s.IntN(4)]
+	s.freeStrikes = [...]int{1, 8, maxStormFaults}[s.IntN(3)]
 	switch s.IntN(8) {
 	case 0:
 		s.climate = 0 // a race needs none
