@@ -117,7 +117,9 @@ func (r *row) measureBug(t *testing.T) {
 	if !slices.Contains(beyondBudget, r.Number) && (r.found == 0 || !few && !r.reliable()) {
 		t.Errorf("found on %d of %d seeds", r.found, r.tried)
 	}
-	if tooLong > 0 && (!few || tooLong == r.tried) {
+	// The stories of the deep bugs are known to run long, which only a full table reports.
+	deep := slices.ContainsFunc(deepBugs, func(b Bug) bool { return b.Number == r.Number })
+	if tooLong > 0 && (!few || tooLong == r.tried && !deep) {
 		t.Errorf("the story was too long on %d of %d seeds", tooLong, r.tried)
 	}
 }
