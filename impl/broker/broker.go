@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -21,14 +20,15 @@ type Broker struct {
 	_ cacheLine
 
 	// Locks are taken in the order Broker.mu, subscription.mu, log.mu.
-	mu     sync.Mutex
-	closed bool
-	topics map[string]*topic // those with a subscription
-	recent *topic            // spares the next publish a look-up
-	subs   map[string]*subscription
-	lastID uint64 // of a subscription
-	seen   window
-	asking []*topic // the topics of the publish that holds the lock
+	mu      sync.Mutex
+	closed  bool
+	topics  table[string, *topic] // those with a subscription
+	recent  *topic                // spares the next publish a look-up
+	subs    table[string, *subscription]
+	lastID  uint64 // of a subscription
+	seen    window
+	starter *starter // nil in memory
+	asking  []*topic // the topics of the publish that holds the lock
 }
 
 var (
@@ -40,13 +40,7 @@ var (
 func New(opts Options) *Broker { return newBroker(opts.withDefaults(false)) }
 
 func newBroker(opts Options) *Broker {
-	return &Broker{
-		opts:   opts,
-		env:    newEnv(&opts),
-		topics: map[string]*topic{},
-		subs:   map[string]*subscription{},
-		seen:   window{limit: uint32(opts.DedupWindow)},
-	}
+	return &Broker{opts: opts, env: newEnv(&opts), seen: window{limit: uint32(opts.DedupWindow)}}
 }
 
 // Guarantees returns what b promises with the options that it was given.
@@ -131,18 +125,18 @@ func (b *Broker) join(ctx context.Context, topic, name string) (*consumer, error
 	if err := b.admits(ctx, b.closed); err != nil {
 		return nil, err
 	}
-	s := b.subs[name]
+	s := b.subs.get(name)
 	switch {
 	case s == nil:
 		var pos int64
 		if b.log != nil {
 			var err error
-			if pos, err = b.log.add(appendSubscribe(nil, b.lastID+1, topic, name)); err != nil {
+			if pos, err = b.log.add(appendSubscribe(make([]byte, 0, 64), b.lastID+1, topic, name)); err != nil {
 				return nil, err
 			}
 		}
 		b.lastID++
-		s = b.newSubscription(b.lastID, topic, name, pos)
+		s = b.newSubscription(b.lastID, newTopicName(topic), name, pos)
 		s.topic.attach(s)
 	case s.topic.name != topic:
 		return nil, fmt.Errorf("%w: it belongs to topic %q, not %q", model.ErrRefused, s.topic.name, topic)
@@ -166,7 +160,7 @@ func (b *Broker) Unsubscribe(ctx context.Context, subscription string) error {
 func (b *Broker) drop(ctx context.Context, name string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s := b.subs[name]
+	s := b.subs.get(name)
 	if err := b.admits(ctx, b.closed); err != nil || s == nil {
 		return err
 	}
@@ -174,12 +168,10 @@ func (b *Broker) drop(ctx context.Context, name string) error {
 	if b.log != nil {
 		b.log.note(appendUnsubscribe(nil, s.id), s.topic.stored.minus(s.cleared))
 	}
-	delete(b.subs, name)
+	b.subs.delete(name)
 	t := s.topic
-	rest := slices.DeleteFunc(slices.Clone(t.subscriptions()), func(x *subscription) bool { return x == s })
-	t.subs.Store(&rest)
-	if len(rest) == 0 {
-		delete(b.topics, t.name)
+	if t.detach(s); len(t.subscriptions()) == 0 {
+		b.topics.delete(t.name)
 		b.recent = nil
 	}
 	return nil
@@ -192,7 +184,7 @@ func (b *Broker) find(ctx context.Context, name string) (*subscription, error) {
 	if err := b.admits(ctx, b.closed); err != nil {
 		return nil, err
 	}
-	s := b.subs[name]
+	s := b.subs.get(name)
 	if s == nil {
 		return nil, ErrNoSubscription
 	}
@@ -202,7 +194,10 @@ func (b *Broker) find(ctx context.Context, name string) (*subscription, error) {
 
 // subscriptions lists them in the order of their creation. It needs b.mu.
 func (b *Broker) subscriptions() []*subscription {
-	subs := slices.AppendSeq(make([]*subscription, 0, len(b.subs)), maps.Values(b.subs))
+	subs := make([]*subscription, 0, b.subs.len())
+	for _, s := range b.subs.all {
+		subs = append(subs, s)
+	}
 	slices.SortFunc(subs, func(x, y *subscription) int { return cmp.Compare(x.id, y.id) })
 	return subs
 }
@@ -243,7 +238,7 @@ func (b *Broker) Close() error {
 		return nil
 	}
 	b.closed = true
-	for _, s := range b.subscriptions() {
+	for _, s := range b.subs.all {
 		s.interrupt(true)
 	}
 	b.mu.Unlock()
@@ -252,12 +247,20 @@ func (b *Broker) Close() error {
 	if b.log != nil {
 		err = b.closeLog()
 	}
+	b.release()
+	return err
+}
+
+// release lets go of a closed broker's memory. The caller may keep b or a
+// consumer for long, but need not keep a backlog.
+func (b *Broker) release() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// The caller may keep b or a consumer for long, but need not keep a backlog.
-	for _, s := range b.subs {
+	for _, s := range b.subs.all {
 		s.release()
 	}
-	b.topics, b.subs, b.recent, b.seen = nil, nil, nil, window{}
-	return err
+	b.topics, b.subs, b.recent, b.seen = table[string, *topic]{}, table[string, *subscription]{}, nil, window{}
+	if b.log != nil {
+		b.passStarter()
+	}
 }

@@ -27,7 +27,6 @@ func (b *Broker) closeLog() error {
 		_ = l.followers.wait(ctx, l.env, &l.mu, 0)
 	}
 	_ = l.stop(fs.ErrClosed)
-	l.scratch, l.spare = nil, nil
 	return cmp.Or(err, l.closeFiles())
 }
 

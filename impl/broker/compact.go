@@ -99,7 +99,8 @@ func (b *Broker) checkpoint() error {
 
 	// Each subscription is read a little after the position, while the others
 	// run. Once the log is synced past all that, replay brings them into line.
-	live := liveness{floors: map[string]floor{}}
+	var live liveness
+	st.subs = make([]subState, 0, len(subs))
 	for _, s := range subs {
 		l.env.yield()
 		st.subs = append(st.subs, s.snapshot(&live))
@@ -149,7 +150,7 @@ func (b *Broker) checkpoint() error {
 // adopt completes the state file so that it lists kept, and installs it. If
 // that fails, it removes those of kept that are not among old.
 func (l *log) adopt(kept, old []*segment, content []byte, st *state) ([]byte, error) {
-	st.files = st.files[:0]
+	st.files = slices.Grow(st.files[:0], len(kept))
 	for _, s := range kept {
 		st.files = append(st.files, s.segmentID)
 	}

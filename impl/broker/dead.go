@@ -23,6 +23,14 @@ type deadLetter struct {
 	twin        uint32 // an earlier one with the same hash
 }
 
+func (q *deadLetters) reset() {
+	if q.all.len > 0 {
+		q.all.reset()
+		clear(q.latest)
+		q.amount, q.free = amount{}, 0
+	}
+}
+
 func (s *subscription) bury(node uint32, key, idHash uint64) {
 	q, n := &s.dead, s.nodes.at(node)
 	n.next = deadNode

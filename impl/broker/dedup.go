@@ -23,6 +23,8 @@ type window struct {
 	buckets []bucket // as many as the ring has slots, a power of two
 }
 
+const minWindow = 16
+
 type seenID struct {
 	id    string
 	topic *topicName
@@ -91,7 +93,7 @@ func (w *window) add(t *topicName, id string) bool {
 
 func (w *window) grow() {
 	old := *w
-	size := max(16, 2*len(w.ring))
+	size := max(minWindow, 2*len(w.ring))
 	*w = window{limit: w.limit, ring: make([]seenID, size), buckets: make([]bucket, size)}
 	for t, id := range old.all() {
 		w.add(t, id)

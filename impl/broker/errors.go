@@ -46,7 +46,27 @@ func (e *callError) Error() string {
 	return fmt.Sprintf("subscription %q: %s: %v", e.subscription, e.op, e.cause)
 }
 
-func refused(cause error) error { return fmt.Errorf("%w: %w", model.ErrRefused, cause) }
+// A causedError is a kind of failure and its cause, and wraps both. Its text
+// too is made only on demand.
+type causedError [2]error
+
+func (e *causedError) Unwrap() []error { return e[:] }
+
+func (e *causedError) Error() string { return fmt.Sprintf("%v: %v", e[0], e[1]) }
+
+func because(kind, cause error) error { return &causedError{kind, cause} }
+
+func refused(cause error) error { return because(model.ErrRefused, cause) }
+
+// An opError is a failed call on the broker as a whole.
+type opError struct {
+	op    string
+	cause error
+}
+
+func (e *opError) Unwrap() error { return e.cause }
+
+func (e *opError) Error() string { return fmt.Sprintf("%s: %v", e.op, e.cause) }
 
 func damaged(name string, offset int64, what string) error {
 	return fmt.Errorf("%s is %w at offset %d: %s", name, ErrDamaged, offset, what)

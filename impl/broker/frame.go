@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
@@ -32,6 +33,8 @@ const (
 	sectorSize  = 512
 )
 
+var padding = bytes.Repeat([]byte{framePad}, frameHeader)
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func checksum(p []byte) uint32 { return crc32.Checksum(p, castagnoli) }
@@ -43,15 +46,21 @@ func headerCheck(header []byte, pos int64) uint32 {
 // frameSize is the size of a frame with so many bytes of records.
 func frameSize(records int64) int64 { return (records/frameHeader + 2) * frameHeader }
 
+// minFrameRoom is enough for the frames of a few small messages.
+const minFrameRoom = 256
+
 // startFrame empties buf but for the room for a header.
-func startFrame(buf []byte) []byte { return append(buf[:0], make([]byte, frameHeader)...) }
+func startFrame(buf []byte) []byte {
+	if buf == nil {
+		return make([]byte, frameHeader, minFrameRoom)
+	}
+	return append(buf[:0], make([]byte, frameHeader)...)
+}
 
 // finishFrame completes a frame that will lie at off in the file that starts at base.
 func finishFrame(frame []byte, base, off, synced int64, sealed bool) []byte {
 	length := int64(len(frame) - frameHeader)
-	for size := frameSize(length); int64(len(frame)) < size; {
-		frame = append(frame, framePad)
-	}
+	frame = append(frame, padding[:frameSize(length)-int64(len(frame))]...)
 	le := binary.LittleEndian
 	le.PutUint64(frame, uint64(length))
 	le.PutUint64(frame[8:], uint64(synced))
@@ -78,13 +87,12 @@ func blankSectors(p []byte, off int64) (blank uint32) {
 	return blank
 }
 
-// A frame is what readFrame found.
-type frame struct {
-	records []byte
-	size    int64
-	synced  int64
-	sealed  bool
-}
+// A frame is the bytes of one that readFrame has found whole.
+type frame []byte
+
+func (f frame) records() []byte { return f[frameHeader:][:binary.LittleEndian.Uint64(f)] }
+
+func (f frame) sealed() bool { return f[24] == 1 }
 
 type frameState uint8
 
@@ -110,20 +118,20 @@ func syncedBefore(header []byte) int64 { return int64(binary.LittleEndian.Uint64
 func readFrame(content []byte, base, off int64) (frame, frameState) {
 	p, le := content[off:], binary.LittleEndian
 	if state := headerState(p, base+off); state != frameWhole {
-		return frame{}, state
+		return nil, state
 	}
 	length := le.Uint64(p)
 	if length > uint64(len(p)) || frameSize(int64(length)) > int64(len(p)) {
-		return frame{}, frameTorn
+		return nil, frameTorn
 	}
 	size := frameSize(int64(length))
 	switch rest := p[frameHeader:size]; {
 	case checksum(rest) == le.Uint32(p[16:]):
-		return frame{rest[:length], size, syncedBefore(p), p[24] == 1}, frameWhole
+		return p[:size], frameWhole
 	case rest[len(rest)-1] == 0 || blankSectors(rest, off+frameHeader) > le.Uint32(p[20:]):
-		return frame{}, frameTorn
+		return nil, frameTorn
 	}
-	return frame{}, frameDamaged
+	return nil, frameDamaged
 }
 
 // wasSynced reports whether a later frame says that the one at off was durable.

@@ -2,7 +2,9 @@ package broker
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"math/rand/v2"
 	"testing"
 )
 
@@ -26,6 +28,29 @@ func TestWindowStaysExactWhenItsCounterWraps(t *testing.T) {
 		for j := range i + 2 {
 			if want := i-limit < j && j <= i; w.has(topic, fmt.Sprint(j)) != want || want && w.add(topic, fmt.Sprint(j)) {
 				t.Fatalf("after %d, %d should be in the window: %v", i, j, want)
+			}
+		}
+	}
+}
+
+func TestTableAgreesWithAMap(t *testing.T) {
+	for _, keys := range []int{3, maxRows, maxRows + 1, 4 * maxRows} {
+		var got table[int, int]
+		want, rng := map[int]int{}, rand.New(rand.NewPCG(1, uint64(keys)))
+		for i := range 2000 {
+			switch key, dice := rng.IntN(keys), rng.IntN(200); {
+			case dice == 0:
+				got.reset()
+				clear(want)
+			case dice < 30:
+				got.delete(key)
+				delete(want, key)
+			default:
+				got.set(key, i)
+				want[key] = i
+			}
+			if key := rng.IntN(keys); got.get(key) != want[key] || got.len() != len(want) || !maps.Equal(maps.Collect(got.all), want) {
+				t.Fatalf("after %d changes to %d keys it holds %v, not %v", i+1, keys, maps.Collect(got.all), want)
 			}
 		}
 	}

@@ -1,6 +1,9 @@
 package broker
 
-import "container/heap"
+import (
+	"container/heap"
+	"slices"
+)
 
 // A lane is the queue of one key in one subscription. Only its head can be
 // delivered, which is all that per-key order takes. A message without a key has
@@ -70,8 +73,8 @@ func (ls *lanes) open(key uint64, node uint32) uint32 {
 }
 
 func (ls *lanes) grow() {
-	if ls.all == nil {
-		ls.all = make([]lane, 1, 4)
+	if len(ls.all) == 0 {
+		ls.all = append(slices.Grow(ls.all, 4), lane{})
 	}
 	ls.free = uint32(len(ls.all))
 	ls.all = append(ls.all, lane{})
@@ -86,6 +89,11 @@ func (ls *lanes) grow() {
 			l.chain, *b = *b, uint32(i)
 		}
 	}
+}
+
+func (ls *lanes) reset() {
+	clear(ls.buckets)
+	ls.all, ls.free, ls.used = ls.all[:0], 0, 0
 }
 
 // close frees a lane that is empty and in no list.

@@ -7,10 +7,10 @@ import (
 
 // liveness says which messages some subscription still needs.
 type liveness struct {
-	floors   map[string]floor // by topic
-	behind   []needed         // those behind a cursor
-	distinct int              // how many of those there were when last settled
-	listed   int64            // with repeats
+	floors   table[string, floor] // by topic
+	behind   []needed             // those behind a cursor
+	distinct int                  // how many of those there were when last settled
+	listed   int64                // with repeats
 }
 
 // A floor is the position from which all of a topic's messages are needed.
@@ -75,15 +75,16 @@ func (s *subscription) snapshot(live *liveness) subState {
 	if live.listed += int64(len(mine)); len(live.behind) > 2*live.distinct {
 		live.settle()
 	}
-	if f, ok := live.floors[st.topic]; !ok || st.from < f.pos {
-		live.floors[st.topic] = floor{s.topic, st.from}
+	if f := live.floors.get(st.topic); f.topic == nil || st.from < f.pos {
+		live.floors.set(st.topic, floor{s.topic, st.from})
 	}
 	return st
 }
 
 // needs reports whether some subscription needs the message r.
 func (v *liveness) needs(r *record) (*topic, bool) {
-	f, ok := v.floors[string(r.topic)]
+	f := v.floors.get(string(r.topic))
+	ok := f.topic != nil
 	if ok && r.pos < f.pos {
 		i, _ := slices.BinarySearch(v.behind, newNeeded(r.pos, 0))
 		ok = i < len(v.behind) && v.behind[i].pos() == r.pos
@@ -103,8 +104,8 @@ func (v *liveness) weights(segments []*segment) []int64 {
 		weights[i] += m.weight()
 	}
 	for i, s := range segments[:last] {
-		for t, sum := range s.tallies {
-			if f := v.floors[t.name]; f.topic == t && sum.last >= f.pos {
+		for t, sum := range s.tallies.all {
+			if f := v.floors.get(t.name); f.topic == t && sum.last >= f.pos {
 				weights[i] += sum.weight
 			}
 		}

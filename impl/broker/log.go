@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -19,7 +18,7 @@ type log struct {
 	release     func() error // gives up the directory; may be nil
 
 	synced          atomic.Int64
-	stopped         atomic.Pointer[error]
+	stopped         atomic.Pointer[causedError]
 	announced       atomic.Bool // that it has stopped
 	wantsCompaction atomic.Bool
 
@@ -48,7 +47,7 @@ type reveal struct {
 
 func (l *log) failure() error {
 	if err := l.stopped.Load(); err != nil {
-		return *err
+		return err
 	}
 	return nil
 }
@@ -56,8 +55,9 @@ func (l *log) failure() error {
 // stop ends all writing. After a failed sync the system may have dropped the
 // writes and forgotten it, so that a second sync would succeed and prove nothing.
 func (l *log) stop(cause error) error {
-	err := fmt.Errorf("%w: %w", ErrStopped, cause)
-	l.stopped.CompareAndSwap(nil, &err)
+	if l.failure() == nil {
+		l.stopped.CompareAndSwap(nil, &causedError{ErrStopped, cause})
+	}
 	return l.failure()
 }
 
@@ -89,7 +89,7 @@ func (l *log) add(record []byte) (end int64, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.makeRoom(int64(len(record))); err != nil {
-		return 0, fmt.Errorf("%w: %w", ErrDiskFull, err)
+		return 0, because(ErrDiskFull, err)
 	}
 	l.frame = append(l.frame, record...)
 	return l.end(), nil

@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 
@@ -15,15 +14,16 @@ import (
 func OpenDisk(d model.Disk, opts Options) (*Broker, error) {
 	b, err := open(d, opts)
 	if err != nil {
-		return nil, fmt.Errorf("open the broker's log: %w", err)
+		return nil, &opError{"open the broker's log", err}
 	}
 	return b, nil
 }
 
 func open(d model.Disk, opts Options) (*Broker, error) {
 	b := newBroker(opts.withDefaults(true))
-	l := &log{disk: d, env: &b.env, segmentSize: int64(b.opts.SegmentSize), frame: startFrame(make([]byte, 0, 256))}
+	l := &log{disk: d, env: &b.env, segmentSize: int64(b.opts.SegmentSize)}
 	b.log = l
+	b.takeStarter()
 	names, err := d.List()
 	if err != nil {
 		return nil, err
@@ -35,6 +35,7 @@ func open(d model.Disk, opts Options) (*Broker, error) {
 	}
 	if err != nil {
 		_ = l.closeFiles() // err says more
+		b.release()
 		return nil, err
 	}
 	return b, nil
@@ -60,16 +61,16 @@ func (b *Broker) create(names []string) error {
 	}
 	l.active, l.segments = first, []*segment{first}
 	st := state{files: []segmentID{first.segmentID}}
-	return l.writeState(finishState(startState(make([]byte, 0, 32), 0, 0, &b.seen), &st))
+	return l.writeState(finishState(startState(l.scratch, 0, 0, &b.seen), &st))
 }
 
-func (l *log) readFile(name string) ([]byte, error) {
+func (l *log) readFile(name string, buf []byte) ([]byte, error) {
 	f, err := l.disk.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	return readAll(f, nil)
+	return readAll(f, buf)
 }
 
 // checkUnused makes sure that the segments after base hold nothing. A crash can
@@ -77,7 +78,7 @@ func (l *log) readFile(name string) ([]byte, error) {
 func (l *log) checkUnused(names []string, base int64) error {
 	for _, name := range names {
 		if id, ok := parseSegmentName(name); ok && id.base > base {
-			content, err := l.readFile(name)
+			content, err := l.readFile(name, nil)
 			if err != nil {
 				return err
 			}
@@ -130,36 +131,39 @@ func (l *log) openSegment(id segmentID, content *[]byte) (*segment, error) {
 // recover rebuilds the broker from its files. It reads and checks them all
 // before it changes any.
 func (b *Broker) recover(names []string) error {
-	l := b.log
-	encoded, err := l.readFile(stateName)
-	if err != nil {
+	l, r := b.log, replays.Get().(*replay)
+	defer r.release()
+	r.broker = b
+	var err error
+	if r.encoded, err = l.readFile(stateName, r.encoded); err != nil {
 		return err
 	}
-	st, err := parseState(encoded, &b.seen)
-	if err != nil {
+	if err := r.parseState(r.encoded); err != nil {
 		return err
 	}
-	l.replayFrom, l.compactions, l.stateSize = st.pos, st.compactions, int64(len(encoded))
-	r, err := newReplay(b, st)
-	if err != nil {
+	st := &r.state
+	l.replayFrom, l.compactions, l.stateSize = st.pos, st.compactions, int64(len(r.encoded))
+	if err := r.begin(); err != nil {
 		return err
 	}
 
 	// First the changes since the state file, which lie in the last segments.
 	older, id := st.files[:len(st.files)-1], st.files[len(st.files)-1]
-	var content []byte
-	var unsynced []stretch
+	l.segments = make([]*segment, 0, len(st.files)+2)
+	var unsynced stretch
 	for sealed := true; sealed; id = (segmentID{base: l.start}) {
-		if l.active, err = l.openSegment(id, &content); err != nil {
+		if l.active, err = l.openSegment(id, &r.active); err != nil {
 			return err
 		}
-		w, err := l.active.walk(content, r.applyChange)
+		r.messages = r.messages[:0]
+		w, err := l.active.walk(r.active, &r.record, r.applyChange)
 		if err != nil {
 			return err
 		}
 		if w.end > 0 {
 			from := min(max(w.synced, st.durable, id.base)-id.base, w.end)
-			unsynced = append(unsynced[:0], stretch{l.active, from, slices.Clone(content[from:w.end])})
+			r.unsynced = append(r.unsynced[:0], r.active[from:w.end]...)
+			unsynced = stretch{l.active, from, r.unsynced}
 		}
 		l.start, sealed = id.base+w.end, w.sealed
 	}
@@ -176,7 +180,7 @@ func (b *Broker) recover(names []string) error {
 	if err := r.subscribe(); err != nil {
 		return err
 	}
-	if err := l.loadMessages(r, older, content); err != nil {
+	if err := l.loadMessages(r, older); err != nil {
 		return err
 	}
 	if err := r.finish(); err != nil {
@@ -186,26 +190,33 @@ func (b *Broker) recover(names []string) error {
 }
 
 // loadMessages opens the older segments, and passes r the messages of all.
-func (l *log) loadMessages(r *replay, older []segmentID, content []byte) (err error) {
-	recent := slices.Clone(l.segments)
-	defer func() { l.segments = slices.Concat(l.segments[len(recent):], recent) }()
+func (l *log) loadMessages(r *replay, older []segmentID) (err error) {
+	recent := len(l.segments)
 	for _, id := range older {
-		s, err := l.openSegment(id, &content)
+		s, err := l.openSegment(id, &r.other)
 		if err != nil {
 			return err
 		}
-		if err := cmp.Or(r.enter(s), s.walkSealed(content, r.applyMessage)); err != nil {
+		if err := cmp.Or(r.enter(s), s.walkSealed(r.other, &r.record, r.applyMessage)); err != nil {
 			return err
 		}
 	}
-	for _, s := range recent {
-		if content, err = readAll(s.file, content); err != nil {
+	for _, s := range l.segments[:recent-1] {
+		if r.other, err = readAll(s.file, r.other); err != nil {
 			return err
 		}
-		if err := r.enter(s); err != nil {
+		if err := cmp.Or(r.enter(s), s.walkSealed(r.other, &r.record, r.applyMessage)); err != nil {
 			return err
 		}
-		if _, err := s.walk(content, r.applyMessage); err != nil {
+	}
+	slices.SortFunc(l.segments, func(a, b *segment) int { return cmp.Compare(a.base, b.base) })
+	if err := r.enter(l.active); err != nil {
+		return err
+	}
+	for _, m := range r.messages {
+		d := decoder{rest: r.active[m.offset:]}
+		d.record(&r.record, m.pos)
+		if err := r.applyMessage(&r.record, m.offset+int64(len(r.record.raw))); err != nil {
 			return err
 		}
 	}
@@ -220,10 +231,10 @@ type stretch struct {
 }
 
 // repair makes all that recovery has read durable, and all else gone.
-func (l *log) repair(names []string, unsynced []stretch) error {
+func (l *log) repair(names []string, u stretch) error {
 	// Frames that can be read need not be on the medium: their sync may have
 	// failed, and then only writing them again will bring them there.
-	for _, u := range unsynced {
+	if u.segment != nil {
 		if _, err := u.segment.file.WriteAt(u.content, u.offset); err != nil {
 			return err
 		}

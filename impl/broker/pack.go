@@ -50,12 +50,13 @@ func (l *log) pack(group []*segment, live *liveness, number int64, content *[]by
 	l.env.yield()
 	pack := &segment{segmentID: segmentID{group[0].base, number}}
 	frame := startFrame(nil)
+	var rec record
 	for _, s := range group {
 		var err error
 		if *content, err = readAll(s.file, *content); err != nil {
 			return nil, err
 		}
-		err = s.walkSealed(*content, func(r *record, _ int64) error {
+		err = s.walkSealed(*content, &rec, func(r *record, _ int64) error {
 			if r.kind != recordMessage {
 				return nil
 			}

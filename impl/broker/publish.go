@@ -19,7 +19,7 @@ func (b *Broker) Publish(ctx context.Context, msgs ...model.Message) error {
 	}
 	if err != nil {
 		b.announceStop()
-		return fmt.Errorf("publish: %w", err)
+		return &opError{"publish", err}
 	}
 	return nil
 }
@@ -111,8 +111,8 @@ func sameTopic(msgs []model.Message) int {
 // not kept, so that publishing to ever new names takes no memory.
 func (b *Broker) topic(name string) *topic {
 	if b.recent == nil || b.recent.name != name {
-		if b.recent = b.topics[name]; b.recent == nil {
-			b.recent = newTopic(name)
+		if b.recent = b.topics.get(name); b.recent == nil {
+			b.recent = newTopic(newTopicName(name))
 			b.recent.allowed = unlimited
 		}
 	}

@@ -104,7 +104,11 @@ func (s *subscription) moveNodes() {
 func (s *subscription) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queue, s.chunk = queue{}, nil
+	if c := s.chunk; c != nil && c.next == nil {
+		c.leave() // only the last, or the pool would keep a backlog
+	}
+	s.recycle()
+	s.workspace, s.chunk = &noWork, nil
 }
 
 // admitBatch bounds the messages that one look passes over, so that a long run

@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"strings"
-
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -16,14 +14,13 @@ type reader struct {
 	offsets []int64
 	scratch []byte
 	// Small messages are cut from shared blocks, to save allocating for each.
-	names    strings.Builder
+	names    nameBlocks
 	payloads []byte
 }
 
 const (
 	maxRead      = 256 << 10 // neighbours are read together up to this size,
 	maxGap       = 4 << 10   // and across gaps of this size
-	nameBlock    = 2 << 10
 	payloadBlock = 32 << 10
 )
 
@@ -58,7 +55,7 @@ func (r *reader) read(message func(k int) *model.Message) error {
 			if !own {
 				rec.payload = r.keepPayload(rec.payload)
 			}
-			*message(k) = model.Message{ID: r.keepName(rec.id), Topic: r.topic, Key: r.keepName(rec.key), Payload: rec.payload}
+			*message(k) = model.Message{ID: r.names.keep(rec.id), Topic: r.topic, Key: r.names.keep(rec.key), Payload: rec.payload}
 			k++
 		}
 	}
@@ -85,16 +82,6 @@ func (r *reader) plan(refs []ref) (seg *segment, size int64) {
 		r.offsets, end = append(r.offsets, off), max(end, reach)
 	}
 	return seg, end - start
-}
-
-func (r *reader) keepName(p []byte) string {
-	if size := r.names.Cap(); size-r.names.Len() < len(p) {
-		r.names.Reset()
-		r.names.Grow(max(len(p), min(2*size+32, nameBlock)))
-	}
-	r.names.Write(p)
-	all := r.names.String()
-	return all[len(all)-len(p):]
 }
 
 func (r *reader) keepPayload(p []byte) []byte {

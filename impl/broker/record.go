@@ -75,6 +75,10 @@ type decoder struct {
 func (d *decoder) fail() { d.rest, d.bad = nil, true }
 
 func (d *decoder) number(limit int64) int64 {
+	if p := d.rest; len(p) > 0 && p[0] < 0x80 && int64(p[0]) <= limit {
+		d.rest = p[1:]
+		return int64(p[0])
+	}
 	v, n := binary.Uvarint(d.rest)
 	if n <= 0 || v > uint64(limit) {
 		d.fail()

@@ -2,31 +2,48 @@ package broker
 
 import (
 	"cmp"
-	"maps"
 	"slices"
+	"sync"
 )
 
 // A replay rebuilds the subscriptions from the state file and the log.
 type replay struct {
 	broker  *Broker
-	pos     int64 // of the state file
-	byID    map[uint64]*subReplay
-	byTopic map[string][]*subReplay
+	state   state
+	topics  table[string, *topicReplay]
+	recent  *topicReplay // spares the next record a look-up
+	byID    table[uint64, *subReplay]
 	all     []*subReplay // by id
 	segment *segment     // that is being read
 	last    int64        // the position of the message before
 	changes int
+	record  record
+	names   nameBlocks
+
+	// The content of the state file, of the active segment and of any other.
+	encoded, active, other []byte
+	// messages lists those in active, which spares the second pass a walk.
+	messages []packed
+	unsynced []byte
+
+	spareSubs []*subReplay
+}
+
+type topicReplay struct {
+	*topicName
+	subs []*subReplay
 }
 
 type subReplay struct {
 	subState
+	of       *topicReplay
 	sub      *subscription
 	attached bool
 
 	cursor int64 // the messages before it had been admitted
 	listed decoder
 	next   int64 // the next position that the state file lists, or -1
-	latest map[int64]rankedChange
+	latest table[int64, rankedChange]
 	deaths []death
 }
 
@@ -44,25 +61,65 @@ type death struct {
 
 func malformedState(what string) error { return damaged(stateName, int64(stateHeader), what) }
 
-func newReplay(b *Broker, st *state) (*replay, error) {
-	r := &replay{broker: b, pos: st.pos, byID: map[uint64]*subReplay{}, byTopic: map[string][]*subReplay{}}
-	b.lastID = st.lastID
-	for _, s := range st.subs {
+// replays holds the memory of small recoveries. A simulation makes one after
+// every crash, and would spend a third of its time on allocating for them.
+var replays = sync.Pool{New: func() any { return new(replay) }}
+
+// release keeps r's memory for the next recovery, if it is little, and lets go of the broker.
+func (r *replay) release() {
+	if cap(r.encoded)+cap(r.active)+cap(r.other) > maxSpareBytes || r.topics.len() > maxRows/2 {
+		return
+	}
+	for _, t := range r.topics.all {
+		t.subs = t.subs[:0] // the next broker is likely to have the topic too
+	}
+	for _, s := range r.byID.all {
+		s.latest.reset()
+		s.sub, s.attached, s.deaths, r.spareSubs = nil, false, s.deaths[:0], append(r.spareSubs, s)
+	}
+	r.byID.reset()
+	r.state.subs, r.state.files, r.all = r.state.subs[:0], r.state.files[:0], r.all[:0]
+	r.broker, r.recent, r.segment, r.last, r.changes = nil, nil, nil, 0, 0
+	replays.Put(r)
+}
+
+func (r *replay) topic(name []byte) *topicReplay {
+	if t := r.recent; t != nil && t.name == string(name) {
+		return t
+	}
+	t := r.topics.get(string(name))
+	if t == nil {
+		t = &topicReplay{topicName: newTopicName(string(name))}
+		r.topics.set(t.name, t)
+	}
+	r.recent = t
+	return t
+}
+
+// begin takes the subscriptions of the state file.
+func (r *replay) begin() error {
+	r.broker.lastID = r.state.lastID
+	for _, s := range r.state.subs {
 		r.add(s)
-		var rec record
-		for d := (decoder{rest: s.changes}); len(d.rest) > 0; r.change(rec.change) {
-			if d.record(&rec, 0); d.bad {
-				return nil, malformedState("a record is malformed")
+		for d := (decoder{rest: s.changes}); len(d.rest) > 0; r.change(&r.record.change) {
+			if d.record(&r.record, 0); d.bad {
+				return malformedState("a record is malformed")
 			}
 		}
 	}
-	return r, nil
+	return nil
 }
 
 func (r *replay) add(st subState) {
-	s := &subReplay{subState: st, cursor: st.from, listed: decoder{rest: st.owed}}
+	var s *subReplay
+	if last := len(r.spareSubs) - 1; last >= 0 {
+		s, r.spareSubs = r.spareSubs[last], r.spareSubs[:last]
+	} else {
+		s = new(subReplay)
+	}
+	s.subState, s.of, s.cursor, s.listed, s.next = st, r.topics.get(st.topic), st.from, decoder{rest: st.owed}, 0
 	s.advance()
-	r.byID[st.id] = s
+	r.byID.set(st.id, s)
 	r.broker.lastID = max(r.broker.lastID, st.id)
 }
 
@@ -74,50 +131,50 @@ func (s *subReplay) advance() {
 	}
 }
 
-func (r *replay) change(c change) {
-	s := r.byID[c.sub]
+func (r *replay) change(c *change) {
+	s := r.byID.get(c.sub)
 	if s == nil {
 		return // it has been deleted
 	}
-	if s.latest == nil {
-		s.latest = map[int64]rankedChange{}
-	}
 	r.changes++
-	s.latest[c.pos] = rankedChange{c.kind, c.counts, r.changes}
+	s.latest.set(c.pos, rankedChange{c.kind, c.counts, r.changes})
 	s.cursor = max(s.cursor, c.pos+1)
 }
 
 // applyChange is the first pass, over the records since the state file.
 func (r *replay) applyChange(rec *record, end int64) error {
 	b := r.broker
-	if end += b.log.active.base; end <= r.pos {
+	if rec.kind == recordMessage {
+		r.messages = append(r.messages, packed{rec.pos, end - int64(len(rec.raw))})
+	}
+	if end += b.log.active.base; end <= r.state.pos {
 		return nil
 	}
 	switch rec.kind {
 	case recordMessage:
-		if b.recent == nil || b.recent.name != string(rec.topic) {
-			b.topic(string(rec.topic))
-		}
-		b.seen.add(b.recent.topicName, string(rec.id))
+		b.seen.add(r.topic(rec.topic).topicName, r.names.keep(rec.id))
 	case recordSubscribe:
-		r.add(subState{id: rec.sub, topic: string(rec.topic), name: string(rec.name), from: end})
+		r.add(subState{id: rec.sub, topic: r.topic(rec.topic).name, name: r.names.keep(rec.name), from: end})
 	case recordUnsubscribe:
-		delete(r.byID, rec.sub)
+		r.byID.delete(rec.sub)
 	case recordOwed, recordDead, recordAcked:
-		r.change(rec.change)
+		r.change(&rec.change)
 	}
 	return nil
 }
 
 // subscribe creates the subscriptions that the first pass left standing.
 func (r *replay) subscribe() error {
-	for _, id := range slices.Sorted(maps.Keys(r.byID)) {
-		s := r.byID[id]
-		if r.broker.subs[s.name] != nil {
+	for _, s := range r.byID.all {
+		r.all = append(r.all, s)
+	}
+	slices.SortFunc(r.all, func(a, b *subReplay) int { return cmp.Compare(a.id, b.id) })
+	for _, s := range r.all {
+		if r.broker.subs.get(s.name) != nil {
 			return malformedState("two subscriptions have one name")
 		}
-		s.sub = r.broker.newSubscription(id, s.topic, s.name, s.cursor)
-		r.all, r.byTopic[s.topic] = append(r.all, s), append(r.byTopic[s.topic], s)
+		s.sub = r.broker.newSubscription(s.id, s.of.topicName, s.name, s.cursor)
+		s.of.subs = append(s.of.subs, s)
 	}
 	return nil
 }
@@ -143,7 +200,7 @@ func (r *replay) applyMessage(rec *record, end int64) error {
 	if r.last = rec.pos; seg.pack != 0 {
 		seg.index = append(seg.index, packed{rec.pos, offset})
 	}
-	subs := r.byTopic[string(rec.topic)]
+	subs := r.topic(rec.topic).subs
 	if len(subs) == 0 {
 		return nil
 	}
@@ -175,7 +232,7 @@ func (s *subReplay) attach() {
 
 // admit restores a message that lies behind the cursor.
 func (s *subReplay) admit(e entry, id []byte) {
-	c := s.latest[e.pos]
+	c := s.latest.get(e.pos)
 	if c.kind == recordAcked {
 		return
 	}

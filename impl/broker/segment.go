@@ -2,6 +2,8 @@ package broker
 
 import (
 	"cmp"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"io"
 	"slices"
@@ -19,8 +21,9 @@ type segment struct {
 	file model.File
 	size int64 // of the file, with any zeros ahead of the frames
 
-	tallies map[*topic]tally
-	index   []packed // of a pack, by position
+	tallies table[*topic, tally]
+	few     [1]row[*topic, tally] // room for the first
+	index   []packed              // of a pack, by position
 }
 
 type segmentID struct {
@@ -40,35 +43,37 @@ type tally struct {
 func weigh(t *topic, a amount) int64 { return a.bytes + a.n*int64(len(t.name)+maxMessageHeader) }
 
 func (s *segment) count(t *topic, a amount, last int64) {
-	if s.tallies == nil {
-		s.tallies = map[*topic]tally{}
+	if s.tallies.rows == nil {
+		s.tallies.rows = s.few[:0]
 	}
-	s.tallies[t] = tally{s.tallies[t].weight + weigh(t, a), last}
+	s.tallies.set(t, tally{s.tallies.get(t).weight + weigh(t, a), last})
 }
 
-func (id segmentID) name() string {
-	var buf [48]byte
-	name := append(buf[:0], "0000000000000000"...)
-	name = strconv.AppendInt(name, id.base, 16)
-	name = name[len(name)-16:]
-	if id.pack == 0 {
-		return string(append(name, ".log"...))
+func (id segmentID) name() string { return string(id.appendName(make([]byte, 0, maxSegmentName))) }
+
+const maxSegmentName = 48
+
+func (id segmentID) appendName(p []byte) []byte {
+	var base [8]byte
+	binary.BigEndian.PutUint64(base[:], uint64(id.base))
+	if p = hex.AppendEncode(p, base[:]); id.pack == 0 {
+		return append(p, ".log"...)
 	}
-	return string(append(strconv.AppendInt(append(name, '-'), id.pack, 10), ".pack"...))
+	return append(strconv.AppendInt(append(p, '-'), id.pack, 10), ".pack"...)
 }
 
 // parseSegmentName reports false for a file that the log would not have made.
 func parseSegmentName(name string) (id segmentID, ok bool) {
-	stem, _, _ := strings.Cut(name, ".")
-	base, pack, isPack := strings.Cut(stem, "-")
-	if len(base) != 16 {
+	var base [8]byte
+	if len(name) <= 2*len(base) {
 		return id, false
 	}
-	id.base, _ = strconv.ParseInt(base, 16, 64)
-	if isPack {
-		id.pack, _ = strconv.ParseInt(pack, 10, 64)
+	_, _ = hex.Decode(base[:], []byte(name[:2*len(base)])) // any mistake shows below
+	id.base = int64(binary.BigEndian.Uint64(base[:]))
+	if pack, ok := strings.CutPrefix(name[2*len(base):], "-"); ok {
+		id.pack, _ = strconv.ParseInt(strings.TrimSuffix(pack, ".pack"), 10, 64)
 	}
-	return id, id.name() == name
+	return id, id.base >= 0 && string(id.appendName(make([]byte, 0, maxSegmentName))) == name
 }
 
 // segmentOf returns the index of the segment that covers pos, or -1.
@@ -116,10 +121,9 @@ type walk struct {
 }
 
 // walk passes visit each record of the file's content with the offset at which
-// it ends. It stops at the seal, or quietly at a frame that may be torn.
-func (s *segment) walk(content []byte, visit func(r *record, end int64) error) (walk, error) {
+// it ends, decoded into r. It stops at the seal, or quietly at a frame that may be torn.
+func (s *segment) walk(content []byte, r *record, visit func(r *record, end int64) error) (walk, error) {
 	var w walk
-	var r record
 	for !w.sealed {
 		f, state := readFrame(content, s.base, w.end)
 		switch {
@@ -130,24 +134,25 @@ func (s *segment) walk(content []byte, visit func(r *record, end int64) error) (
 		case state == frameTorn:
 			return w, nil
 		}
-		end := w.end + frameHeader + int64(len(f.records))
-		for d := (decoder{rest: f.records}); len(d.rest) > 0; {
+		records := f.records()
+		end := w.end + frameHeader + int64(len(records))
+		for d := (decoder{rest: records}); len(d.rest) > 0; {
 			off := end - int64(len(d.rest))
-			if d.record(&r, s.base+off); d.bad {
+			if d.record(r, s.base+off); d.bad {
 				return w, damaged(s.name(), off, "the record is malformed")
 			}
-			if err := visit(&r, end-int64(len(d.rest))); err != nil {
+			if err := visit(r, end-int64(len(d.rest))); err != nil {
 				return w, err
 			}
 		}
-		w = walk{w.end + f.size, f.synced, f.sealed}
+		w.end, w.synced, w.sealed = w.end+int64(len(f)), syncedBefore(f), f.sealed()
 	}
 	return w, nil
 }
 
 // walkSealed is walk for a file that is known to be complete.
-func (s *segment) walkSealed(content []byte, visit func(r *record, end int64) error) error {
-	w, err := s.walk(content, visit)
+func (s *segment) walkSealed(content []byte, r *record, visit func(r *record, end int64) error) error {
+	w, err := s.walk(content, r, visit)
 	if err == nil && !w.sealed {
 		return damaged(s.name(), w.end, "the file ends before its last frame")
 	}

@@ -14,13 +14,23 @@ type slab[T any] struct {
 
 func (s *slab[T]) at(i uint32) *T { return &s.pages[i>>pageBits][i&(pageSize-1)] }
 
+// reset empties a slab that has not outgrown its first page, and keeps that.
+func (s *slab[T]) reset() {
+	if s.len > 0 {
+		s.pages[0], s.len = s.pages[0][:0], 0
+	}
+}
+
 // grow adds a zero element and returns its index. Index 0 is never handed out,
 // so that it can mean "none".
 func (s *slab[T]) grow() uint32 {
 	var zero T
 	switch {
 	case s.len == 0:
-		s.pages, s.len = [][]T{make([]T, 2, 8)}, 1
+		if s.pages == nil {
+			s.pages = [][]T{make([]T, 0, 8)}
+		}
+		s.pages[0], s.len = append(s.pages[0], zero, zero), 1
 	case s.len < pageSize:
 		s.pages[0] = append(s.pages[0], zero)
 	case s.len%pageSize == 0:

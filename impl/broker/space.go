@@ -2,7 +2,6 @@ package broker
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -96,7 +95,7 @@ func (l *log) reserve(n int64) error {
 		err = l.extend(n)
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrDiskFull, err)
+		return because(ErrDiskFull, err)
 	}
 	return nil
 }

@@ -78,35 +78,36 @@ func finishState(p []byte, st *state) []byte {
 	return binary.LittleEndian.AppendUint32(p, checksum(p))
 }
 
-// parseState decodes a state file, and adds its ids to seen.
-func parseState(p []byte, seen *window) (*state, error) {
+// parseState decodes a state file into r.state, and adds its ids to the window.
+func (r *replay) parseState(p []byte) error {
 	end := len(p) - 4
 	if end < stateHeader || string(p[:len(stateMagic)]) != stateMagic {
-		return nil, damaged(stateName, 0, "it does not begin like a state file")
+		return damaged(stateName, 0, "it does not begin like a state file")
 	}
 	version, intact := binary.LittleEndian.Uint32(p[len(stateMagic):]), binary.LittleEndian.Uint32(p[end:]) == checksum(p[:end])
 	switch {
 	case version != formatVersion && intact:
-		return nil, fmt.Errorf("%s: %w %d: this build reads version %d", stateName, ErrVersion, version, formatVersion)
+		return fmt.Errorf("%s: %w %d: this build reads version %d", stateName, ErrVersion, version, formatVersion)
 	case version != formatVersion:
-		return nil, fmt.Errorf("%w %d, or %w", ErrVersion, version, damaged(stateName, int64(len(stateMagic)), "the file does not match its checksum"))
+		return fmt.Errorf("%w %d, or %w", ErrVersion, version, damaged(stateName, int64(len(stateMagic)), "the file does not match its checksum"))
 	case !intact:
-		return nil, damaged(stateName, 0, "the file does not match its checksum")
+		return damaged(stateName, 0, "the file does not match its checksum")
 	}
 
 	d := decoder{rest: p[stateHeader:end]}
 	count := func() int64 { return d.number(int64(len(d.rest))) }
-	st := &state{pos: d.position(), lastID: uint64(d.position())}
+	st := &r.state
+	st.pos, st.lastID = d.position(), uint64(d.position())
 	var t *topicName
 	for n := count(); n > 0 && !d.bad; n-- {
 		if name := d.bytes(MaxName); len(name) > 0 || t == nil {
-			t = newTopicName(string(name))
+			t = r.topic(name).topicName
 		}
-		seen.add(t, string(d.bytes(MaxName)))
+		r.broker.seen.add(t, r.names.keep(d.bytes(MaxName)))
 	}
 	for n := count(); n > 0 && !d.bad; n-- {
 		st.subs = append(st.subs, subState{
-			id: uint64(d.position()), topic: string(d.name()), name: string(d.name()),
+			id: uint64(d.position()), topic: r.topic(d.name()).name, name: r.names.keep(d.name()),
 			from: d.position(), owed: d.bytes(maxPosition), changes: d.bytes(maxPosition),
 		})
 	}
@@ -119,9 +120,9 @@ func parseState(p []byte, seen *window) (*state, error) {
 		st.files, floor = append(st.files, f), f.base+1
 	}
 	if d.bad || len(d.rest) > 0 || len(st.files) == 0 {
-		return nil, damaged(stateName, int64(stateHeader), "the fields are malformed")
+		return damaged(stateName, int64(stateHeader), "the fields are malformed")
 	}
-	return st, nil
+	return nil
 }
 
 // writeState installs a state file. An error before that leaves the old one in

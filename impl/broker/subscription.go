@@ -23,17 +23,14 @@ type subscription struct {
 	visible int64 // topic.visible, as last seen
 	from    int64 // on disk: the messages from this log position on are not admitted
 
-	queue
+	*workspace
 	turn uint32
 
 	cleared  amount // topic.stored less what is owed or dead
 	blocking bool   // publishers may be waiting for this backlog to shrink
 	madeRoom bool   // and it has
 
-	// On disk: the records of the call that holds the lock, and what they free.
-	records []byte
-	freed   amount
-	reader  reader
+	freed amount // on disk: by the records of the call that holds the lock
 	// unattended says that lanes are settling and no caller will sync the log.
 	unattended bool
 
@@ -41,14 +38,15 @@ type subscription struct {
 	idle      idleConsumers
 }
 
-func (b *Broker) newSubscription(id uint64, topicName, name string, from int64) *subscription {
-	t := b.topics[topicName]
+func (b *Broker) newSubscription(id uint64, of *topicName, name string, from int64) *subscription {
+	t := b.topics.get(of.name)
 	if t == nil {
-		t = newTopic(topicName)
-		b.topics[topicName], b.recent = t, nil
+		t = newTopic(of)
+		b.topics.set(of.name, t)
+		b.recent = nil
 	}
-	s := &subscription{broker: b, topic: t, id: id, name: name, from: from}
-	s.reader = reader{log: b.log, topic: topicName}
+	s := &subscription{broker: b, topic: t, id: id, name: name, from: from, workspace: workspaces.Get().(*workspace)}
+	s.reader.log, s.reader.topic = b.log, of.name
 	// Turns start far apart, so that a receipt from another subscription, or
 	// from before a restart, is stale here.
 	start := id
@@ -56,7 +54,7 @@ func (b *Broker) newSubscription(id uint64, topicName, name string, from int64) 
 		start += uint64(b.log.opened) << 16
 	}
 	s.turn = uint32(start * 0x9e3779b97f4a7c15 >> 32)
-	b.subs[name] = s
+	b.subs.set(name, s)
 	return s
 }
 

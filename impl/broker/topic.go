@@ -3,6 +3,7 @@ package broker
 import (
 	"hash/maphash"
 	"math/bits"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -15,7 +16,7 @@ import (
 // below visible under their own locks, so the two sides run in parallel.
 type topic struct {
 	*topicName
-	subs atomic.Pointer[[]*subscription] // replaced, never changed
+	subs atomic.Pointer[roster]
 
 	_ cacheLine
 
@@ -105,13 +106,20 @@ type chunk struct {
 	pool    *sync.Pool // nil for the empty chunk that a topic starts with
 }
 
-func newTopic(name string) *topic {
-	t := &topic{topicName: newTopicName(name)}
-	t.subs.Store(new([]*subscription))
-	return t
+func newTopic(name *topicName) *topic { return &topic{topicName: name} }
+
+// A roster is the subscriptions of a topic at one time. It never changes.
+type roster struct {
+	all []*subscription
+	few [3]*subscription // room for all, while it is short
 }
 
-func (t *topic) subscriptions() []*subscription { return *t.subs.Load() }
+func (t *topic) subscriptions() []*subscription {
+	if r := t.subs.Load(); r != nil {
+		return r.all
+	}
+	return nil
+}
 
 // attach makes s owed every message from now on.
 func (t *topic) attach(s *subscription) {
@@ -121,9 +129,17 @@ func (t *topic) attach(s *subscription) {
 	t.tail.cursors.Add(1)
 	s.chunk, s.cursor = t.tail, t.stored.n
 	s.cleared = s.cleared.plus(t.stored)
-	subs := append(t.subscriptions(), s)
-	t.subs.Store(&subs)
+	next := &roster{all: t.subscriptions()}
+	if next.all == nil {
+		next.all = next.few[:0]
+	}
+	next.all = append(next.all, s)
+	t.subs.Store(next)
 	t.allowed = amount{}
+}
+
+func (t *topic) detach(s *subscription) {
+	t.subs.Store(&roster{all: slices.DeleteFunc(slices.Clone(t.subscriptions()), func(x *subscription) bool { return x == s })})
 }
 
 func (t *topic) addBody(b body) {

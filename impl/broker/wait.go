@@ -87,6 +87,9 @@ func (w *waitList[G]) wait(ctx context.Context, e *env, mu *sync.Mutex, goal G) 
 	} else {
 		b = make(bell, 1)
 	}
+	if w.waiting == nil {
+		w.waiting, w.spare = make([]waiter[G], 0, 4), make([]bell, 0, 4)
+	}
 	w.waiting = append(w.waiting, waiter[G]{b, goal})
 	err := e.sleep(ctx, mu, b, never)
 	if err != nil {
