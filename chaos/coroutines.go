@@ -13,7 +13,11 @@ var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 // only in the run's Wait, and holds no lock when it takes a step. A wake
 // channel must be buffered, or signal by being closed. The engine needs no
 // test, and replays exactly.
-func NewCoroutines() Engine { return &coroutines{} }
+func NewCoroutines() Engine {
+	e := &coroutines{}
+	e.state.mu.Off = true
+	return e
+}
 
 type coroutines struct {
 	scheduler
@@ -60,6 +64,9 @@ func (e *coroutines) Run(plan Plan, body func(*Run)) *Trace {
 		if a := e.line[i]; a.coroutine != nil {
 			e.resume(a)
 		}
+	}
+	if !r.broken {
+		r.retired = append(r.retired, e.line...)
 	}
 	return &r.trace
 }

@@ -80,9 +80,10 @@ func (r *Run) affords(f Fault) bool {
 }
 
 func (r *Run) made(a *Actor) {
-	m := a.point(0).Move(a.fault)
-	m.Arg = a.arg
-	r.trace.Moves = append(r.trace.Moves, m)
+	// A run may pause at most of its steps, so a move is written in place.
+	r.trace.Moves = append(r.trace.Moves, Move{})
+	m := &r.trace.Moves[len(r.trace.Moves)-1]
+	m.Actor, m.Op, m.Nth, m.Fault, m.Arg = a.name, a.op, int(a.counts[a.op]), a.fault, a.arg
 	if a.fault != Pause {
 		r.faults++
 		fired := &r.fired[a.fault]

@@ -3,10 +3,10 @@ package chaos
 import (
 	"context"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/ackward-dev/ackward/internal/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -50,7 +50,7 @@ type Run struct {
 	calm        atomic.Bool
 	hurried     atomic.Bool
 
-	mu        sync.Mutex
+	mu        serial.Mutex
 	trace     Trace
 	rng       rand.PCG
 	pending   []Move // planned, and not yet made
@@ -58,13 +58,19 @@ type Run struct {
 	broken    bool // an actor has panicked
 	fired     [faultCount]struct{ times, restsUntil int }
 	askers    []*Actor
+	retired   []*Actor // of earlier serial runs, for their memory
 	onAbandon []func()
 }
 
 // reset prepares r for a plan, and keeps the memory of its last run.
 func (r *Run) reset(m machine, plan Plan) {
 	r.machine, r.plan, r.faults, r.broken, r.virtual = m, plan, 0, false, true
-	r.ctx, r.cancel = context.WithCancel(context.Background())
+	if r.Serial() {
+		root := serial.Root()
+		r.ctx, r.cancel = root, root.Cancel
+	} else {
+		r.ctx, r.cancel = context.WithCancel(context.Background())
+	}
 	clear(r.fired[:])
 	r.calm.Store(false)
 	r.hurried.Store(false)
@@ -89,6 +95,10 @@ func (r *Run) Live() bool { return r.live }
 // Waiting then costs nothing, and a time-out cannot be the machine's fault.
 func (r *Run) Virtual() bool { return r.virtual }
 
+// Serial reports whether the run's actors are coroutines, so that nothing of
+// it is ever used by two goroutines at once.
+func (r *Run) Serial() bool { return r.mu.Off }
+
 // Hurried reports whether virtual time was pushed on under an actor that
 // never blocks, so that any call may have taken time.
 func (r *Run) Hurried() bool { return r.hurried.Load() }
@@ -107,7 +117,13 @@ func (r *Run) Wait(ctx context.Context, wake <-chan struct{}, deadline time.Time
 // Go starts an actor. Names are unique within a run. A panic in f is recorded
 // as a finding, or becomes [Trace.LatePanic].
 func (r *Run) Go(name string, f func(*Actor)) {
-	a := &Actor{run: r, name: name}
+	var a *Actor
+	if last := len(r.retired) - 1; last >= 0 {
+		a, r.retired = r.retired[last], r.retired[:last]
+	} else {
+		a = new(Actor)
+	}
+	*a = Actor{run: r, name: name}
 	r.machine.start(a, func() { a.main(f) })
 }
 

@@ -56,39 +56,55 @@ func (s *scheduler) admit(a *Actor) {
 
 func (s *scheduler) demote(a *Actor) {
 	at := slices.Index(s.line, a)
-	s.line = append(slices.Delete(s.line, at, at+1), a)
+	s.line[at+copy(s.line[at:], s.line[at+1:])] = a
 	a.demoted, s.current = true, nil
 }
 
 func (s *scheduler) runnable(a *Actor) bool {
-	if a.state != blocked {
-		return a.state == stepping
+	return a.state == stepping || s.poll(a)
+}
+
+// poll reports whether a is blocked, and what it waits for has come.
+func (s *scheduler) poll(a *Actor) bool {
+	if a.state != blocked || a.polledAt == s.moment {
+		return a.state == blocked && a.woken
 	}
-	if a.polledAt != s.moment {
-		a.polledAt, a.woken = s.moment, s.poll(a)
+	a.polledAt = s.moment
+	switch {
+	case a.wakeAt != 0 && a.wakeAt <= s.now:
+		a.woken = true
+	case a.ready != nil:
+		a.woken = a.ready()
+	default:
+		a.woken = a.ctx != nil && a.ctx.Err() != nil || a.wake != nil && signals(a.wake)
 	}
 	return a.woken
 }
 
-// poll reports whether what a waits for has come.
-func (s *scheduler) poll(a *Actor) bool {
-	if a.wakeAt != 0 && a.wakeAt <= s.now || len(a.wake) > 0 || a.ctx != nil && a.ctx.Err() != nil {
+// signals reports whether a receive from wake would succeed, and takes nothing from it.
+func signals(wake <-chan struct{}) bool {
+	if len(wake) > 0 {
 		return true
 	}
-	if a.ready != nil {
-		return a.ready()
-	}
 	select {
-	case <-a.wake: // it was empty, so it is closed
+	case <-wake: // it was empty, so it is closed
 		return true
 	default:
 		return false
 	}
 }
 
-func (s *scheduler) otherThan(a *Actor) bool {
-	return s != nil && (s.rivals > 1 || slices.ContainsFunc(s.line, func(b *Actor) bool { return b != a && s.runnable(b) }))
+// first returns the runnable actor that is first in line, but for except.
+func (s *scheduler) first(except *Actor) *Actor {
+	for _, a := range s.line {
+		if a != except && s.runnable(a) {
+			return a
+		}
+	}
+	return nil
 }
+
+func (s *scheduler) otherThan(a *Actor) bool { return s != nil && (s.rivals > 1 || s.first(a) != nil) }
 
 // ready counts the actors that could take the pending step and have not passed it up.
 func (s *scheduler) ready() int {
@@ -123,13 +139,19 @@ func (s *scheduler) grant(a *Actor) bool {
 
 func (s *scheduler) decide(a *Actor) {
 	if s.guarded {
-		// Conditions may take the lock, so they are asked first.
-		for _, b := range s.line {
-			s.runnable(b)
-		}
-		s.run.mu.Lock()
-		defer s.run.mu.Unlock()
+		s.decideLocked(a)
+	} else {
+		s.run.decide(a, s)
 	}
+}
+
+func (s *scheduler) decideLocked(a *Actor) {
+	// Conditions may take the lock, so they are asked first.
+	for _, b := range s.line {
+		s.runnable(b)
+	}
+	s.run.mu.Lock()
+	defer s.run.mu.Unlock()
 	s.run.decide(a, s)
 }
 
@@ -147,11 +169,9 @@ func (s *scheduler) pick() *Actor {
 	for {
 		a := s.current
 		if a == nil || a.state != stepping {
-			at := slices.IndexFunc(s.line, s.runnable)
-			if at < 0 {
+			if a = s.first(nil); a == nil {
 				return nil
 			}
-			a = s.line[at]
 		}
 		if s.grant(a) {
 			return a

@@ -23,7 +23,9 @@ func VerifyBroker(ctx context.Context, b Broker) (Report, error) {
 	var moved atomic.Bool
 	open := b.Open
 	b.Open = func(ctx context.Context, s Setup) (model.Broker, error) {
-		moved.Store(true)
+		if !moved.Load() { // or the workers would fight over its cache line
+			moved.Store(true)
+		}
 		return open(ctx, s)
 	}
 	var report Report

@@ -50,7 +50,8 @@ func (d *Disk) crash(damage func(next *Disk)) *Disk {
 	if d.next != nil {
 		return d.next.crash(damage)
 	}
-	d.next = &Disk{names: d.names, durable: d.durable, relinks: d.relinks, spare: d.spare}
+	d.next = &Disk{names: d.names, durable: d.durable, relinks: d.relinks, spare: d.spare, stock: d.stock}
+	d.next.mu.Off = d.mu.Off
 	d.fenced.Store(true)
 	d.names, d.durable, d.relinks = nil, nil, nil
 	damage(d.next)

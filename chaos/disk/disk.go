@@ -4,9 +4,9 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
+	"github.com/ackward-dev/ackward/internal/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -20,18 +20,48 @@ type Disk struct {
 
 	fenced atomic.Bool // next is set
 
-	mu      sync.Mutex
+	mu      serial.Mutex
 	next    *Disk     // what a crash left; this disk is then fenced
 	names   directory // as the process sees them
 	durable directory // as of the last SyncDir
 	relinks []relink  // from durable to names
 	spare   pending   // emptied by a sync, for the next file that is written
+	stock   *stock    // nil unless it is serial
 }
 
 var _ model.Disk = (*Disk)(nil)
 
 // New returns an empty disk.
 func New() *Disk { return new(Disk) }
+
+// NewSerial returns an empty disk that takes no locks, for callers that take
+// turns. It is for a simulation that needs one disk after another: old, if not
+// nil, is such a disk that is killed and gives up its memory.
+func NewSerial(old *Disk) *Disk {
+	if old == nil {
+		return &Disk{mu: serial.Mutex{Off: true}, stock: new(stock)}
+	}
+	return old.crash(func(next *Disk) {
+		next.names, next.durable, next.relinks = next.names[:0], next.durable[:0], next.relinks[:0]
+		next.stock.used = 0
+	})
+}
+
+// A stock holds the first files of a serial disk, for the next disk to use again.
+type stock struct {
+	nodes [32]inode
+	used  int
+}
+
+func (s *stock) newInode() *inode {
+	if s == nil || s.used == len(s.nodes) {
+		return new(inode)
+	}
+	n := &s.nodes[s.used]
+	s.used++
+	n.cached, n.durable, n.changes, n.written = n.cached[:0], n.durable[:0], n.changes[:0], n.written[:0]
+	return n
+}
 
 // A directory is sorted by name, which keeps every walk deterministic.
 type directory []link
@@ -52,8 +82,14 @@ func (dir directory) search(name string) (int, bool) {
 }
 
 func (dir directory) find(name string) *inode {
-	if i, ok := dir.search(name); ok {
-		return dir[i].node
+	if len(dir) > 8 {
+		i, _ := dir.search(name)
+		dir = dir[i:min(i+1, len(dir))]
+	}
+	for _, l := range dir {
+		if l.name == name {
+			return l.node
+		}
 	}
 	return nil
 }
@@ -116,7 +152,7 @@ func (d *Disk) Create(name string) (model.File, error) {
 	case d.names.find(name) != nil:
 		err = fs.ErrExist
 	default:
-		node := new(inode)
+		node := d.stock.newInode()
 		d.relink(relink{to: name, node: node})
 		return &file{disk: d, name: name, node: node}, nil
 	}

@@ -177,3 +177,26 @@ func TestMisuseIsAnError(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestSerialDiskInheritsOnlyMemory(t *testing.T) {
+	first := disk.NewSerial(nil)
+	old, err := first.Create("a")
+	check(t, err)
+	check(t, write(old, "synced", 0), old.Sync(), first.SyncDir(), write(old, "and not", 6))
+	killed := first.Kill()
+
+	d := disk.NewSerial(first)
+	if names, err := d.List(); err != nil || len(names) > 0 {
+		t.Fatalf("the next disk holds %q: %v", names, err)
+	}
+	f, err := d.Create("a")
+	check(t, err)
+	check(t, write(f, "x", 2), f.Sync(), d.SyncDir())
+	_, err = killed.Create("b")
+	for _, err := range []error{err, write(old, "late", 0), old.Close()} {
+		if !errors.Is(err, disk.ErrCrashed) {
+			t.Errorf("a call on an earlier disk returned %v", err)
+		}
+	}
+	want(t, d.PowerLoss(1), "\x00\x00x")
+}

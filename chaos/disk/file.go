@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"fmt"
 	"io"
 	"io/fs"
 )
@@ -82,14 +83,18 @@ func (f *file) usable() error {
 // ok is false, the call must have no effect at all.
 func (f *file) begin(op Op, end int64) (ok bool, err error) {
 	op.Name = f.name
-	size, err := f.Size()
+	f.disk.mu.Lock()
+	var size int64
+	if err = f.usable(); err == nil {
+		size = int64(len(f.node.cached))
+	}
 	if err == nil && (op.Offset < 0 || end < 0 || end > maxFileSize) {
 		err = fs.ErrInvalid
 	}
 	if err != nil {
-		f.disk.mu.Lock()
 		return false, err
 	}
+	f.disk.mu.Unlock()
 	op.Grows = end > size
 	err = f.disk.begin(op)
 	return f.disk.next == nil, err
@@ -149,7 +154,7 @@ func (f *file) Sync() error {
 	if n := f.node; ok && err == nil {
 		n.flush(n.store, n.cut)
 		n.cut(len(n.cached))
-		if cap(n.written) >= cap(f.disk.spare.written) {
+		if f.disk.stock == nil && cap(n.written) >= cap(f.disk.spare.written) {
 			f.disk.spare, n.pending = n.pending, pending{}
 		}
 	} else if ok {
@@ -168,10 +173,15 @@ func (f *file) Size() (int64, error) {
 	return int64(len(f.node.cached)), nil
 }
 
+// errCloseCrashed is made once, since every file of a crashed process meets it.
+var errCloseCrashed = fmt.Errorf("close: %w", ErrCrashed)
+
 func (f *file) Close() error {
 	f.disk.mu.Lock()
 	defer f.disk.mu.Unlock()
 	err := f.usable()
-	f.closed = true
+	if f.closed = true; f.disk.next != nil {
+		return errCloseCrashed
+	}
 	return pathError("close", f.name, err)
 }

@@ -108,8 +108,8 @@ func (w *world) drain(a *chaos.Actor, patience time.Duration) bool {
 	// Reading dead letters is a call too, and may wake a broker that has dozed
 	// off, so it is put off until the broker has had time to act by itself.
 	wait, idle, last := w.pastLease(), time.Duration(0), w.count(&w.progress)
-	for !w.over() {
-		if !a.AwaitFor(wait, w.settledAll) {
+	for settled := w.settledAll; !w.over(); {
+		if !a.AwaitFor(wait, settled) {
 			switch idle += wait; {
 			case !w.mayHideDead():
 			case !w.load.Unattended:
@@ -150,7 +150,7 @@ func (w *world) jammed(what string) {
 		return
 	}
 	if w.lastErr != nil {
-		what += fmt.Sprintf("\nthe last error was: %v", w.lastErr)
+		what += fmt.Sprintf("\nthe last error was: %s%v", w.lastCall, w.lastErr)
 	}
 	if w.run.Virtual() {
 		w.run.Record(finding(model.Stuck, "", "", "%s", what))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -27,7 +28,7 @@ type consumer struct {
 	scratch []model.Delivery
 
 	// These are guarded by the world's lock.
-	leave           context.CancelFunc
+	present         *serial.Context // ends the session; nil between two
 	dismissed, gone bool
 }
 
@@ -66,8 +67,17 @@ func (w *world) join(subAt int) {
 		w.mu.Unlock()
 		return
 	}
-	c := &consumer{world: w, name: names().consumers[subAt][n], number: n, subAt: subAt, sub: sub}
-	sub.consumers = append(sub.consumers, c)
+	sub.consumers = slices.Grow(sub.consumers, 1)[:n+1]
+	c := sub.consumers[n] // the last run's, for its memory
+	if c == nil {
+		c = new(consumer)
+		sub.consumers[n] = c
+	}
+	*c = consumer{
+		world: w, name: names().consumers[subAt][n], number: n, subAt: subAt, sub: sub,
+		inbox: resized(c.inbox, w.load.Prefetch), turns: c.turns[:0], scratch: c.scratch[:0],
+	}
+	clear(c.inbox)
 	w.mu.Unlock()
 	w.run.Go(c.name, c.work)
 }
@@ -80,8 +90,7 @@ func (w *world) earlySubs() int {
 }
 
 func (c *consumer) work(a *chaos.Actor) {
-	buffers := make([]model.Delivery, 2*c.load.Prefetch)
-	c.actor, c.inbox, c.scratch = a, buffers[:c.load.Prefetch], buffers[c.load.Prefetch:]
+	c.actor = a
 	if c.subAt >= c.earlySubs() {
 		a.Await(func() bool { return c.confirms.Load() > 0 || c.publishing.Load() == 0 })
 	}
@@ -92,7 +101,7 @@ func (c *consumer) work(a *chaos.Actor) {
 		ctx, cancel := c.callContext(c.life.ctx)
 		handle, err := c.life.client(c.number).Subscribe(ctx, c.sub.topic, c.sub.name)
 		if cancel(); err != nil {
-			c.backOff(a, failures, fmt.Errorf("subscribe: %w", err))
+			c.backOff(a, failures, "subscribe: ", err)
 			continue
 		}
 		c.handle, failures = handle, 0
@@ -106,16 +115,16 @@ func (c *consumer) work(a *chaos.Actor) {
 }
 
 func (c *consumer) session() (end ending) {
-	ctx, leave := context.WithCancel(c.life.ctx)
-	defer leave()
-	c.joined(leave)
+	ctx := serial.WithCancel(c.life.ctx)
+	defer ctx.Cancel()
+	c.joined(ctx)
 	for failures := 0; end == goOn && ctx.Err() == nil; {
 		var err error
 		if end, err = c.round(ctx); err == nil {
 			failures = 0
 		} else if ctx.Err() == nil {
 			// An adapter is expected to reconnect by itself.
-			c.backOff(c.actor, failures, fmt.Errorf("receive: %w", err))
+			c.backOff(c.actor, failures, "receive: ", err)
 			failures++
 		}
 	}
@@ -135,10 +144,10 @@ func (c *consumer) session() (end ending) {
 }
 
 // joined records the subscription, if this is its first consumer.
-func (c *consumer) joined(leave context.CancelFunc) {
+func (c *consumer) joined(session *serial.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.leave = leave
+	c.present = session
 	if c.sub.since != 0 || c.life.ctx.Err() != nil {
 		return
 	}
@@ -157,7 +166,7 @@ func (c *consumer) leaving() (dismissed bool) {
 	defer c.mu.Unlock()
 	c.expire(c.sub, func(h *hold) bool { return h.by == c })
 	c.sub.closes++
-	dismissed, c.dismissed, c.leave = c.dismissed, false, nil
+	dismissed, c.dismissed, c.present = c.dismissed, false, nil
 	return dismissed
 }
 

@@ -159,6 +159,6 @@ func (w *world) persist(a *chaos.Actor, call func(*life) error) {
 		if err == nil && l.ctx.Err() == nil {
 			return
 		}
-		w.backOff(a, failures, err)
+		w.backOff(a, failures, "", err)
 	}
 }

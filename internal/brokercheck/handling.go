@@ -87,7 +87,7 @@ func (c *consumer) apply(t *turn) bool {
 	for failures := 0; overtakes && !c.over(); failures++ {
 		err := c.inspect(c.actor, c.sub)
 		if overtakes = err != nil; overtakes {
-			c.backOff(c.actor, failures, err)
+			c.backOff(c.actor, failures, "", err)
 		}
 	}
 

@@ -22,7 +22,7 @@ func TestPorcupineCatchesADeliveryAheadOfItsTurn(t *testing.T) {
 		false: {{model.OpDeliver, 1}, {model.OpAck, 0}},
 	} {
 		system := &System{Guarantees: model.Ordered | model.AcksStick}
-		w := newWorld(nil, system, Workload{Messages: 2, Publishers: 1, Subscriptions: 1, Keys: 1}, nil)
+		w := newWorld(nil, system, Workload{Messages: 2, Publishers: 1, Subscriptions: 1, Keys: 1}, new(chaos.Run))
 		for _, s := range append(published[:3:3], rest...) {
 			w.calls = append(w.calls, call{0, s.message, s.op, w.nextTick(), w.nextTick(), model.Done})
 		}
@@ -41,7 +41,7 @@ func TestPorcupineCatchesADeliveryAheadOfItsTurn(t *testing.T) {
 func TestPorcupineIsSparedPublishesWithTooManyOrders(t *testing.T) {
 	for _, together := range []bool{false, true} {
 		system := &System{Guarantees: model.Ordered | model.AcksStick}
-		w := newWorld(nil, system, Workload{Messages: 12, Publishers: 3, Subscriptions: 1, Keys: 1}, nil)
+		w := newWorld(nil, system, Workload{Messages: 12, Publishers: 3, Subscriptions: 1, Keys: 1}, new(chaos.Run))
 		for n := range w.messages {
 			began := w.nextTick()
 			if together {

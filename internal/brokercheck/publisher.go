@@ -41,7 +41,7 @@ func (w *world) publish(a *chaos.Actor, n int) {
 				return
 			}
 			if err := p.attempt(l); len(p.batch) > 0 {
-				w.backOff(a, failures, err)
+				w.backOff(a, failures, "", err)
 			}
 		}
 		if w.load.Paced {
@@ -183,10 +183,10 @@ func (w *world) confirm(n int, by string) {
 func (w *world) dismiss(which uint32) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	present := slices.DeleteFunc(slices.Clone(w.subs[0].consumers), func(c *consumer) bool { return c.leave == nil })
+	present := slices.DeleteFunc(slices.Clone(w.subs[0].consumers), func(c *consumer) bool { return c.present == nil })
 	if len(present) > 0 {
 		c := present[int(which)%len(present)]
 		c.dismissed = true
-		c.leave()
+		c.present.Cancel()
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/chaos/disk"
+	"github.com/ackward-dev/ackward/internal/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -55,8 +56,7 @@ func (w *world) close(l *life) {
 
 // start opens the broker. It returns nil if that failed or the broker crashed meanwhile.
 func (w *world) start(first bool) *life {
-	l := &life{}
-	l.ctx, l.end = context.WithCancel(w.run.Context())
+	l := &life{ctx: serial.WithCancel(w.run.Context())}
 	w.mu.Lock()
 	d, restarts := w.disk, w.restarts
 	w.mu.Unlock()
@@ -68,7 +68,7 @@ func (w *world) start(first bool) *life {
 		if twin, err = w.open(l.ctx, d); err == nil {
 			l.twin = twin
 		} else {
-			l.end()
+			l.ctx.Cancel()
 			w.close(l)
 		}
 	}
@@ -94,7 +94,7 @@ func (w *world) start(first bool) *life {
 		w.done.Store(true)
 	}
 	w.mu.Unlock()
-	if l.end(); err == nil {
+	if l.ctx.Cancel(); err == nil {
 		w.close(l)
 	} else if !crashed && !w.done.Load() {
 		w.crash(brokerName, chaos.None, 0)
@@ -104,7 +104,9 @@ func (w *world) start(first bool) *life {
 
 // open calls the factory, and refuses a broker that cannot be what was declared.
 func (w *world) open(ctx context.Context, d model.Disk) (model.Broker, error) {
-	broker, err := w.Open(ctx, model.Env{Clock: w.run, Disk: d, Yield: w.yield}, w.prefix, w.load.Variant)
+	env := w.env
+	env.Disk = d
+	broker, err := w.Open(ctx, env, w.prefix, w.load.Variant)
 	switch _, letters := broker.(model.DeadLetterer); {
 	case err != nil:
 		return nil, err
@@ -187,7 +189,7 @@ func (w *world) crash(by string, f chaos.Fault, arg uint32) {
 	if f == chaos.BitFlip && w.disk.FlipBit(uint64(arg)) {
 		w.flipped = true
 	}
-	w.disk.Before = w.beforeDisk
+	w.disk.Before = w.askDisk
 	if f == chaos.None {
 		w.tell(by, "is restarted", f)
 	} else {
@@ -195,7 +197,7 @@ func (w *world) crash(by string, f chaos.Fault, arg uint32) {
 	}
 	w.died(backlog)
 	if l := w.life.Swap(nil); l != nil {
-		l.end()
+		l.ctx.Cancel()
 	}
 }
 
@@ -211,7 +213,9 @@ func (w *world) died(backlog Situation) {
 
 // beforeDisk is asked before each call that changes the disk.
 func (w *world) beforeDisk(op disk.Op) disk.Fault {
-	w.diskUsed.Store(true)
+	if !w.diskUsed.Load() {
+		w.diskUsed.Store(true)
+	}
 	step, offer := chaos.OpWrite, w.crashes&^chaos.SetOf(chaos.BitFlip)
 	trouble := chaos.DiskFull
 	syncs := op.Kind == disk.Sync || op.Kind == disk.SyncDir

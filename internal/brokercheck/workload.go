@@ -53,8 +53,8 @@ const (
 )
 
 // sizes lists the fields that can be made smaller, with their bounds.
-func (w *Workload) sizes() []size {
-	return []size{
+func (w *Workload) sizes() [9]size {
+	return [...]size{
 		{"subscriptions", &w.Subscriptions, 1, len(subNames)},
 		{"publishers", &w.Publishers, 1, maxActors},
 		{"messages", &w.Messages, 1, maxMessages},

@@ -3,12 +3,12 @@ package brokercheck
 import (
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/chaos/disk"
+	"github.com/ackward-dev/ackward/internal/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -20,6 +20,10 @@ type world struct {
 	prefix string
 	// crashes are the ways in which a step may bring the broker down.
 	crashes chaos.Faults
+	// These hold functions that are made once, and not at every restart.
+	env     model.Env
+	isUp    func() bool
+	askDisk func(disk.Op) disk.Fault
 
 	// life is the running broker, or nil while it is down.
 	life atomic.Pointer[life]
@@ -32,7 +36,7 @@ type world struct {
 	stalledUntil atomic.Int64
 
 	// mu guards the rest. It is never held across a step or a call to the broker.
-	mu       sync.Mutex
+	mu       serial.Mutex
 	disk     *disk.Disk
 	messages []messageState
 	subs     []subState
@@ -48,7 +52,9 @@ type world struct {
 	upset                   bool
 	flipped, cured, probing bool
 	calls                   []call
-	lastErr                 error
+	// lastErr is the latest error from the broker, and lastCall what goes before it in a report.
+	lastCall string
+	lastErr  error
 
 	situations Situation
 	finished   bool
@@ -63,8 +69,7 @@ type life struct {
 	broker model.Broker
 	// twin, on a server, is a second client with the same prefix.
 	twin model.Broker
-	ctx  context.Context
-	end  context.CancelFunc
+	ctx  *serial.Context
 }
 
 // client returns the broker that the nth publisher or consumer uses.
@@ -117,7 +122,14 @@ func newWorld(old *world, s *System, load Workload, run *chaos.Run) *world {
 	if old == nil {
 		old = &world{}
 	}
-	w := &world{System: s, load: load, run: run, disk: disk.New(), calls: old.calls[:0]}
+	w := &world{System: s, load: load, run: run, calls: old.calls[:0]}
+	if w.mu.Off = run.Serial(); w.mu.Off {
+		w.disk = disk.NewSerial(old.disk)
+	} else {
+		w.disk = disk.New()
+	}
+	w.env = model.Env{Clock: run, Yield: w.yield}
+	w.isUp, w.askDisk = func() bool { return w.life.Load() != nil }, w.beforeDisk
 	if !s.Guarantees.Has(model.DeadLetters) {
 		w.load.Poison = 0
 	}
@@ -135,7 +147,7 @@ func newWorld(old *world, s *System, load Workload, run *chaos.Run) *world {
 	if s.Server == nil && s.Guarantees.Has(model.ReportsDamage) {
 		w.crashes |= chaos.SetOf(chaos.BitFlip)
 	}
-	w.disk.Before = w.beforeDisk
+	w.disk.Before = w.askDisk
 	w.messages = resized(old.messages, load.Messages)
 	for i := range w.messages {
 		w.messages[i] = messageState{Message: w.load.message(i)}
@@ -182,7 +194,7 @@ func (w *world) up(a *chaos.Actor) *life {
 		if l := w.life.Load(); l != nil {
 			return l
 		}
-		a.Await(func() bool { return w.life.Load() != nil })
+		a.Await(w.isUp)
 	}
 	return nil
 }
@@ -195,10 +207,10 @@ func (w *world) callContext(ctx context.Context) (context.Context, context.Cance
 	return context.WithTimeout(ctx, max(8*w.Lease, 5*time.Second))
 }
 
-// backOff waits before the next try after err, longer for each failure in a row.
-func (w *world) backOff(a *chaos.Actor, failures int, err error) {
+// backOff waits before the next try after the failure of a call, longer for each failure in a row.
+func (w *world) backOff(a *chaos.Actor, failures int, call string, err error) {
 	w.mu.Lock()
-	w.lastErr = err
+	w.lastCall, w.lastErr = call, err
 	w.mu.Unlock()
 	a.Sleep(w.Lease / 64 << min(failures, 5))
 }
