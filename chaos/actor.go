@@ -22,6 +22,8 @@ type Actor struct {
 	aside *model.Note
 	plain bool // no move can be made at it
 	site  Site
+	ripe  Faults
+	hint  Hint // for the step after that
 
 	// What a simulated actor waits for.
 	state   actorState

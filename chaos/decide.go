@@ -22,7 +22,7 @@ func (r *Run) decide(a *Actor, rivals *scheduler) {
 			r.made(a)
 		}
 		if r.plan.Pilot != nil {
-			r.plan.Pilot.Saw(a.site, a.fault, a.arg)
+			r.plan.Pilot.Saw(a.step(), a.fault, a.arg)
 		}
 	}
 	if a.fault != Pause {
@@ -60,7 +60,7 @@ func (r *Run) improvise(a *Actor, rivals *scheduler) {
 		if rivals != nil && pilot.Pause(a.site, rivals.countReady) && rivals.otherThan(a) {
 			a.fault = Pause
 		} else if a.offer != 0 {
-			a.fault, a.arg = pilot.Fault(a.site, a.offer)
+			a.fault, a.arg = pilot.Fault(a.step())
 		}
 	} else if random := &r.plan.Random; random.pause(&r.rng) && rivals.otherThan(a) {
 		a.fault = Pause

@@ -93,9 +93,10 @@ type fairPilot struct {
 
 func (p *fairPilot) Begin()                                    { p.rng = rand.New(rand.NewPCG(p.seed, 0)) }
 func (p *fairPilot) Pause(_ chaos.Site, ready func() int) bool { return p.rng.IntN(ready()) > 0 }
-func (*fairPilot) Saw(chaos.Site, chaos.Fault, uint32)         {}
+func (*fairPilot) Saw(chaos.Step, chaos.Fault, uint32)         {}
 
-func (p *fairPilot) Fault(_ chaos.Site, offer chaos.Faults) (chaos.Fault, uint32) {
+func (p *fairPilot) Fault(at chaos.Step) (chaos.Fault, uint32) {
+	offer := at.Offer
 	if p.rng.IntN(5) > 0 {
 		return chaos.None, 0
 	}

@@ -53,6 +53,7 @@ const (
 	Crash
 	GracefulStop
 	Stall
+	CallSlow
 	ContextEnded
 	Outage
 	Overtaken
@@ -108,6 +109,7 @@ var faultTable = [faultCount]struct{ name, phrase string }{
 	Crash:               {"crash", "the service crashes"},
 	GracefulStop:        {"graceful-stop", "the service is asked to stop"},
 	Stall:               {"stall", "it stalls for longer than a lease"},
+	CallSlow:            {"call-slow", "the call takes half a lease"},
 	ContextEnded:        {"context-ended", "its context ends"},
 	Outage:              {"outage", "an outage begins"},
 	Overtaken:           {"overtaken", "it overtakes an earlier message"},

@@ -194,10 +194,11 @@ func (r *Run) OnAbandon(f func()) {
 
 // Ask is a step of the named part, such as a disk, that may meet a fault but
 // never switches actor. It may be called with a lock held.
-func (r *Run) Ask(part string, op Op, offer Faults) (Fault, uint32) {
+func (r *Run) Ask(part string, op Op, offer Faults, hint Hint) (Fault, uint32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	a := r.asker(part)
+	a.Hint(hint)
 	a.announce(op, offer)
 	r.decide(a, nil)
 	return a.fault, a.arg

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"slices"
 )
@@ -42,6 +43,14 @@ func (d *Disk) PowerLoss(seed uint64) *Disk {
 			n.losePower(seed, rng)
 		}
 	})
+}
+
+// Unsynced reports whether a power loss could take text away: it is among the
+// bytes that are not synced, or a change to the directory is not.
+func (d *Disk) Unsynced(text string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.relinks) > 0 || slices.ContainsFunc(d.names, func(l link) bool { return bytes.Contains(l.node.written, []byte(text)) })
 }
 
 func (d *Disk) crash(damage func(next *Disk)) *Disk {

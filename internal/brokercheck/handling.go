@@ -23,6 +23,7 @@ func (c *consumer) handleAll() ending {
 		if t.verdict = model.OpAck; t.message < 0 {
 			continue
 		}
+		c.hintHandling(t)
 		f, arg := c.actor.Step(chaos.OpHandle, offer|c.crashOffer())
 		switch f {
 		case chaos.ConsumerCrash:

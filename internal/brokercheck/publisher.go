@@ -40,7 +40,7 @@ func (w *world) publish(a *chaos.Actor, n int) {
 			if l == nil {
 				return
 			}
-			if err := p.attempt(l); len(p.batch) > 0 {
+			if err := p.attempt(l); len(p.batch) > 0 && (failures > 0 || !w.load.Eager) {
 				w.backOff(a, failures, "", err)
 			}
 		}
@@ -71,7 +71,9 @@ func (p *publisher) attempt(l *life) error {
 	err := errInjected
 	if reached > 0 {
 		ctx, cancel := p.callContext(l.ctx)
+		p.inPublish.Add(1)
 		err = l.client(p.number).Publish(ctx, p.batch[:reached]...)
+		p.inPublish.Add(-1)
 		cancel()
 	}
 	// A dead broker's last words reach nobody.
@@ -81,6 +83,7 @@ func (p *publisher) attempt(l *life) error {
 
 	offer = chaos.SetOf(chaos.PublisherCrash)
 	if err == nil {
+		p.hintConfirm()
 		offer |= chaos.SetOf(chaos.ConfirmLost) | p.crashOffer()
 		if p.load.Consumers > 1 {
 			// Here a consumer's leaving can race with the wake-up that was meant for it.

@@ -225,7 +225,7 @@ func (w *world) beforeDisk(op disk.Op) disk.Fault {
 	if offer&powerFaults != 0 && (syncs || op.Grows) {
 		offer |= chaos.SetOf(trouble)
 	}
-	f, arg := w.run.Ask(diskName, step, offer)
+	f, arg := w.run.Ask(diskName, step, offer, w.diskHint())
 	if f == chaos.None {
 		return disk.None
 	}

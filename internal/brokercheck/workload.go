@@ -34,6 +34,9 @@ type Workload struct {
 	Unattended bool `json:"unattended,omitempty"`
 	// Impatient publishers drop a message that is refused.
 	Impatient bool `json:"impatient,omitempty"`
+	// Eager publishers make their first retry at once. A back-off takes a publisher
+	// out of step with the others, and it then seldom races with them again.
+	Eager bool `json:"eager,omitempty"`
 	// TwoTopics moves every third message and every second subscription to another topic.
 	TwoTopics bool `json:"two_topics,omitempty"`
 	// LateJoin creates the last subscription only once a publish has been confirmed.
@@ -85,8 +88,8 @@ func (w Workload) validate() error {
 // Workloads generates the inputs of the storms. rapid favours the start of a
 // range, and the sweeps see to small inputs, so the crowded ones come first.
 var Workloads = rapid.Custom(func(t *rapid.T) Workload {
-	return Workload{
-		Messages:      16 - rapid.IntRange(0, 14).Draw(t, "messages"),
+	w := Workload{
+		Messages:      16 - rapid.IntRange(0, 10).Draw(t, "messages"),
 		Publishers:    3 - rapid.IntRange(0, 2).Draw(t, "publishers"),
 		Subscriptions: rapid.IntRange(1, 3).Draw(t, "subscriptions"),
 		Consumers:     rapid.SampledFrom([]int{2, 3, 1}).Draw(t, "consumers"),
@@ -97,12 +100,23 @@ var Workloads = rapid.Custom(func(t *rapid.T) Workload {
 		Paced:         rapid.Bool().Draw(t, "paced"),
 		Lockstep:      rapid.Bool().Draw(t, "lockstep"),
 		Impatient:     rapid.Bool().Draw(t, "impatient"),
+		Eager:         !rapid.Bool().Draw(t, "patient"),
 		Unattended:    rapid.IntRange(0, 3).Draw(t, "unattended") == 3,
 		TwoTopics:     rapid.IntRange(0, 3).Draw(t, "topics") == 3,
 		LateJoin:      rapid.IntRange(0, 3).Draw(t, "late") == 3,
 		Variant:       rapid.IntRange(0, 15).Draw(t, "variant"),
 		Echo:          rapid.IntRange(0, 3).Draw(t, "echo") == 3,
 	}
+	// Chance seldom sets all the fields at once that one part of a broker needs to be pressed.
+	switch rapid.Uint64().Draw(t, "focus") * 0x9e3779b97f4a7c15 >> 61 {
+	case 1, 2: // publishers race
+		w.Publishers, w.Batch, w.Subscriptions, w.Eager = 3, 1, 1, true
+	case 3: // one message at a time
+		w.Publishers, w.Batch, w.Subscriptions, w.Lockstep, w.Consumers = 1, 1, 1, true, max(w.Consumers, 2)
+	case 4: // consumers share a backlog
+		w.Consumers, w.Keys, w.Paced, w.Lockstep = 3, max(w.Keys, 3), false, false
+	}
+	return w
 })
 
 // Sweeps implements [search.System]: one message for one consumer and for two,
@@ -142,7 +156,7 @@ func (s *System) Smaller(w Workload) []Workload {
 		}
 		next = w
 	}
-	for _, flag := range []*bool{&next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Paced, &next.Lockstep, &next.Unattended} {
+	for _, flag := range []*bool{&next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Eager, &next.Paced, &next.Lockstep, &next.Unattended} {
 		if *flag {
 			*flag = false
 			all = append(all, next)

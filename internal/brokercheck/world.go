@@ -32,6 +32,8 @@ type world struct {
 	confirms, unsettled, absent  atomic.Int32
 	done, enough                 atomic.Bool
 	diskUsed, diskFailed         atomic.Bool
+	// inPublish counts the calls of Publish that have not returned.
+	inPublish atomic.Int32
 	// stalledUntil is when the last stall inside the broker ends, in Unix nanoseconds.
 	stalledUntil atomic.Int64
 

@@ -19,7 +19,10 @@ type recipe []act
 // A landmark is a site that some run has reached.
 type landmark struct {
 	site chaos.Site
-	runs int
+	// offer holds the moves that have been possible there.
+	offer chaos.Faults
+	runs  int
+	rare  bool
 	// cost is that of the cheapest way there, and recipes holds ways of that cost.
 	cost    int
 	recipes []recipe
@@ -39,12 +42,16 @@ type atlas struct {
 	// rare holds the goals for storms, and upTo the running sum of their weights.
 	rare []*landmark
 	upTo []float64
+	// ripeRuns counts the runs in which a hint named each fault, and oftenRipe holds those of many.
+	ripeRuns  [64]int
+	oftenRipe chaos.Faults
 }
 
 // A visit is what a run has to tell the atlas of one site.
 type visit struct {
-	site chaos.Site
-	cost int
+	site        chaos.Site
+	offer, ripe chaos.Faults
+	cost        int
 	// way is nil unless it may be worth keeping.
 	way recipe
 }
@@ -64,7 +71,7 @@ func (m *landmark) wants(cost int) bool {
 // visits appends to list what the run in log has to tell.
 func (a *atlas) visits(list []visit, log *logbook) []visit {
 	for _, s := range log.sightings {
-		v := visit{site: s.site, cost: s.cost()}
+		v := visit{site: s.site, offer: s.offer, ripe: s.ripe, cost: s.cost()}
 		if a.bySite[s.site].wants(v.cost) {
 			v.way = log.wayTo(s)
 		}
@@ -87,6 +94,7 @@ func (a *atlas) learn(visits []visit) {
 	if a.runs++; a.bySite == nil {
 		a.bySite = map[chaos.Site]*landmark{}
 	}
+	var ripe chaos.Faults
 	for _, v := range visits {
 		m := a.bySite[v.site]
 		switch {
@@ -99,20 +107,40 @@ func (a *atlas) learn(visits []visit) {
 			m.recipes = append(m.recipes, v.way)
 		}
 		m.runs++
+		m.offer |= v.offer
+		ripe |= v.ripe
+	}
+	for f := range ripe.Each() {
+		a.ripeRuns[f]++
 	}
 }
 
 // weigh chooses the goals of the next batch: the sites that need a move and
-// that most runs miss, the rarer the likelier.
+// that some runs miss, the rarer the likelier. A site with only one fault to
+// offer is the harness's own, such as a nack.
 func (a *atlas) weigh() {
-	a.rare, a.upTo = a.rare[:0], a.upTo[:0]
+	a.rare, a.upTo, a.oftenRipe = a.rare[:0], a.upTo[:0], 0
 	total := 0.0
 	for _, m := range a.all {
-		if m.cost > 0 && 2*m.runs <= a.runs {
-			total += 1 / float64(m.runs)
+		faults := (m.offer & chaos.AllFaults).Len()
+		if m.rare = m.cost > 0 && faults > 1 && 5*m.runs <= 4*a.runs; m.rare {
+			total += float64(faults) / float64(m.runs)
 			a.rare, a.upTo = append(a.rare, m), append(a.upTo, total)
 		}
 	}
+	for f := range chaos.AllFaults.Each() {
+		if 3*a.ripeRuns[f] > a.runs {
+			a.oftenRipe |= chaos.SetOf(f)
+		}
+	}
+}
+
+// isRare counts a site that no run has reached as rare, once there has been a run.
+func (a *atlas) isRare(site chaos.Site) bool {
+	if m := a.bySite[site]; m != nil {
+		return m.rare
+	}
+	return a.runs > 0
 }
 
 // goal draws a rare site, or returns nil if none is known.
@@ -120,6 +148,20 @@ func (a *atlas) goal(d *dice) *landmark {
 	if len(a.rare) == 0 {
 		return nil
 	}
-	at, _ := slices.BinarySearch(a.upTo, d.Float64()*a.upTo[len(a.upTo)-1])
+	at, _ := slices.BinarySearch(a.upTo, d.fraction()*a.upTo[len(a.upTo)-1])
 	return a.rare[at]
+}
+
+// plainSite draws a site that takes no move to reach, and that offers a fault
+// and one of these moves. It returns nil if there is none.
+func (a *atlas) plainSite(d *dice, moves chaos.Faults) (drawn *landmark) {
+	seen := 0
+	for _, m := range a.all {
+		if m.cost == 0 && m.offer&moves != 0 && m.offer&chaos.AllFaults != 0 {
+			if seen++; d.below(seen) == 0 {
+				drawn = m
+			}
+		}
+	}
+	return drawn
 }

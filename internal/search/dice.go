@@ -1,6 +1,7 @@
 package search
 
 import (
+	"math/bits"
 	"math/rand/v2"
 
 	"github.com/ackward-dev/ackward/chaos"
@@ -13,28 +14,30 @@ func mix(a, b uint64) uint64 {
 	return h ^ h>>29
 }
 
-// dice are a pilot's source of chance.
-type dice struct {
-	pcg rand.PCG
-	*rand.Rand
+// dice are a pilot's source of chance. They are thrown at every step, so they
+// go without the interface call of a [rand.Rand].
+type dice struct{ rand.PCG }
+
+func (d *dice) seed(seed uint64) { d.Seed(seed, 1) }
+
+// below returns a number from 0 to n-1.
+func (d *dice) below(n int) int {
+	high, _ := bits.Mul64(d.Uint64(), uint64(n))
+	return int(high)
 }
 
-func (d *dice) seed(seed uint64) {
-	if d.pcg.Seed(seed, 1); d.Rand == nil {
-		d.Rand = rand.New(&d.pcg)
-	}
-}
+func (d *dice) fraction() float64 { return float64(int64(d.Uint64()>>11)) / (1 << 53) }
 
-func (d *dice) chance(p float64) bool { return d.Float64() < p }
+func (d *dice) chance(p float64) bool { return d.fraction() < p }
 
-func (d *dice) oneOf(values ...float64) float64 { return values[d.IntN(len(values))] }
+func (d *dice) oneOf(values ...float64) float64 { return values[d.below(len(values))] }
 
 // half keeps each member of set or not, as a coin falls.
 func (d *dice) half(set chaos.Faults) chaos.Faults { return set & chaos.Faults(d.Uint64()) }
 
 // fairPause leaves every ready actor equally likely to go next: the one that is
 // asked gives way to those not yet asked.
-func (d *dice) fairPause(ready func() int) bool { return d.IntN(ready()) > 0 }
+func (d *dice) fairPause(ready func() int) bool { return d.below(ready()) > 0 }
 
 // fault draws a member of offer and a variant at this rate.
 func (d *dice) fault(offer chaos.Faults, rate float64) (chaos.Fault, uint32) {

@@ -1,6 +1,10 @@
 package search
 
-import "github.com/ackward-dev/ackward/chaos"
+import (
+	"slices"
+
+	"github.com/ackward-dev/ackward/chaos"
+)
 
 // An act is a move without its actor and its count, so that it means something
 // in another schedule and on another input.
@@ -15,6 +19,8 @@ func (a act) like(b act) bool { return a.site == b.site && a.fault == b.fault }
 // A sighting is a run's first step at a site.
 type sighting struct {
 	site chaos.Site
+	// offer holds the moves that were possible there at any step of the run, and ripe those that a hint named.
+	offer, ripe chaos.Faults
 	// acts is how many moves had been made by then, and faults how many of those were faults.
 	acts, faults int
 }
@@ -24,32 +30,37 @@ type logbook struct {
 	steps, faults int
 	acts          []act
 	sightings     []sighting
-	seen          map[chaos.Site]bool
-	// recent holds some of seen, and saves most steps the map.
-	recent [64]chaos.Site
+	// recent holds the places in sightings, from 1, of some sites, and saves most steps a search.
+	recent [256]int32
 }
 
 func (l *logbook) Begin() {
-	if l.seen == nil {
-		l.seen = map[chaos.Site]bool{}
-	}
-	clear(l.seen)
-	*l = logbook{acts: l.acts[:0], sightings: l.sightings[:0], seen: l.seen}
+	*l = logbook{acts: l.acts[:0], sightings: l.sightings[:0]}
 }
 
 func (*logbook) Pause(chaos.Site, func() int) bool { return false }
 
-func (*logbook) Fault(chaos.Site, chaos.Faults) (chaos.Fault, uint32) { return chaos.None, 0 }
+func (*logbook) Fault(chaos.Step) (chaos.Fault, uint32) { return chaos.None, 0 }
 
-func (l *logbook) Saw(site chaos.Site, f chaos.Fault, variant uint32) {
-	if slot := &l.recent[site*0x9e3779b97f4a7c15>>58]; *slot != site {
-		if *slot = site; !l.seen[site] {
-			l.seen[site] = true
-			l.sightings = append(l.sightings, sighting{site, len(l.acts), l.faults})
-		}
+func (l *logbook) sighting(site chaos.Site) *sighting {
+	slot := &l.recent[site*0x9e3779b97f4a7c15>>56]
+	i := int(*slot) - 1
+	if i >= 0 && l.sightings[i].site != site {
+		i = slices.IndexFunc(l.sightings, func(s sighting) bool { return s.site == site })
 	}
+	if i < 0 {
+		i, l.sightings = len(l.sightings), append(l.sightings, sighting{site: site, acts: len(l.acts), faults: l.faults})
+	}
+	*slot = int32(i + 1)
+	return &l.sightings[i]
+}
+
+func (l *logbook) Saw(at chaos.Step, f chaos.Fault, variant uint32) {
+	s := l.sighting(at.Site)
+	s.offer |= at.Offer | chaos.SetOf(f)&^(1<<chaos.None)
+	s.ripe |= at.Ripe
 	if f != chaos.None {
-		l.acts = append(l.acts, act{site, f, variant})
+		l.acts = append(l.acts, act{at.Site, f, variant})
 	}
 	if f != chaos.Pause {
 		l.steps++

@@ -45,15 +45,15 @@ func (m *mimic) Pause(site chaos.Site, _ func() int) bool {
 	return f != chaos.None || m.chance(m.pauseRate)
 }
 
-func (m *mimic) Fault(site chaos.Site, offer chaos.Faults) (chaos.Fault, uint32) {
-	if f, variant := m.errand.next(&m.dice, site, offer); f != chaos.None {
+func (m *mimic) Fault(at chaos.Step) (chaos.Fault, uint32) {
+	if f, variant := m.errand.next(&m.dice, at.Site, at.Offer); f != chaos.None {
 		return f, variant
 	}
-	f, variant := m.fault(offer&m.faults, m.faultRate)
+	f, variant := m.fault(at.Offer&m.faults, m.faultRate)
 	if f != chaos.None {
 		m.faultRate /= 2
 	}
 	return f, variant
 }
 
-func (*mimic) Saw(chaos.Site, chaos.Fault, uint32) {}
+func (*mimic) Saw(chaos.Step, chaos.Fault, uint32) {}

@@ -99,15 +99,24 @@ func (p *planner[I]) sweepsTurn() bool {
 	case p.cfg.Tuning.Lanes != AllLanes:
 		return true
 	case p.singles.Len() > 0:
-		p.owed += 1.0 / 3
+		p.owed += 0.25
+	case p.lastCall():
+		return true
 	default:
-		p.owed += min(0.125+float64(p.turns)/2048, 0.6)
+		p.owed += min(0.1+float64(p.turns)/8192, 0.5)
 	}
 	if p.owed < 1 {
 		return false
 	}
 	p.owed--
 	return true
+}
+
+// lastCall reports whether the pairs need all that is left of the budget to be
+// complete, and would still leave the storms a fair part of the whole.
+func (p *planner[I]) lastCall() bool {
+	budget := p.cfg.Schedules
+	return 3*p.pairs.added <= 2*budget && p.pairs.Len()+len(p.roots)+budget/64 >= budget-p.turns
 }
 
 func (p *planner[I]) extend(j *job[I], c candidate[I]) {

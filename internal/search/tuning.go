@@ -30,10 +30,10 @@ type uniform struct {
 
 func (u *uniform) Begin()                                    { u.seed(u.start) }
 func (u *uniform) Pause(_ chaos.Site, ready func() int) bool { return u.fairPause(ready) }
-func (*uniform) Saw(chaos.Site, chaos.Fault, uint32)         {}
+func (*uniform) Saw(chaos.Step, chaos.Fault, uint32)         {}
 
-func (u *uniform) Fault(_ chaos.Site, offer chaos.Faults) (chaos.Fault, uint32) {
-	return u.fault(offer, u.rate)
+func (u *uniform) Fault(at chaos.Step) (chaos.Fault, uint32) {
+	return u.fault(at.Offer, u.rate)
 }
 
 var tunings sync.Map // by testing.TB

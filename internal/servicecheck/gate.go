@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
@@ -142,7 +143,12 @@ func (t *turn) begin() error {
 		w.disturb(fault, func() { time.Sleep(w.outage) })
 	case chaos.Stall:
 		t.interlude(model.OpStep, fault)
+		w.stopRenewing(in, t.attempt)
 		return t.stall(w.lease + w.backoff)
+	case chaos.CallSlow:
+		// The service's own time-outs pass, and no redelivery comes to mend what that does.
+		t.interlude(model.OpStep, fault)
+		return t.stall(w.lease / 2)
 	case chaos.ContextEnded:
 		t.note.Fault = fault.Phrase()
 		t.record(model.Event{Op: model.OpStep})
@@ -188,7 +194,7 @@ func (t *turn) offer() chaos.Faults {
 		return offer
 	}
 	if !step.Sealed {
-		offer |= chaos.SetOf(chaos.Stall)
+		offer |= chaos.SetOf(chaos.Stall, chaos.CallSlow)
 	}
 	if !step.Inside && t.ctx.Done() != nil {
 		offer |= chaos.SetOf(chaos.ContextEnded)
@@ -201,6 +207,8 @@ func (t *turn) offer() chaos.Faults {
 
 // take is the step itself.
 func (t *turn) take(offer chaos.Faults) (fault chaos.Fault) {
+	verb, _, _ := strings.Cut(t.step.Text, " ")
+	t.actor.Hint(chaos.Hint{Verb: verb})
 	switch a := t.actor; {
 	case t.step.Sealed:
 		fault, _ = a.Ask(t.step.Op, offer)

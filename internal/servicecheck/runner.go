@@ -200,7 +200,7 @@ func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome,
 	}
 	if r.mode == Live {
 		// Only a simulation can wake a sleeper whose mutex another goroutine waits for.
-		plan.Without |= chaos.SetOf(chaos.Stall, chaos.HandlerSlow)
+		plan.Without |= chaos.SetOf(chaos.Stall, chaos.CallSlow, chaos.HandlerSlow)
 	}
 	if r.mode == RealTime {
 		r.realRuns++

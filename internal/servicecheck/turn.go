@@ -41,11 +41,10 @@ func (t *turn) left(d time.Duration) (time.Duration, bool) {
 	return d, cut
 }
 
-// stall makes the call slow. A lease that was being renewed for its handler runs out.
+// stall makes the call slow.
 func (t *turn) stall(d time.Duration) error {
 	w := t.in.world
 	defer w.expect()()
-	w.stopRenewing(t.in, t.attempt)
 	d, cut := t.left(d)
 	w.willWake(d)
 	t.actor.AwaitFor(d, func() bool { return t.in.state() == dead || t.ctx.Err() != nil })
