@@ -56,25 +56,10 @@ func outcome(err error) error {
 type byteas = pgtype.FlatArray[[]byte]
 
 func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message) error {
-	n := len(msgs)
-	lanes, ids, keys, payloads := make([]int64, 0, n), make([][]byte, 0, n), make([][]byte, 0, n), make([][]byte, 0, n)
-	met := make(map[string]bool, n)
-	for _, m := range msgs {
-		if met[m.ID] {
-			continue
-		}
-		met[m.ID] = true
-		lane := m.Key
-		if lane == "" {
-			lane = "\x00id:" + m.ID
-		}
-		if m.Payload == nil {
-			m.Payload = []byte{} // not NULL
-		}
-		lanes, ids, keys, payloads = append(lanes, hash(lane)), append(ids, []byte(m.ID)), append(keys, []byte(m.Key)), append(payloads, m.Payload)
-	}
-	_, err := d.pool.Exec(ctx, d.sql("CALL {schema}.publish($1, $2, $3, $4, $5, $6)"),
-		[]byte(topic), d.topicHash(topic), lanes, byteas(ids), byteas(keys), byteas(payloads))
+	lock := d.topicHash(topic)
+	p := pack(lock, msgs)
+	_, err := d.pool.Exec(ctx, d.sql("CALL {schema}.publish($1, $2, $3, $4, $5, $6, $7, $8)"),
+		[]byte(topic), lock, p.ids, p.lanes, p.ends, p.firsts, p.lasts, p.pages)
 	return outcome(err)
 }
 
@@ -109,11 +94,14 @@ func (d *driver) DeadLetters(ctx context.Context, name string, limit int) ([]mod
 	if err != nil {
 		return nil, err
 	}
-	rows, _ := d.pool.Query(ctx, d.sql("SELECT id, key, payload FROM {schema}.dead WHERE sub = $1 ORDER BY seq LIMIT $2"), s.id, limit)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (model.Message, error) {
-		var id, key, payload []byte
-		err := row.Scan(&id, &key, &payload)
-		return model.Message{ID: string(id), Topic: s.topic, Key: string(key), Payload: payload}, err
+	rows, _ := d.pool.Query(ctx, d.sql("SELECT data FROM {schema}.dead WHERE sub = $1 ORDER BY n LIMIT $2"), s.id, limit)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (letter model.Message, err error) {
+		var page []byte
+		if err = row.Scan(&page); err == nil {
+			err = unpack(page, 1, func(_ int, m model.Message) { letter = m })
+		}
+		letter.Topic = s.topic
+		return letter, err
 	})
 }
 

@@ -3,9 +3,10 @@ package postgres
 import (
 	"cmp"
 	"context"
-	_ "embed" // for the schema
+	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -23,16 +24,14 @@ const Guarantees = remote.Guarantees
 
 const (
 	maxPayload = 64 << 20
-	format     = 1
+	format     = 2
 	planner    = "SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan"
 )
 
-var (
-	//go:embed schema.sql
-	schemaSQL string
-	//go:embed routines.sql
-	routinesSQL string
-)
+// scripts make the schema, in the order of their names.
+//
+//go:embed sql
+var scripts embed.FS
 
 // Options are the same for every adapter.
 type Options = adapter.Options
@@ -57,10 +56,25 @@ func (c Config) Open(ctx context.Context, url string, o Options) (adapter.Broker
 	return remote.Open(ctx, "PostgreSQL", url, []string{"postgres", "postgresql"}, o, c.open)
 }
 
-func (c Config) open(ctx context.Context, addr remote.Address, config remote.Config) (_ *remote.Broker, err error) {
-	if c.DedupWindow < 0 {
-		return nil, errors.New("the option DedupWindow must not be negative")
+func (c Config) open(ctx context.Context, addr remote.Address, config remote.Config) (*remote.Broker, error) {
+	dedup, err := remote.DedupWindow(c.DedupWindow)
+	if err != nil {
+		return nil, err
 	}
+	d, err := newDriver(addr, config)
+	if err != nil {
+		return nil, err
+	}
+	g, err := d.prepare(ctx, c.Unlogged)
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	d.janitor.Go(func() { d.tidy(dedup) })
+	return remote.New(d, config, g, maxPayload), nil
+}
+
+func newDriver(addr remote.Address, config remote.Config) (*driver, error) {
 	pool, err := pgxpool.ParseConfig(addr.Raw)
 	if parse, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
 		parse.ConnString = "the URL" // a parameter can hold a password too
@@ -87,13 +101,7 @@ func (c Config) open(ctx context.Context, addr remote.Address, config remote.Con
 		d.end()
 		return nil, err
 	}
-	g, err := d.prepare(ctx, c.Unlogged)
-	if err != nil {
-		d.Close()
-		return nil, err
-	}
-	d.janitor.Go(func() { d.tidy(cmp.Or(c.DedupWindow, 2*time.Minute)) })
-	return remote.New(d, config, g, maxPayload), nil
+	return d, nil
 }
 
 // prepare creates the schema if need be, and returns the guarantees that it
@@ -108,11 +116,7 @@ func (d *driver) prepare(ctx context.Context, unlogged bool) (g model.Guarantees
 			return err
 		}
 		if !exists {
-			persistence := ""
-			if unlogged {
-				persistence = "UNLOGGED"
-			}
-			if _, err := tx.Exec(ctx, d.sql(strings.NewReplacer("{unlogged}", persistence, "{planner}", planner).Replace(schemaSQL+routinesSQL))); err != nil {
+			if err := d.create(ctx, tx, unlogged); err != nil {
 				return err
 			}
 		}
@@ -120,7 +124,7 @@ func (d *driver) prepare(ctx context.Context, unlogged bool) (g model.Guarantees
 		var written, synced bool
 		if err := tx.QueryRow(ctx, d.sql(`
 			SELECT version, relpersistence = 'p' AND current_setting('synchronous_commit') <> 'off', current_setting('fsync')::boolean
-			FROM {schema}.format, pg_class WHERE pg_class.oid = '{schema}.messages'::regclass`),
+			FROM {schema}.format, pg_class WHERE pg_class.oid = '{schema}.turns'::regclass`),
 		).Scan(&version, &written, &synced); err != nil {
 			return fmt.Errorf("read schema %s: %w", d.schema, err)
 		}
@@ -135,4 +139,22 @@ func (d *driver) prepare(ctx context.Context, unlogged bool) (g model.Guarantees
 		return nil
 	})
 	return g, err
+}
+
+func (d *driver) create(ctx context.Context, tx pgx.Tx, unlogged bool) error {
+	persistence := ""
+	if unlogged {
+		persistence = "UNLOGGED"
+	}
+	words := strings.NewReplacer("{unlogged}", persistence, "{planner}", planner)
+	return fs.WalkDir(scripts, "sql", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		script, err := scripts.ReadFile(path)
+		if err == nil {
+			_, err = tx.Exec(ctx, d.sql(words.Replace(string(script))))
+		}
+		return err
+	})
 }

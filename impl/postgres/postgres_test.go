@@ -56,10 +56,10 @@ func TestSettingsAndSchema(t *testing.T) {
 		}
 	}
 
-	if _, err := db.Exec(ctx, "UPDATE ackward_default.format SET version = 2"); err != nil {
+	if _, err := db.Exec(ctx, "UPDATE ackward_default.format SET version = 99"); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := postgres.Open(ctx, url, postgres.Options{}); !strings.Contains(fmt.Sprint(err), "format 2") {
+	if _, err := postgres.Open(ctx, url, postgres.Options{}); !strings.Contains(fmt.Sprint(err), "format 99") {
 		t.Errorf("a newer format: got %v", err)
 	}
 }

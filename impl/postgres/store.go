@@ -1,12 +1,16 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/model"
 )
 
 type store struct {
@@ -30,14 +34,18 @@ func (s *store) Take(ctx context.Context, token uint64, n int) (turns []remote.T
 	})
 	batch.Queue(s.sql("SELECT * FROM {schema}.taken($1)"), int64(token)).Query(func(rows pgx.Rows) error {
 		var (
-			t                = remote.Turn{Token: token}
-			seq              int64
-			id, key, payload []byte
+			t            = remote.Turn{Token: token}
+			base, wanted int64
+			page         []byte // a new one for each row
 		)
-		_, err := pgx.ForEachRow(rows, []any{&seq, &t.Attempts, &t.Failures, &t.Lapsed, &id, &key, &payload}, func() error {
-			t.Ref, t.ID, t.Key, t.Payload = seq, string(id), string(key), payload
-			turns = append(turns, t)
-			return nil
+		_, err := pgx.ForEachRow(rows, []any{&t.Attempts, &t.Failures, &t.Lapsed, &base, &wanted, &page}, func() error {
+			if turns == nil && bits.OnesCount64(uint64(wanted)) > 8 {
+				turns = make([]remote.Turn, 0, n) // more are likely to follow
+			}
+			return unpack(page, uint64(wanted), func(i int, m model.Message) {
+				t.Ref, t.Message = base+int64(i), m
+				turns = append(turns, t)
+			})
 		})
 		return err
 	})
@@ -48,26 +56,40 @@ func (s *store) Take(ctx context.Context, token uint64, n int) (turns []remote.T
 }
 
 func (s *store) Settle(ctx context.Context, verb remote.Verb, changes []remote.Change) (stale []int, err error) {
+	type named struct {
+		token, seq int64
+		index      int
+	}
+	order := make([]named, len(changes))
+	for i, c := range changes {
+		order[i] = named{int64(c.Token), c.Ref.(int64), i}
+	}
+	slices.SortFunc(order, func(a, b named) int { return cmp.Or(cmp.Compare(a.token, b.token), cmp.Compare(a.seq, b.seq)) })
 	var (
-		seqs, tokens       = make([]int64, len(changes)), make([]int64, len(changes))
+		seqs, tokens       = make([]int64, len(order)), []int64(nil)
+		ends, stood        []int32
 		delays             []time.Duration
 		attempts, failures []int
-		stood              []int64
 	)
-	for i, c := range changes {
-		seqs[i], tokens[i] = c.Ref.(int64), int64(c.Token)
-		if verb == remote.Return || verb == remote.Renew {
+	for i, m := range order {
+		if seqs[i] = m.seq; i+1 == len(order) || order[i+1].token != m.token {
+			tokens, ends = append(tokens, m.token), append(ends, int32(i+1))
+		}
+		if c := changes[m.index]; verb == remote.Return || verb == remote.Renew {
 			delays, attempts, failures = append(delays, c.Delay), append(attempts, c.Attempts), append(failures, c.Failed)
 		}
 	}
 	s.settled()
-	if err := s.pool.QueryRow(ctx, s.sql("CALL {schema}.settle($1, $2, $3, $4, $5, $6, $7, $8, NULL)"),
-		s.id, s.lock, string(verb), seqs, tokens, delays, attempts, failures).Scan(&stood); err != nil {
+	if err := s.pool.QueryRow(ctx, s.sql("CALL {schema}.settle($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL)"),
+		s.id, s.lock, string(verb), seqs, tokens, ends, delays, attempts, failures).Scan(&stood); err != nil {
 		return nil, outcome(err)
+	}
+	if stood == nil {
+		return nil, nil
 	}
 	done := make([]bool, len(changes))
 	for _, position := range stood {
-		done[position-1] = true
+		done[order[position-1].index] = true
 	}
 	for i := range done {
 		if !done[i] {

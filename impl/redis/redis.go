@@ -1,9 +1,7 @@
 package redis
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -42,8 +40,9 @@ func (c Config) Open(ctx context.Context, url string, o Options) (adapter.Broker
 }
 
 func (c Config) open(ctx context.Context, addr remote.Address, config remote.Config) (_ *remote.Broker, err error) {
-	if c.DedupWindow < 0 {
-		return nil, errors.New("the option DedupWindow must not be negative")
+	dedup, err := remote.DedupWindow(c.DedupWindow)
+	if err != nil {
+		return nil, err
 	}
 	life, sever := context.WithCancel(context.Background())
 	config.Dial = remote.Scoped(life, config.Dial)
@@ -55,7 +54,7 @@ func (c Config) open(ctx context.Context, addr remote.Address, config remote.Con
 	// The braces put all keys in one slot of a cluster, as scripts need.
 	d := &driver{
 		client: client, sever: sever, root: "ackward:{" + config.Prefix + "}:",
-		config: config, dedup: cmp.Or(c.DedupWindow, 2*time.Minute),
+		config: config, dedup: dedup,
 	}
 	g, err := d.inspect(ctx)
 	if err != nil {

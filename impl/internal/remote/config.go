@@ -52,6 +52,14 @@ func (c Config) Complete() (Config, error) {
 	return c, nil
 }
 
+// DedupWindow checks the option of that name, and fills in its default.
+func DedupWindow(d time.Duration) (time.Duration, error) {
+	if d < 0 {
+		return 0, errors.New("the option DedupWindow must not be negative")
+	}
+	return cmp.Or(d, 2*time.Minute), nil
+}
+
 // Takeover is how long a process may be silent before another gets its work.
 func (c Config) Takeover() time.Duration { return min(max(c.Lease, time.Second), 10*time.Second) }
 
