@@ -34,7 +34,7 @@ var errNacked = errors.New("the server did not confirm: it turned the message do
 
 type driver struct {
 	line                 *line
-	sender               *lazy[*amqp.Channel]
+	sender               *lazy[channel]
 	config               remote.Config
 	exchange             string
 	prefetch             int
@@ -58,20 +58,20 @@ func quorum(singleActive bool) amqp.Table {
 	}
 }
 
-func declare(ch *amqp.Channel, queue string, args amqp.Table) error {
+func declare(ch channel, queue string, args amqp.Table) error {
 	_, err := ch.QueueDeclare(queue, true, false, false, false, args)
 	return err
 }
 
 // newSender returns the channel that all publishes share.
-func newSender(d *driver) *lazy[*amqp.Channel] {
-	return newLazy(func(ctx context.Context) (*amqp.Channel, error) {
+func newSender(d *driver) *lazy[channel] {
+	return newLazy(func(ctx context.Context) (channel, error) {
 		ch, err := openChannel(ctx, d.line.publishing)
 		if err != nil {
-			return nil, err
+			return ch, err
 		}
 		if err := ch.ExchangeDeclare(d.exchange, amqp.ExchangeDirect, true, false, false, false, nil); err != nil {
-			return nil, err
+			return ch, err
 		}
 		return ch, ch.Confirm(false)
 	})
@@ -107,18 +107,28 @@ func (d *driver) mode() uint8 {
 
 // send publishes msgs and waits for their confirms. They keep to one channel,
 // so if that fails the server has a start of them, with no gap.
-func send(ctx context.Context, ch *amqp.Channel, exchange, key string, mandatory bool, n int, msg func(int) amqp.Publishing) error {
+func send(ch channel, wait remote.Wait, exchange, key string, mandatory bool, n int, msg func(int) amqp.Publishing) error {
 	confirms := make([]*amqp.DeferredConfirmation, n)
 	for i := range confirms {
+		for room := ch.cork.Room(); room != nil; room = ch.cork.Room() {
+			if err := wait(room); err != nil {
+				return err
+			}
+		}
 		var err error
 		if confirms[i], err = ch.PublishWithDeferredConfirm(exchange, key, mandatory, false, msg(i)); err != nil {
 			return err
 		}
 	}
-	for _, c := range confirms {
-		if ok, err := c.WaitContext(ctx); err != nil {
+	// The last first, since by then the others need no waiting.
+	for _, c := range slices.Backward(confirms) {
+		if c.Acked() {
+			continue
+		}
+		if err := wait(c.Done()); err != nil {
 			return err
-		} else if !ok {
+		}
+		if !c.Acked() {
 			return errNacked
 		}
 	}
@@ -128,12 +138,26 @@ func send(ctx context.Context, ch *amqp.Channel, exchange, key string, mandatory
 // Pipelines marks a [remote.Pipeliner]: the server shares its syncs by itself.
 func (*driver) Pipelines() {}
 
+var _ remote.Direct = (*driver)(nil)
+
+func (d *driver) PublishDirect(topic string, msgs []model.Message, wait remote.Wait) error {
+	ch, ok := d.sender.ready()
+	if !ok {
+		return remote.ErrNotConnected
+	}
+	return d.publish(ch, wait, topic, msgs)
+}
+
 func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message) error {
 	ch, err := d.sender.get(ctx)
 	if err != nil {
 		return remote.Refuse("%w", err)
 	}
-	return send(ctx, ch, d.exchange, remote.Name(topic), false, len(msgs), func(i int) amqp.Publishing { return encode(msgs[i], d.mode()) })
+	return d.publish(ch, remote.WaitWithin(ctx), topic, msgs)
+}
+
+func (d *driver) publish(ch channel, wait remote.Wait, topic string, msgs []model.Message) error {
+	return send(ch, wait, d.exchange, remote.Name(topic), false, len(msgs), func(i int) amqp.Publishing { return encode(msgs[i], d.mode()) })
 }
 
 // sendTo stores msgs in one queue. It has a channel of its own, to learn of a
@@ -148,7 +172,7 @@ func (d *driver) sendTo(ctx context.Context, queue string, msgs ...amqp.Publishi
 	if err := ch.Confirm(false); err != nil {
 		return err
 	}
-	if err := send(ctx, ch, "", queue, true, len(msgs), func(i int) amqp.Publishing { return msgs[i] }); err != nil {
+	if err := send(ch, remote.WaitWithin(ctx), "", queue, true, len(msgs), func(i int) amqp.Publishing { return msgs[i] }); err != nil {
 		return err
 	}
 	if len(returned) > 0 {

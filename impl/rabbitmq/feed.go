@@ -105,7 +105,7 @@ func fill(ctx context.Context, lane *window.Lane, deliveries <-chan amqp.Deliver
 }
 
 // ackAll acks the tags below floor with one frame, and the rest one by one.
-func ackAll(ch *amqp.Channel, acks []window.Ack, floor uint64) error {
+func ackAll(ch channel, acks []window.Ack, floor uint64) error {
 	var last uint64
 	for _, ack := range acks {
 		if ack.Seq < floor {

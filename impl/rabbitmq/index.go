@@ -108,7 +108,7 @@ func (d *driver) register(ctx context.Context, topic, name string) error {
 // it answers, but Mnesia may log the decision to commit it only after that sync.
 // A kill in the next two seconds then undoes the binding, and every later
 // message is confirmed and dropped. The sync of a further change saves it.
-func (d *driver) flush(ch *amqp.Channel, name string) error {
+func (d *driver) flush(ch channel, name string) error {
 	key := "flush/" + rand.Text() // no topic's name has a slash
 	if err := ch.QueueBind(d.queue(name), key, d.exchange, false, nil); err != nil {
 		return err

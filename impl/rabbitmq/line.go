@@ -23,9 +23,17 @@ func newLazy[T interface{ IsClosed() bool }](open func(context.Context) (T, erro
 	return &lazy[T]{open: open, turn: make(chan struct{}, 1)}
 }
 
-func (l *lazy[T]) get(ctx context.Context) (value T, err error) {
+// ready returns what it holds, if that is open.
+func (l *lazy[T]) ready() (value T, ok bool) {
 	if held := l.held.Load(); held != nil && !(*held).IsClosed() {
-		return *held, nil
+		return *held, true
+	}
+	return value, false
+}
+
+func (l *lazy[T]) get(ctx context.Context) (value T, err error) {
+	if held, ok := l.ready(); ok {
+		return held, nil
 	}
 	select {
 	case l.turn <- struct{}{}:
@@ -33,8 +41,8 @@ func (l *lazy[T]) get(ctx context.Context) (value T, err error) {
 	case <-ctx.Done():
 		return value, ctx.Err()
 	}
-	if held := l.held.Load(); held != nil && !(*held).IsClosed() {
-		return *held, nil // another caller made it meanwhile
+	if held, ok := l.ready(); ok {
+		return held, nil // another caller made it meanwhile
 	}
 	made, err := l.open(ctx)
 	if err == nil {
@@ -43,29 +51,41 @@ func (l *lazy[T]) get(ctx context.Context) (value T, err error) {
 	return made, err
 }
 
+type connection struct {
+	*amqp.Connection
+	cork *cork.Conn
+}
+
+// A channel's writes never block. A publisher asks its cork for room first.
+type channel struct {
+	*amqp.Channel
+	cork *cork.Conn
+}
+
 // A line is the two connections to the server. When it is short of memory or
 // disk, RabbitMQ stops reading from those that publish, and acks must get through.
 type line struct {
-	publishing, consuming *lazy[*amqp.Connection]
+	publishing, consuming *lazy[connection]
 	sever                 context.CancelFunc
 }
 
 func newLine(urls []string, c remote.Config) *line {
 	life, sever := context.WithCancel(context.Background())
 	dial := remote.Scoped(life, c.Dial)
-	connect := func(ctx context.Context, heartbeat time.Duration) (conn *amqp.Connection, err error) {
+	connect := func(ctx context.Context, heartbeat time.Duration) (conn connection, err error) {
 		for _, url := range urls {
-			conn, err = amqp.DialConfig(url, amqp.Config{
+			conn.Connection, err = amqp.DialConfig(url, amqp.Config{
 				TLSClientConfig: c.TLS.Clone(),
 				Heartbeat:       heartbeat,
 				Properties:      amqp.Table{"connection_name": "ackward " + c.Prefix},
 				Dial: func(network, addr string) (net.Conn, error) {
-					conn, err := dial(ctx, network, addr)
+					socket, err := dial(ctx, network, addr)
 					if err != nil {
 						return nil, err
 					}
+					conn.cork = cork.New(socket)
 					// The client lifts it after the handshake.
-					return cork.Conn(conn), conn.SetDeadline(time.Now().Add(c.ConnectTimeout))
+					return conn.cork, socket.SetDeadline(time.Now().Add(c.ConnectTimeout))
 				},
 			})
 			if err == nil {
@@ -74,23 +94,24 @@ func newLine(urls []string, c remote.Config) *line {
 		}
 		return conn, err
 	}
-	side := func(heartbeat time.Duration) *lazy[*amqp.Connection] {
-		return newLazy(func(ctx context.Context) (*amqp.Connection, error) { return connect(ctx, heartbeat) })
+	side := func(heartbeat time.Duration) *lazy[connection] {
+		return newLazy(func(ctx context.Context) (connection, error) { return connect(ctx, heartbeat) })
 	}
 	return &line{publishing: side(remote.KeepAlive), consuming: side(c.Takeover()), sever: sever}
 }
 
-func openChannel(ctx context.Context, on *lazy[*amqp.Connection]) (*amqp.Channel, error) {
+func openChannel(ctx context.Context, on *lazy[connection]) (channel, error) {
 	conn, err := on.get(ctx)
 	if err != nil {
-		return nil, err
+		return channel{}, err
 	}
-	return conn.Channel()
+	ch, err := conn.Channel()
+	return channel{ch, conn.cork}, err
 }
 
 func (l *line) close(c remote.Config) {
 	c.CloseWithin(func() {
-		for _, side := range []*lazy[*amqp.Connection]{l.publishing, l.consuming} {
+		for _, side := range []*lazy[connection]{l.publishing, l.consuming} {
 			side.turn <- struct{}{}
 			if held := side.held.Load(); held != nil {
 				(*held).Close()

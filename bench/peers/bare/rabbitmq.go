@@ -24,7 +24,7 @@ func RabbitMQ(_ context.Context, url, name string) (_ Queue, err error) {
 	for _, channel := range []**amqp.Channel{&q.out, &q.in} {
 		conn, err := amqp.DialConfig(url, amqp.Config{Dial: func(network, addr string) (net.Conn, error) {
 			conn, err := net.Dial(network, addr)
-			return cork.Conn(conn), err
+			return cork.New(conn), err
 		}})
 		if err != nil {
 			return nil, err

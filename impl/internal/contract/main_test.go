@@ -82,6 +82,7 @@ var contract = map[string]func(*rig){
 	"processes share a subscription":   processes,
 	"a silent process is replaced":     silentProcess,
 	"close ends calls":                 closeEndsCalls,
+	"a publish ends with its context":  fullSocket,
 	"an absent server is an error":     absentServer,
 	"TLS":                              secure,
 }

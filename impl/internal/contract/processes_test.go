@@ -158,3 +158,24 @@ func closeEndsCalls(r *rig) {
 		r.Errorf("a subscribe after Close returned %v", err)
 	}
 }
+
+// fullSocket publishes more than a stalled network takes, so that writing blocks.
+func fullSocket(r *rig) {
+	r.setup.Lease = time.Second
+	b, stall := r.isolated()
+	r.subscribe(b, "t", "s")
+	stall()
+	ctx, cancel := context.WithTimeout(r.ctx, 500*time.Millisecond)
+	defer cancel()
+	var calls sync.WaitGroup
+	payload := make([]byte, 900_000)
+	for i := range 16 {
+		calls.Go(func() {
+			if err := b.Publish(ctx, model.Message{ID: fmt.Sprint(i), Topic: "t", Payload: payload}); err == nil || r.ctx.Err() != nil {
+				r.Errorf("the publish returned %v, or outlasted the test", err)
+			}
+		})
+	}
+	calls.Wait()
+	r.ok(b.Close())
+}

@@ -24,6 +24,7 @@ type Broker struct {
 	maxPayload int
 	herald     *herald // nil unless driver is an Announcer
 	depot      *depot  // nil if driver is a Pipeliner
+	shared     atomic.Pointer[deadline]
 
 	life     context.Context // ends when Close or Drop begins
 	end      context.CancelFunc
@@ -146,7 +147,7 @@ func (b *Broker) callWithin(ctx, scope context.Context, f func(context.Context) 
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		return fmt.Errorf("no answer from the server: %w", ctx.Err())
+		return unanswered(ctx)
 	case <-scope.Done():
 		return errInterrupted
 	}

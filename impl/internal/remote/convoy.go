@@ -2,7 +2,7 @@ package remote
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -37,6 +37,11 @@ type depot struct {
 
 // send publishes a batch of one topic, whose payloads have size bytes.
 func (b *Broker) send(ctx context.Context, batch []model.Message, size int) error {
+	if direct, ok := b.driver.(Direct); ok && ctx.Err() == nil {
+		if err := b.sendDirect(ctx, direct, batch); !errors.Is(err, ErrNotConnected) {
+			return err
+		}
+	}
 	topic := batch[0].Topic
 	if b.depot == nil || len(batch) >= aloneCount || size >= aloneBytes || ctx.Err() != nil {
 		return b.sendNow(ctx, slices.Clone(batch)) // the call may outlast its caller
@@ -54,7 +59,7 @@ func (b *Broker) send(ctx context.Context, batch []model.Message, size int) erro
 		if c.riders--; c.riders == 0 {
 			c.cancel()
 		}
-		return fmt.Errorf("no answer from the server: %w", ctx.Err())
+		return unanswered(ctx)
 	}
 }
 

@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestBytesKeepTheirOrder(t *testing.T) {
 	near, far := net.Pipe()
-	conn, sent := Conn(near), make([]byte, 4*limit)
+	conn, sent := New(near), make([]byte, 4*limit)
 	defer conn.Close()
 	_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
 	go func() {
@@ -30,19 +30,22 @@ func TestBytesKeepTheirOrder(t *testing.T) {
 	}
 }
 
-func TestAFailureEndsAWaitingWrite(t *testing.T) {
+func TestAFailureEndsAWaitForRoom(t *testing.T) {
 	near, far := net.Pipe()
-	conn, ended := Conn(near), make(chan error)
-	go func() {
-		var err error
-		for err == nil {
-			_, err = conn.Write(make([]byte, limit))
-		}
-		ended <- err
-	}()
-	_, _ = far.Read(make([]byte, 1))
+	conn := New(near)
+	_, _ = conn.Write([]byte("ab"))
+	_, _ = far.Read(make([]byte, 1)) // the rest of that write is now stuck
+	if conn.Room() != nil {
+		t.Error("there is no room though nothing waits")
+	}
+	_, _ = conn.Write(make([]byte, limit))
+	room := conn.Room()
+	if room == nil {
+		t.Fatal("there is room though the buffer is full")
+	}
 	far.Close()
-	if err := <-ended; !errors.Is(err, io.ErrClosedPipe) {
+	<-room
+	if _, err := conn.Write([]byte("c")); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %v", err)
 	}
 }
