@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"math"
 	"runtime"
 	"runtime/metrics"
 	"sync"
@@ -49,7 +48,7 @@ func (l *lookout) alone() bool {
 		}
 		return false
 	}
-	if l.spare, l.doubts = spare, 0; others {
+	if l.doubts = 0; others {
 		return false
 	}
 	runtime.Gosched() // a stop that had begun is counted by the time that this returns
@@ -57,13 +56,17 @@ func (l *lookout) alone() bool {
 	return later == stops
 }
 
-// calibrate takes the least of a few readings, since another collection may follow at once.
+// calibrate takes spare from a reading that surely fell between collections. One
+// that is under way ends before [runtime.GC] begins its own, and would count too.
 func (l *lookout) calibrate() {
-	l.spare, l.doubts = math.MaxInt64, 0
+	l.doubts = 0
 	for range 4 {
+		stops, spare, _ := l.read()
 		runtime.GC()
-		_, spare, _ := l.read()
-		l.spare = min(l.spare, spare)
+		if laterStops, laterSpare, _ := l.read(); laterStops-laterSpare == stops-spare+2 {
+			l.spare = spare
+			return
+		}
 	}
 }
 
