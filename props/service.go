@@ -152,10 +152,14 @@ type Receiver struct {
 	// Repeatable says that the same request twice does no more than once, as
 	// is taken for granted of PUT and DELETE.
 	Repeatable bool
-	// Versioned says that the server refuses a PUT, PATCH or DELETE that is older
-	// than what it has, as is taken for granted if their If-Match headers differ.
-	// Otherwise it matters which lands last on a URL.
+	// Versioned says that the server refuses a request that is older than what
+	// it has, as is taken for granted if their If-Match headers differ. Otherwise
+	// it matters which PUT, PATCH or DELETE lands last on a URL.
 	Versioned bool
+	// Ordered says that the POSTs for one key's items must arrive in the order
+	// of those, and Unordered that they need not. With neither, they must if they
+	// give one thing two states, or if one cancels or refunds the other.
+	Ordered, Unordered bool
 }
 
 // An Input lists what arrives at a service. Join two with append.

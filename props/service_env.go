@@ -75,6 +75,9 @@ type Call struct {
 	// Replaces names what the call overwrites, such as a key in a store. The last
 	// call to land on it must be the one that does without faults.
 	Replaces string
+	// Ordered says that the calls so marked, for one key's items, must be made
+	// in the order of those.
+	Ordered bool
 	// Ignored says that the call is no effect, as with a read or a cache.
 	Ignored bool
 }

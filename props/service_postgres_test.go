@@ -30,6 +30,7 @@ func TestServiceOnPostgres(t *testing.T) {
 	}
 	for name, test := range map[string]func(*testing.T, func(props.Service) props.Service){
 		"inbox": postgresInbox, "deadlock": postgresDeadlock, "clock": postgresClock, "sqlx": postgresSQLX, "gorm": postgresGORM,
+		"zone": inboxKeyedByTheDate,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, on) })
 	}

@@ -97,7 +97,18 @@ type Effect struct {
 	// Condition is the version that the call says it replaces, if any.
 	Versioned bool
 	Condition string
+	Order     Order
 }
+
+// An Order is what the user says of a receiver and the calls for one key. The
+// zero value says nothing.
+type Order uint8
+
+// The answers.
+const (
+	InOrder Order = iota + 1
+	AnyOrder
+)
 
 // The errors that seams return, of the types that real connections do.
 var (

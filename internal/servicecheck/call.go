@@ -46,6 +46,9 @@ func (in *Instance) Call(ctx context.Context, c Call, f func() error) error {
 	}
 	if res.Err == nil && !c.Ignored {
 		res.Effect = &seam.Effect{Name: c.Name, Args: c.Args, Key: c.Key, Repeatable: c.Repeatable, Resource: c.Replaces}
+		if c.Ordered {
+			res.Effect.Order = seam.InOrder
+		}
 	}
 	if t.Fault() == chaos.CallReplyLost {
 		res.Err = seam.ErrTimeout

@@ -24,7 +24,7 @@ func (o *oracle) diagnose(w *world, got *outcome, want *reference) *finding {
 		return nil
 	}
 	f := &finding{kind: model.WrongState, text: "the outcome matches no run without faults"}
-	for _, rule := range []func() *finding{d.deadLetters, d.appliedTwice, d.sentTwice, d.overtaken, d.landedLate, d.sentTooMuch, d.sentTooLittle, d.sentOutOfOrder, d.notApplied} {
+	for _, rule := range []func() *finding{d.deadLetters, d.appliedTwice, d.sentTwice, d.overtaken, d.landedLate, d.sentTooMuch, d.sentTooLittle, d.sentOutOfOrder, d.calledOutOfOrder, d.notApplied} {
 		if found := rule(); found != nil {
 			f = found
 			break

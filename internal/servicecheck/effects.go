@@ -15,9 +15,9 @@ import (
 const choresWithFaults, choresWithProgress = 6, 24
 
 // account notes what a call did, and reports whether that is progress. The caller holds mu.
-func (w *world) account(u *unit, res seam.Result) (progress bool) {
+func (w *world) account(u *unit, guessed bool, res seam.Result) (progress bool) {
 	if res.Repeat != nil && w.serial {
-		_ = w.outward.call(res.Repeat, u) // its arguments are text
+		_ = w.outward.call(res.Repeat, u, guessed) // its arguments are text
 	}
 	if len(res.Wrote) == 0 && res.Effect == nil {
 		return false
@@ -32,7 +32,7 @@ func (w *world) account(u *unit, res seam.Result) (progress bool) {
 	}
 	if res.Effect != nil {
 		what, chore = res.Effect.Name, chore && res.Effect.Repeatable
-		if err := w.outward.call(res.Effect, u); err != nil {
+		if err := w.outward.call(res.Effect, u, guessed); err != nil {
 			w.refuseLocked(err)
 		}
 	}

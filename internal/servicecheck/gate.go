@@ -53,6 +53,7 @@ type turn struct {
 	ctx     context.Context
 	step    seam.Step
 	attempt *attempt
+	guessed bool // that it is made for attempt
 	fault   chaos.Fault
 	variant uint32
 	note    model.Note
@@ -172,7 +173,7 @@ func (t *turn) offer() chaos.Faults {
 	}
 	// In a serial run, a worker that is not given the handler's context can only be busy for it.
 	if at := slices.IndexFunc(w.units, (*unit).running); w.serial && t.attempt == nil && at >= 0 && w.units[at].attempts[0].instance == in && !t.polls.repeats(w, step.Text) {
-		t.attempt, w.background = w.units[at].attempts[0], true
+		t.attempt, t.guessed, w.background = w.units[at].attempts[0], true, true
 	}
 	t.idle = !t.routine && t.polls.repeats(w, step.Text)
 	if t.idle || t.boots || w.serial || t.attempt == nil && !t.routine && w.chores > choresWithFaults {

@@ -43,21 +43,27 @@ var delaying = chaos.SetOf(chaos.AckLost, chaos.Stall, chaos.ConnectionBroken, c
 // maxEves bounds the moments of a run after which midnight is placed.
 const maxEves = 3
 
+// on returns the input for a run on that eve.
+func (in Input) on(eve Eve) Input {
+	in = slices.Clone(in)
+	for i := range in {
+		in[i].Eve = eve
+	}
+	return in
+}
+
 // planMidnights places one after each of the first moments at which the service acts.
 func (r *runner) planMidnights(today *reference) {
+	const note = "a key made from the date may pass: the service does less, or fails, with its clock at the end of 2023"
 	w := today.world
-	// An hour, day, week, month and year begin here. It lies in the past, so that
-	// a row which was stamped with the real time does not look old.
-	midnights := []time.Time{time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2024, 1, 1, 0, 0, 0, 0, time.Local)}
-	for _, midnight := range slices.CompactFunc(midnights, time.Time.Equal) {
+	for _, midnight := range r.midnights(w.input) {
 		for _, at := range w.effectTimes[:min(len(w.effectTimes), maxEves)] {
-			in := slices.Clone(w.input)
-			for i := range in {
-				in[i].Eve = Eve{midnight, max(at.Sub(w.began), 0) + 100*time.Microsecond}
-			}
+			in := w.input.on(Eve{midnight, max(at.Sub(w.began), 0) + 100*time.Microsecond})
 			if o, err := r.oracleFor(in, thisHour()); err != nil || o.broken != "" || o.references[0].world.outputs() < w.outputs() {
-				r.notes = append(r.notes, "a key made from the date may pass: the service does less, or fails, with its clock at the end of 2023")
-				return
+				if !slices.Contains(r.notes, note) {
+					r.notes = append(r.notes, note)
+				}
+				break
 			}
 			r.eves = append(r.eves, in)
 		}
@@ -112,8 +118,12 @@ func (d diagnosis) repeats() bool {
 // tellMidnight has the history say when it comes.
 func (w *world) tellMidnight() {
 	if eve := w.input.eve(); eve.set() && !w.serial {
+		text := "turns to a new day"
+		if !eve.Midnight.Equal(newYear(time.UTC)) && !eve.Midnight.Equal(newYear(time.Local)) {
+			text += eve.Midnight.Format(" at UTC-07:00")
+		}
 		time.AfterFunc(time.Until(eve.Midnight), func() {
-			w.run.Record(model.Event{Op: model.OpStep, By: "clock", Note: &model.Note{Text: "turns to a new day", Fault: chaos.Midnight.Phrase()}})
+			w.run.Record(model.Event{Op: model.OpStep, By: "clock", Note: &model.Note{Text: text, Fault: chaos.Midnight.Phrase()}})
 		})
 	}
 }

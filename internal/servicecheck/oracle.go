@@ -3,6 +3,7 @@ package servicecheck
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -64,10 +65,26 @@ func (o *oracle) digestOf(r *reference) uint64 {
 	return r.digest
 }
 
+// alike yields the references so far that have that outcome, but for the order of its calls.
+func (o *oracle) alike(out *outcome, allowed allowance) iter.Seq[*reference] {
+	return func(yield func(*reference) bool) {
+		digest := o.mask.digest(out)
+		for _, r := range o.references {
+			if o.digestOf(r) == digest && allowed.covers(r.used) && !yield(r) {
+				return
+			}
+		}
+	}
+}
+
 // known reports whether some reference so far has that outcome.
 func (o *oracle) known(out *outcome, allowed allowance) bool {
-	digest := o.mask.digest(out)
-	return slices.ContainsFunc(o.references, func(r *reference) bool { return o.digestOf(r) == digest && allowed.covers(r.used) })
+	for r := range o.alike(out, allowed) {
+		if o.mask.swapped(out, r.outcome, true) == nil {
+			return true
+		}
+	}
+	return false
 }
 
 // serial makes one serial run. It returns no reference for one that was given up.
@@ -81,6 +98,8 @@ func (o *oracle) serial(allowed allowance, choose chooser, shift bool) (*referen
 		}
 		if out, c = w.playSerial(allowed, choose); shift {
 			counters = w.counters()
+		} else if !w.run.Virtual() {
+			w.left = w.everything()
 		}
 	})
 	switch {
@@ -107,7 +126,7 @@ func (o *oracle) serial(allowed allowance, choose chooser, shift bool) (*referen
 // Background work may see several units' results at once, and a relay that sends
 // them in the wrong order would have that blessed. So the run is held against
 // one in which the background finishes after each unit, and gives way to it if
-// a key's messages have changed places, or the latest is missing or overwritten.
+// a key's messages or calls have changed places, or the latest is missing or overwritten.
 func (o *oracle) add(allowed allowance, choose chooser) (*reference, error) {
 	before := len(o.references)
 	r, err := o.calibrate(allowed, choose)
@@ -125,7 +144,8 @@ func (o *oracle) add(allowed allowance, choose chooser) (*reference, error) {
 	}
 	r.stepwise = stepwise
 	d := o.mask.compare(r.outcome, stepwise.outcome)
-	if stale, _ := d.stale(r.world, stepwise); stale != nil || o.mask.reordered(r.outcome, stepwise.outcome) != nil || o.mask.dropsLatest(r.outcome, stepwise.outcome) {
+	if stale, _ := d.stale(r.world, stepwise); stale != nil || o.mask.reordered(r.outcome, stepwise.outcome) != nil ||
+		o.mask.swapped(r.outcome, stepwise.outcome, true) != nil || o.mask.dropsLatest(r.outcome, stepwise.outcome) {
 		o.references = slices.Delete(o.references, before, before+1)
 		return stepwise, nil
 	}
@@ -213,7 +233,11 @@ func (o *oracle) judge(w *world, outcomes []*outcome) (*finding, error) {
 			if nearest == nil {
 				nearest = o.references[0]
 			}
-			return o.diagnose(w, outcomes[len(outcomes)-1], nearest), nil
+			last := outcomes[len(outcomes)-1]
+			for nearest = range o.alike(last, allowed) {
+				break // only the order of its calls is wrong
+			}
+			return o.diagnose(w, last, nearest), nil
 		}
 		if e.budget == 0 {
 			return nil, errTooManyOrders

@@ -129,7 +129,7 @@ func (w *world) fingerprint(m *mask) (uint64, bool) {
 	if err != nil || len(w.units) <= fewUnits {
 		return 0, false
 	}
-	sum := m.digest(o) + maphash.Comparable(hashSeed, w.pastMidnight)
+	sum := m.digest(o) + m.sequenceDigest(o) + maphash.Comparable(hashSeed, w.pastMidnight)
 	for _, u := range w.units {
 		r := messageRecord(publication, u.Topic, u.Message, true)
 		sum += combine(m.shape(&r), combine(maphash.String(hashSeed, u.subName()), uint64(u.item)<<32|uint64(u.charged)<<8|uint64(u.state)))

@@ -13,10 +13,18 @@ import (
 	"github.com/ackward-dev/ackward/model"
 )
 
-// An outcome is all that can be observed of a run, in no order.
+// An outcome is all that can be observed of a run.
 type outcome struct {
-	records []record
+	records []record // in no order
 	began   time.Time
+
+	input Input
+	calls []called // in order
+	// revived says that a message came back from the dead letters, and so some calls late.
+	revived bool
+	// pairs caches [outcome.sequences], once sequenced is set.
+	pairs     []sequence
+	sequenced bool
 }
 
 type recordKind uint8
@@ -60,7 +68,7 @@ var errOpenTransaction = errors.New("a transaction that has written is never com
 
 // observe returns the outcome so far.
 func (w *world) observe() (*outcome, error) {
-	o := &outcome{began: w.began}
+	o := &outcome{began: w.began, input: w.input}
 	for i, part := range w.spec.Parts {
 		for _, what := range part.Observe {
 			if err := w.look(o, i, what); err != nil {
@@ -70,8 +78,10 @@ func (w *world) observe() (*outcome, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	o.calls = w.outward.calls
 	o.records = append(append(o.records, w.publications()...), w.outward.calledAndLeft(w.input)...)
 	for _, u := range w.units {
+		o.revived = o.revived || u.revived
 		if u.sub != nil && u.state == failed {
 			r := messageRecord(deadLetter, u.sub.name, u.Message, !slices.Contains(w.spec.Repeatable, u.Topic))
 			r.by, r.label, r.repeatable = u, u.label, true

@@ -35,7 +35,10 @@ type called struct {
 	Call
 	record            record
 	merges, versioned bool
-	condition         string
+	condition, target string
+	order             seam.Order
+	// owner is the unit for which it was surely made, or nil.
+	owner *unit
 }
 
 func (o *outward) publish(m model.Message, label string, by *unit, keepRepeats bool) {
@@ -49,9 +52,9 @@ func (o *outward) publish(m model.Message, label string, by *unit, keepRepeats b
 	}
 }
 
-func (o *outward) call(e *seam.Effect, by *unit) error {
+func (o *outward) call(e *seam.Effect, by *unit, guessed bool) error {
 	path, _, _ := strings.Cut(e.Target, "?")
-	c := Call{Name: e.Name + path, Args: e.Args, Key: e.Key, Repeatable: e.Repeatable, Replaces: e.Resource}
+	c := Call{Name: e.Name + path, Args: e.Args, Key: e.Key, Repeatable: e.Repeatable, Replaces: e.Resource, Ordered: e.Order == seam.InOrder}
 	r := record{kind: call, name: e.Name, repeatable: e.Repeatable, by: by}
 	for _, part := range segments(cmp.Or(e.Target, e.Resource)) {
 		r.add("path", part)
@@ -69,7 +72,11 @@ func (o *outward) call(e *seam.Effect, by *unit) error {
 	versioned := e.Versioned || e.Condition != "" && slices.ContainsFunc(o.calls, func(old called) bool {
 		return old.Replaces == c.Replaces && old.condition != e.Condition
 	})
-	if o.calls = append(o.calls, called{c, r, e.Merges, versioned, e.Condition}); by != nil {
+	made := called{Call: c, record: r, merges: e.Merges, versioned: versioned, condition: e.Condition, target: e.Target, order: e.Order}
+	if !guessed {
+		made.owner = by
+	}
+	if o.calls = append(o.calls, made); by != nil {
 		by.showed = true
 	}
 	return err

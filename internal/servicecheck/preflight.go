@@ -46,8 +46,12 @@ func (s *System) preflight() error {
 			s.sweeps = []Input{whole[:1], whole[:2], whole}
 		}
 	}
-	if err := s.vet(runs); err != nil || s.spec.Own != nil || s.spec.Scripted || r.serialOnRealTime != nil {
+	if err := s.vet(runs); err != nil || s.spec.Scripted {
 		return err
+	}
+	if s.spec.Own != nil || r.serialOnRealTime != nil {
+		s.notes = append(s.notes, runs[0].world.datedKeys()...)
+		return nil
 	}
 	s.notes = append(s.notes, r.takenForRepeats(runs[0])...)
 	r.planMidnights(runs[0])

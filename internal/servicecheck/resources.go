@@ -66,15 +66,12 @@ var namesAThing = regexp.MustCompile(`(?i)(id|key|no|number|code|sku)$`)
 // may also stand for many, told apart by the body, and then every call counts.
 // It is one if it holds an item's key, or if only amounts and times vary.
 func oneThing(calls []called, in Input) bool {
-	isKey := func(text string) bool {
-		return slices.ContainsFunc(in, func(item Item) bool { return item.Key == text })
-	}
 	alike := func(a, b field) bool {
 		_, err := strconv.ParseFloat(a.value, 64)
-		amount := err == nil && a.name != "path" && !namesAThing.MatchString(a.name) && !isKey(a.value)
+		amount := err == nil && a.name != "path" && !namesAThing.MatchString(a.name) && !in.hasKey(a.value)
 		return a == b || a.name == b.name && (amount || timeOfDay.MatchString(a.value))
 	}
-	return slices.ContainsFunc(segments(calls[0].Replaces), isKey) ||
+	return slices.ContainsFunc(segments(calls[0].Replaces), in.hasKey) ||
 		!slices.ContainsFunc(calls, func(c called) bool { return !slices.EqualFunc(c.record.fields, calls[0].record.fields, alike) })
 }
 

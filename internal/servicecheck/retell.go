@@ -16,6 +16,7 @@ const (
 	needsKey        = "an effect outside the database happens once only if its receiver honours an idempotency key"
 	underTwoIDs     = "under two ids"
 	aheadOfItsKey   = "ahead of an earlier message with key"
+	changedPlaces   = "reached their receiver in the wrong order"
 	oneKeyForTwo    = "sent two different calls under one idempotency key"
 	firstTakesAll   = "whichever subscription comes first shuts the other out"
 	goesOnFailing   = "goes on failing after the faults have ended"
@@ -40,6 +41,7 @@ var remedies = []struct {
 	{model.DuplicateEffect, needsKey, "Send a key that follows from the event's id, to a receiver that honours it."},
 	{model.DuplicateEffect, underTwoIDs, "Give an event its id once, and repeat that id on every attempt (impl/outbox)."},
 	{model.OutOfOrder, aheadOfItsKey, "Send a key's next message only once the one before is confirmed (impl/outbox)."},
+	{model.OutOfOrder, changedPlaces, "Make a key's next call only once the one before has succeeded. If the receiver does not\nmind, say so with Receiver.Unordered."},
 	{model.Lost, inBackground, "Keep what is to be sent until its confirm, and look for all that is unsent, not only the newest (impl/outbox)."},
 	{model.Lost, oneKeyForTwo, "Make the key from the event's id, and from what the call is for."},
 	{model.Lost, firstTakesAll, "Record an event's id together with the subscription's name (impl/inbox)."},

@@ -232,6 +232,9 @@ func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome,
 	}
 	f, err := o.judge(w, outcomes)
 	r.noteGenerated(&o.mask)
+	if f == nil && err == nil && len(outcomes) > 0 && !o.mask.eve {
+		r.noteTolerated(o, outcomes[len(outcomes)-1], w)
+	}
 	switch {
 	case f != nil && o.mayBlameTheHour(w):
 		return r.run(in, plan, hour.Add(hourLength))
@@ -272,6 +275,17 @@ func verdict(trace *chaos.Trace, f *finding) search.Outcome {
 		}
 	}
 	return out
+}
+
+func (r *runner) noteTolerated(o *oracle, out *outcome, w *world) {
+	if len(out.calls) < 2 {
+		return
+	}
+	if name := o.tolerated(out, w.allowance()); name != "" {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.swaps[name] = true
+	}
 }
 
 func (r *runner) noteGenerated(m *mask) {

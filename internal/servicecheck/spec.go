@@ -83,6 +83,7 @@ type Call struct {
 	Key        string
 	Repeatable bool
 	Replaces   string
+	Ordered    bool
 	Ignored    bool
 }
 
@@ -107,7 +108,10 @@ func (s *Spec) complete() error {
 	case q.Unordered && q.Pipelined:
 		return errors.New("a broker cannot be both Unordered and Pipelined")
 	}
-	for host := range s.Receivers {
+	for host, r := range s.Receivers {
+		if r.Ordered && r.Unordered {
+			return fmt.Errorf("the receiver %q cannot be both Ordered and Unordered", host)
+		}
 		if host == "" || strings.ContainsAny(host, "/ *") {
 			return fmt.Errorf(`the receiver %q would match no call: name a host, such as "pay.example" or "pay.example:8443"`, host)
 		}

@@ -27,6 +27,7 @@ type System struct {
 	runners    []*runner
 	idle       []*runner
 	ids, times map[string]bool // the fields found to be generated
+	swaps      map[string]bool // the calls whose order changed, and was not required
 	notes      []string
 }
 
@@ -42,7 +43,7 @@ const (
 
 // New prepares the check of spec, and tries the service without faults.
 func New(t *testing.T, spec Spec) *System {
-	s := &System{t: t, spec: spec, ids: map[string]bool{}, times: map[string]bool{}}
+	s := &System{t: t, spec: spec, ids: map[string]bool{}, times: map[string]bool{}, swaps: map[string]bool{}}
 	for _, part := range spec.Parts {
 		for _, what := range part.Observe {
 			s.observed += wordsOf(what.Table + " " + what.Query)
@@ -125,6 +126,9 @@ func (s *System) Notes() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	notes := slices.Clone(s.notes)
+	if len(s.swaps) > 0 {
+		notes = append(notes, "the calls for one key change places in some runs, which is taken as right unless you set Ordered: "+strings.Join(slices.Sorted(maps.Keys(s.swaps)), ", "))
+	}
 	if len(s.ids) > 0 {
 		notes = append(notes, "compared as generated ids, under any name: "+strings.Join(slices.Sorted(maps.Keys(s.ids)), ", "))
 	}

@@ -101,7 +101,7 @@ func (t *turn) Leave(res seam.Result) {
 	w := t.in.world
 	t.unpin()
 	w.mu.Lock()
-	news := w.account(t.unit(), res) || t.fault != chaos.None
+	news := w.account(t.unit(), t.guessed, res) || t.fault != chaos.None
 	if u := t.unit(); news {
 		w.stir()
 	} else if u != nil && !t.step.Opens && t.step.Op != chaos.OpCommit && (u.lastLook == "" || res.Empty || res.Repeat != nil || !t.step.Inside) {

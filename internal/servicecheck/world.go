@@ -65,6 +65,7 @@ type world struct {
 	background   bool        // a goroutine that handles no unit has had an effect
 	ownLoop      bool        // the service receives messages by itself
 	initial      *outcome    // of a serial run, before its input
+	left         *outcome    // of a serial run on real time: all that it sent and stored
 	uninspected  bool        // Always has not seen the last effect
 	mistake      error
 	finding      *finding

@@ -30,6 +30,8 @@ type Receiver struct {
 	IgnoresKeys bool
 	Repeatable  bool
 	Versioned   bool
+	Ordered     bool
+	Unordered   bool
 }
 
 // An Internet holds the servers of one run, and the answers that they keep for
@@ -139,8 +141,13 @@ func (n *Internet) serve(req *http.Request, method, body string, reads bool) (an
 	}
 	if effect.Merges = method == http.MethodPatch; effect.Merges || method == http.MethodPut || method == http.MethodDelete {
 		effect.Resource = req.URL.Host + cmp.Or(req.URL.Path, "/") // a query may hold a signature that is new each time
-		effect.Versioned = r.Versioned || req.Header.Get("If-None-Match") == "*"
-		effect.Condition = req.Header.Get("If-Match") + req.Header.Get("If-Unmodified-Since")
+	}
+	effect.Versioned = r.Versioned || req.Header.Get("If-None-Match") == "*"
+	effect.Condition = req.Header.Get("If-Match") + req.Header.Get("If-Unmodified-Since")
+	if r.Ordered {
+		effect.Order = seam.InOrder
+	} else if r.Unordered {
+		effect.Order = seam.AnyOrder
 	}
 	if !r.IgnoresKeys {
 		effect.Key = req.Header.Get(cmp.Or(r.KeyHeader, "Idempotency-Key"))
