@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/internal/serial"
+	"github.com/ackward-dev/ackward/chaos/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/chaos/disk"
-	"github.com/ackward-dev/ackward/internal/serial"
+	"github.com/ackward-dev/ackward/chaos/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
