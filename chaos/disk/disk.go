@@ -38,13 +38,17 @@ func New() *Disk { return new(Disk) }
 // turns. It is for a simulation that needs one disk after another: old, if not
 // nil, is such a disk that is killed and gives up its memory.
 func NewSerial(old *Disk) *Disk {
+	d := &Disk{mu: serial.Mutex{Off: true}}
 	if old == nil {
-		return &Disk{mu: serial.Mutex{Off: true}, stock: new(stock)}
+		d.stock = new(stock)
+		return d
 	}
-	return old.crash(func(next *Disk) {
-		next.names, next.durable, next.relinks = next.names[:0], next.durable[:0], next.relinks[:0]
-		next.stock.used = 0
-	})
+	// A crashed disk leads to the next. It must not lead to d, or one stray
+	// pointer would keep every disk that comes after.
+	left := old.Kill()
+	d.names, d.durable, d.relinks, d.stock = left.names[:0], left.durable[:0], left.relinks[:0], left.stock
+	*left, d.stock.used = Disk{}, 0
+	return d
 }
 
 // A stock holds the first files of a serial disk, for the next disk to use again.

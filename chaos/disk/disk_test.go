@@ -6,9 +6,11 @@ import (
 	"io"
 	"io/fs"
 	"math/bits"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+	"weak"
 
 	"github.com/ackward-dev/ackward/chaos/disk"
 	"github.com/ackward-dev/ackward/model"
@@ -199,4 +201,13 @@ func TestSerialDiskInheritsOnlyMemory(t *testing.T) {
 		}
 	}
 	want(t, d.PowerLoss(1), "\x00\x00x")
+}
+
+func TestAnOldSerialDiskKeepsNoLaterOneAlive(t *testing.T) {
+	first := disk.NewSerial(nil)
+	second := weak.Make(disk.NewSerial(first))
+	if runtime.GC(); second.Value() != nil {
+		t.Error("the first disk leads to the second")
+	}
+	runtime.KeepAlive(first)
 }
