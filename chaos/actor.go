@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/ackward-dev/ackward/chaos/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -32,6 +33,7 @@ type Actor struct {
 	ready   func() bool
 	wake    <-chan struct{}
 	ctx     interface{ Err() error }
+	lazyCtx *serial.Context // in place of ctx, which spares most polls a call
 	// woken says whether that had come at the scheduler's moment polledAt.
 	woken    bool
 	polledAt int

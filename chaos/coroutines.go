@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"time"
+
+	"github.com/ackward-dev/ackward/chaos/serial"
 )
 
 // epoch is when every simulated run begins, as in a synctest bubble.
@@ -139,7 +141,9 @@ func (e *coroutines) Wait(ctx context.Context, wake <-chan struct{}, deadline ti
 		return context.Canceled // the body is not an actor, and cannot wait
 	}
 	e.blockOn(a, 0, nil)
-	a.wake, a.ctx = wake, ctx
+	if a.wake, a.lazyCtx = wake, serial.Lazy(ctx); a.lazyCtx == nil {
+		a.ctx = ctx
+	}
 	if !deadline.IsZero() {
 		if a.wakeAt = deadline.Sub(epoch); a.wakeAt <= e.now {
 			state = stepping

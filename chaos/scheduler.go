@@ -76,7 +76,7 @@ func (s *scheduler) poll(a *Actor) bool {
 	case a.ready != nil:
 		a.woken = a.ready()
 	default:
-		a.woken = a.ctx != nil && a.ctx.Err() != nil || a.wake != nil && signals(a.wake)
+		a.woken = a.lazyCtx.Ended() || a.ctx != nil && a.ctx.Err() != nil || a.wake != nil && signals(a.wake)
 	}
 	return a.woken
 }
@@ -230,5 +230,5 @@ func (s *scheduler) until(limit time.Duration, done func() bool) bool {
 // blockOn marks a as waiting. Going on from there is a step.
 func (s *scheduler) blockOn(a *Actor, wakeAt time.Duration, ready func() bool) {
 	a.announce(OpWake, 0)
-	a.wakeAt, a.ready, a.wake, a.ctx = wakeAt, ready, nil, nil
+	a.wakeAt, a.ready, a.wake, a.ctx, a.lazyCtx = wakeAt, ready, nil, nil, nil
 }

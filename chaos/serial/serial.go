@@ -48,10 +48,18 @@ type Context struct {
 // Root returns a lazy context that has no parent.
 func Root() *Context { return &Context{lazy: true} }
 
+// Lazy returns ctx if it is a lazy [Context], and else nil.
+func Lazy(ctx context.Context) *Context {
+	if c, ok := ctx.(*Context); ok && c.lazy {
+		return c
+	}
+	return nil
+}
+
 // WithCancel returns a child of parent. Unless parent is lazy, the child is
 // safe for concurrent use.
 func WithCancel(parent context.Context) *Context {
-	if p, ok := parent.(*Context); ok && p.lazy {
+	if p := Lazy(parent); p != nil {
 		return &Context{lazy: true, parent: p}
 	}
 	c := &Context{}
@@ -87,12 +95,18 @@ func (c *Context) Err() error {
 	if !c.lazy {
 		return c.real.Err()
 	}
-	for ; c != nil; c = c.parent {
-		if c.ended {
-			return context.Canceled
-		}
+	if c.Ended() {
+		return context.Canceled
 	}
 	return nil
+}
+
+// Ended reports whether a lazy context has ended. A nil one never does.
+func (c *Context) Ended() bool {
+	for c != nil && !c.ended {
+		c = c.parent
+	}
+	return c != nil
 }
 
 // Done implements [context.Context].

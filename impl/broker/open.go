@@ -170,6 +170,9 @@ func (b *Broker) recover(names []string) error {
 	if l.start < max(st.durable, st.pos) {
 		return damaged(l.active.name(), l.start-l.active.base, "a frame that was synced is incomplete")
 	}
+	if len(names) == 1+len(older)+len(l.segments) {
+		names = nil // each is the state file or a segment, unless one of older turns out to be missing
+	}
 	if err := l.checkUnused(names, l.active.base); err != nil {
 		return err
 	}

@@ -75,9 +75,13 @@ type decoder struct {
 func (d *decoder) fail() { d.rest, d.bad = nil, true }
 
 func (d *decoder) number(limit int64) int64 {
-	if p := d.rest; len(p) > 0 && p[0] < 0x80 && int64(p[0]) <= limit {
+	switch p := d.rest; { // nearly all take a byte or two
+	case len(p) > 0 && p[0] < 0x80 && int64(p[0]) <= limit:
 		d.rest = p[1:]
 		return int64(p[0])
+	case len(p) > 1 && p[0] >= 0x80 && p[1] < 0x80 && limit >= 1<<14:
+		d.rest = p[2:]
+		return int64(p[0]&0x7F) | int64(p[1])<<7
 	}
 	v, n := binary.Uvarint(d.rest)
 	if n <= 0 || v > uint64(limit) {
@@ -94,6 +98,11 @@ const maxPosition = 1<<55 - 1
 func (d *decoder) position() int64 { return d.number(maxPosition) }
 
 func (d *decoder) bytes(limit int64) []byte {
+	if p := d.rest; len(p) > 0 && p[0] < 0x80 && int(p[0]) < len(p) { // every limit is higher
+		end := 1 + int(p[0])
+		d.rest = p[end:]
+		return p[1:end:end]
+	}
 	n := d.number(limit)
 	if n > int64(len(d.rest)) {
 		d.fail()
@@ -127,7 +136,11 @@ func (d *decoder) name() []byte {
 // at its first position. The pos of a change is that of its message.
 func (d *decoder) record(r *record, pos int64) {
 	raw := d.rest
-	r.kind, r.pos = recordKind(d.number(int64(recordNothing))), pos
+	if r.pos = pos; len(raw) > 0 {
+		r.kind, d.rest = recordKind(raw[0]), raw[1:]
+	} else {
+		r.kind = 0 // is no kind
+	}
 	if r.kind == recordMoved {
 		r.pos = d.position()
 		raw = d.rest

@@ -34,7 +34,10 @@ func (b *Broker) passStarter() {
 	defer l.mu.Unlock()
 	// Records that were never written must still keep a late commit from succeeding.
 	b.starter, l.frame, l.spare, l.scratch = nil, slices.Clone(l.frame), nil, nil
-	*m = starter{}
+	clear(m.topics[:])
+	clear(m.subs[:])
+	clear(m.ring[:])
+	clear(m.buckets[:])
 	starters.Put(m)
 }
 
