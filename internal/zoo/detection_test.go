@@ -118,14 +118,14 @@ func (r *row) measureBug(t *testing.T) {
 		t.Errorf("found on %d of %d seeds", r.found, r.tried)
 	}
 	// The stories of the deep bugs are known to run long, which only a full table reports.
-	deep := slices.ContainsFunc(deepBugs, func(b Bug) bool { return b.Number == r.Number })
+	deep := slices.ContainsFunc(slices.Concat(deepBugs, freshBugs), func(b Bug) bool { return b.Number == r.Number })
 	if tooLong > 0 && (!few || tooLong == r.tried && !deep) {
 		t.Errorf("the story was too long on %d of %d seeds", tooLong, r.tried)
 	}
 }
 
 func TestEachDeepBugShowsInItsShortestSchedule(t *testing.T) {
-	for _, bug := range deepBugs {
+	for _, bug := range slices.Concat(deepBugs, freshBugs) {
 		t.Run(fmt.Sprint(bug.Number), func(t *testing.T) {
 			script, err := os.ReadFile(fmt.Sprintf("testdata/%d.txt", bug.Number))
 			if err != nil {
