@@ -35,7 +35,7 @@ func CheckService(t *testing.T, s Service) Report {
 		target: "service", simulated: system, more: system.AtMidnight,
 		live: on(servicecheck.Live), liveRuns: serviceLiveRuns,
 		narrowed: system.OneAtATime(), fallback: on(servicecheck.RealTime), fallbackRuns: serviceRealRuns / 2,
-		retell: servicecheck.Retell,
+		retell: system.Retell,
 		finish: func(r *Report, _ search.Stats, _ *search.Failure[servicecheck.Input]) {
 			r.Notes = append(r.Notes, system.Notes()...)
 		},

@@ -110,7 +110,7 @@ var Workloads = rapid.Custom(func(t *rapid.T) Workload {
 	// Chance seldom sets all the fields at once that one part of a broker needs to be pressed.
 	switch rapid.Uint64().Draw(t, "focus") * 0x9e3779b97f4a7c15 >> 61 {
 	case 1, 2: // publishers race
-		w.Publishers, w.Batch, w.Subscriptions, w.Eager = 3, 1, 1, true
+		w.Publishers, w.Batch, w.Subscriptions, w.Eager = 3, 1+w.Batch/3, 1, true
 	case 3: // one message at a time
 		w.Publishers, w.Batch, w.Subscriptions, w.Lockstep, w.Consumers = 1, 1, 1, true, max(w.Consumers, 2)
 	case 4: // consumers share a backlog

@@ -39,6 +39,8 @@ type atlas struct {
 	// all is in the order of discovery, which unlike a site's value is the same in every process.
 	all  []*landmark
 	runs int
+	// offered holds every fault that some step has offered.
+	offered chaos.Faults
 	// rare holds the goals for storms, and upTo the running sum of their weights.
 	rare []*landmark
 	upTo []float64
@@ -108,6 +110,7 @@ func (a *atlas) learn(visits []visit) {
 		}
 		m.runs++
 		m.offer |= v.offer
+		a.offered |= v.offer & chaos.AllFaults
 		ripe |= v.ripe
 	}
 	for f := range ripe.Each() {

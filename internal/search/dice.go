@@ -16,9 +16,15 @@ func mix(a, b uint64) uint64 {
 
 // dice are a pilot's source of chance. They are thrown at every step, so they
 // go without the interface call of a [rand.Rand].
-type dice struct{ rand.PCG }
+type dice struct {
+	rand.PCG
+	start uint64
+}
 
-func (d *dice) seed(seed uint64) { d.Seed(seed, 1) }
+// reseed takes effect when the next run begins.
+func (d *dice) reseed(seed uint64) { d.start = seed }
+
+func (d *dice) rewind() { d.Seed(d.start, 1) }
 
 // below returns a number from 0 to n-1.
 func (d *dice) below(n int) int {
@@ -34,6 +40,15 @@ func (d *dice) oneOf(values ...float64) float64 { return values[d.below(len(valu
 
 // half keeps each member of set or not, as a coin falls.
 func (d *dice) half(set chaos.Faults) chaos.Faults { return set & chaos.Faults(d.Uint64()) }
+
+// some draws from set, which is not empty, so many times.
+func (d *dice) some(set chaos.Faults, draws int) (drawn chaos.Faults) {
+	for range draws {
+		f, _ := set.Draw(d.Uint64())
+		drawn |= chaos.SetOf(f)
+	}
+	return drawn
+}
 
 // fairPause leaves every ready actor equally likely to go next: the one that is
 // asked gives way to those not yet asked.

@@ -3,12 +3,10 @@ package search
 import "github.com/ackward-dev/ackward/chaos"
 
 // A mimic is the pilot that makes most of a failure's moves again, at the same
-// sites but at other moments. A move names its step by a count, so it seldom
-// survives the loss of an earlier move or a smaller input. Its site does.
+// sites but at other moments.
 type mimic struct {
 	dice
-	start uint64
-	model recipe
+	model []cue
 	// faithful leaves no move out, and adds no fault.
 	faithful bool
 
@@ -19,11 +17,12 @@ type mimic struct {
 }
 
 func (m *mimic) Begin() {
-	m.seed(m.start)
+	m.rewind()
 	m.errand = errand{m.errand.recipe[:0], m.oneOf(0.3, 0.6, 0.9)}
 	keep := m.oneOf(0.35, 0.6, 0.85, 1)
 	m.faults = 0
-	for _, a := range m.model {
+	for _, c := range m.model {
+		a := c.act
 		m.faults |= chaos.SetOf(a.fault)
 		if m.faithful || m.chance(keep) {
 			m.errand.recipe = append(m.errand.recipe, a)

@@ -92,31 +92,27 @@ func (p *planner[I]) plan(batch []job[I], size int) []job[I] {
 
 // sweepsTurn shares the jobs out. The single moves show the storms the way to
 // rare code, so they come early. A pair finds a bug far less often than a storm
-// does, so the pairs start slowly and then catch up.
+// does, so the pairs start slowly. They catch up only if they can be completed
+// and still leave the storms a third of the budget.
 func (p *planner[I]) sweepsTurn() bool {
 	p.turns++
-	switch {
+	switch budget := p.cfg.Schedules; {
 	case p.cfg.Tuning.Lanes != AllLanes:
 		return true
 	case p.singles.Len() > 0:
 		p.owed += 0.25
-	case p.lastCall():
+	case budget > 0 && 3*p.pairs.added > 2*budget:
+		p.owed += 0.125
+	case budget > 0 && budget-p.turns <= p.pairs.Len()+len(p.roots)+budget/64:
 		return true
 	default:
-		p.owed += min(0.1+float64(p.turns)/8192, 0.5)
+		p.owed += min(0.125+float64(p.turns)/8192, 0.5)
 	}
 	if p.owed < 1 {
 		return false
 	}
 	p.owed--
 	return true
-}
-
-// lastCall reports whether the pairs need all that is left of the budget to be
-// complete, and would still leave the storms a fair part of the whole.
-func (p *planner[I]) lastCall() bool {
-	budget := p.cfg.Schedules
-	return 3*p.pairs.added <= 2*budget && p.pairs.Len()+len(p.roots)+budget/64 >= budget-p.turns
 }
 
 func (p *planner[I]) extend(j *job[I], c candidate[I]) {
@@ -134,7 +130,7 @@ func (p *planner[I]) draw(j *job[I]) {
 	case p.cfg.Live:
 		j.plan.Random = drawLive(seed)
 	case p.cfg.Tuning.UniformRate > 0:
-		j.plan.Pilot = &uniform{start: seed, rate: p.cfg.Tuning.UniformRate}
+		j.plan.Pilot = &uniform{dice: dice{start: seed}, rate: p.cfg.Tuning.UniformRate}
 	default:
 		j.storm, j.stormSeed = true, seed
 	}

@@ -15,65 +15,86 @@ func (r *reducer[I]) restart() {
 		faults chaos.Faults
 		length int
 	}
-	tried, byStorm := map[route]bool{}, true
-	for gained := r.left; gained-r.left < r.patience*(len(r.shortest.Moves)-1) && !r.spent(); {
+	tried, small := map[route]bool{}, slices.Clip(r.worker.system.Sweeps())
+	for round, gained := 0, r.left; gained-r.left < r.patience*(len(r.shortest.Moves)-1) && !r.spent(); round++ {
 		best := r.shortest
 		r.current = best
-		byStorm = !byStorm
-		if (!byStorm || !r.accept(r.stormAgain())) && !r.accept(r.refind(append(r.worker.system.Sweeps(), best.Input), refindBudget)) {
+		near := append(r.worker.system.Smaller(best.Input), best.Input)
+		var found *Failure[I]
+		switch like := (&mimic{model: r.cues()}); round % 4 {
+		case 0:
+			found = r.wander(append(small, best.Input), nil, like, refindBudget/2)
+		case 1: // Unlike a mimic, a storm may find a way that has nothing in common with the current one.
+			found = r.wander(near, nil, &storm{atlas: r.atlas}, stormTries)
+		case 2:
+			found = r.wander(near, nil, like, refindBudget/2)
+		default:
+			found = r.jiggle(refindBudget)
+		}
+		if !r.accept(found) {
 			continue
 		}
 		r.dropMoves()
-		if way := (route{FaultsOf(r.current.Moves), r.current.length()}); !tried[way] {
+		if way := (route{FaultsOf(r.current.Moves), r.length(r.current)}); !tried[way] {
 			tried[way] = true
 			r.descend()
 		}
-		if r.shortest.length() < best.length() {
+		if r.length(r.shortest) < r.length(best) {
 			gained = r.left
 		}
 	}
 }
 
-// refind looks for the violation on these inputs, in schedules like the current one.
-func (r *reducer[I]) refind(inputs []I, budget int) *Failure[I] {
-	pilot := &mimic{model: r.acts()}
-	for i := range budget {
-		if f := r.imitate(inputs[i%len(inputs)], nil, pilot); f != nil {
+// jiggle makes a few edits at once, by chance, and goes on from any result that
+// has no more moves. That crosses the plains on which no one edit gains anything.
+func (r *reducer[I]) jiggle(tries int) *Failure[I] {
+	d := dice{start: uint64(r.left)}
+	d.rewind()
+	at := r.current
+	for ; tries > 0 && len(at.Moves) > 1 && !r.spent(); tries-- {
+		input, moves := at.Input, slices.Clone(at.Moves)
+		if smaller := r.worker.system.Smaller(input); len(smaller) > 0 && d.chance(0.3) {
+			input = smaller[d.below(len(smaller))]
+		}
+		for range 1 + d.below(3) {
+			i, by := d.below(len(moves)), int(d.oneOf(-2, -1, -1, 1))
+			switch edit := d.below(4); {
+			case edit == 0 && len(moves) > 1:
+				moves = slices.Delete(moves, i, i+1)
+			case edit == 1:
+				moves[i].Nth += by
+			default:
+				for j, m := range moves[i:] {
+					if m.Actor == moves[i].Actor {
+						moves[i+j].Nth = max(m.Nth+by, 1)
+					}
+				}
+			}
+		}
+		if f := r.try(input, moves); f != nil {
+			if at = f; r.length(f) < r.length(r.current) {
+				break
+			}
+		}
+	}
+	return at
+}
+
+// A wanderer is a pilot that goes by chance.
+type wanderer interface {
+	chaos.Pilot
+	reseed(seed uint64)
+}
+
+// wander makes moves and leaves the rest to pilot, on each input in turn, until a run fails.
+func (r *reducer[I]) wander(inputs []I, moves []chaos.Move, pilot wanderer, tries int) *Failure[I] {
+	for i := 0; i < tries && !r.spent(); i++ {
+		pilot.reseed(uint64(r.left))
+		if f := r.spend(inputs[i%len(inputs)], chaos.Plan{Moves: moves, Pilot: pilot}); f != nil {
 			return f
 		}
 	}
 	return nil
-}
-
-// stormAgain looks for the violation by chance, which unlike a mimic may find
-// a way that has nothing in common with the current one.
-func (r *reducer[I]) stormAgain() *Failure[I] {
-	pilot := &storm{atlas: &atlas{}}
-	for i := 0; i < stormTries && !r.spent(); i++ {
-		r.left--
-		pilot.start = uint64(r.left)
-		if f := r.run(r.current.Input, chaos.Plan{Pilot: pilot}); f != nil {
-			return f
-		}
-	}
-	return nil
-}
-
-// acts returns the current moves by their sites.
-func (r *reducer[I]) acts() recipe {
-	var log logbook
-	r.worker.runner.Run(r.current.Input, chaos.Plan{Moves: r.current.Moves, Without: r.cfg.Without, Pilot: &log})
-	return log.acts
-}
-
-// imitate makes moves, and leaves the rest of the run to pilot.
-func (r *reducer[I]) imitate(input I, moves []chaos.Move, pilot *mimic) *Failure[I] {
-	if r.spent() {
-		return nil
-	}
-	r.left--
-	pilot.start = uint64(r.left)
-	return r.run(input, chaos.Plan{Moves: moves, Pilot: pilot})
 }
 
 // swapFaults tries another fault, or none, at the step of each move. That
@@ -83,8 +104,8 @@ func (r *reducer[I]) swapFaults() bool {
 		return false
 	}
 	r.plainVariants() // a variant that does not matter now may after the swap
-	was, acts := r.current, r.acts()
-	for i := 0; i < min(len(was.Moves), len(acts))-1 && r.current == was; i++ {
+	was, cues := r.current, r.cues()
+	for i := 0; i < min(len(was.Moves), len(cues))-1 && r.current == was; i++ {
 		before := slices.Clip(was.Moves[:i])
 		starts := [][]chaos.Move{before}
 		for _, p := range r.pointsAfter(before) {
@@ -94,9 +115,9 @@ func (r *reducer[I]) swapFaults() bool {
 				}
 			}
 		}
-		pilot := &mimic{model: acts[i+1:], faithful: true}
+		pilot := &mimic{model: cues[i+1:], faithful: true}
 		for try := range swapTries * len(starts) {
-			if f := r.imitate(was.Input, starts[try%len(starts)], pilot); f != nil && f.length() < r.current.length() {
+			if f := r.wander([]I{was.Input}, starts[try%len(starts)], pilot, 1); f != nil && r.length(f) < r.length(r.current) {
 				r.current = f
 			}
 		}

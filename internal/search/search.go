@@ -40,6 +40,7 @@ type Failure[I any] struct {
 	swept    bool
 	narrated bool
 	told     int // the cached length of its story
+	cues     []cue
 }
 
 // A Result is what a search did and found.

@@ -20,7 +20,6 @@ const (
 type storm struct {
 	logbook
 	dice
-	start uint64
 	atlas *atlas
 
 	// The spell lasts until the run has had so many steps.
@@ -37,21 +36,21 @@ type echo struct {
 }
 
 // NewStorm returns the pilot of one random schedule, which knows no other run.
-func NewStorm(seed uint64) chaos.Pilot { return &storm{start: seed, atlas: &atlas{}} }
+func NewStorm(seed uint64) chaos.Pilot { return &storm{dice: dice{start: seed}, atlas: &atlas{}} }
 
 func (s *storm) Begin() {
 	s.logbook.Begin()
-	s.seed(s.start)
+	s.rewind()
 	s.echoes = s.echoes[:0]
 	// Some bugs need one weather for long, or are hidden by the next.
-	if s.change(); !s.plot.running() && s.chance(0.5) {
+	if s.change(); !s.plot.running() && s.chance(0.4) {
 		s.untilStep = math.MaxInt
 	}
 }
 
 func (s *storm) change() {
 	s.untilStep = s.steps + 30 + s.below(60)
-	if s.plot.end(); s.chance(0.35) {
+	if s.plot.end(); s.chance(0.4) {
 		s.plot.draw(&s.dice, s.atlas)
 	}
 	s.weather = drawWeather(&s.dice, s.atlas, s.plot.running())

@@ -4,6 +4,7 @@ package search
 
 import (
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/story"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -24,6 +25,12 @@ type System[I any] interface {
 // Slow is implemented by a [System] whose runs may take milliseconds. If they
 // do, shrinking makes fewer.
 type Slow interface{ Slow() bool }
+
+// A Reteller is a [System] that tells its stories in a way of its own, which is
+// then what shrinking shortens.
+type Reteller[I any] interface {
+	Retell(*story.Story, *Failure[I])
+}
 
 // A Runner runs and judges one schedule at a time.
 type Runner[I any] interface {

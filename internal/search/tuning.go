@@ -24,11 +24,10 @@ type Tuning struct {
 // fault at one rate.
 type uniform struct {
 	dice
-	start uint64
-	rate  float64
+	rate float64
 }
 
-func (u *uniform) Begin()                                    { u.seed(u.start) }
+func (u *uniform) Begin()                                    { u.rewind() }
 func (u *uniform) Pause(_ chaos.Site, ready func() int) bool { return u.fairPause(ready) }
 func (*uniform) Saw(chaos.Step, chaos.Fault, uint32)         {}
 

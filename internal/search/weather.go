@@ -1,6 +1,10 @@
 package search
 
-import "github.com/ackward-dev/ackward/chaos"
+import (
+	"cmp"
+
+	"github.com/ackward-dev/ackward/chaos"
+)
 
 // weather is how a storm draws its moves for a spell.
 type weather struct {
@@ -20,24 +24,22 @@ type weather struct {
 // drawWeather returns one of four kinds. Their shares were measured on the zoo.
 func drawWeather(d *dice, a *atlas, afterPlot bool) weather {
 	// A hint that is seldom given costs nothing to heed. One that every run has would crowd out all else.
-	w := weather{faults: chaos.AllFaults, heeded: chaos.AllFaults &^ a.oftenRipe, pauseRate: d.oneOf(0, 0.15, 0.35)}
+	w := weather{faults: chaos.AllFaults, heeded: chaos.AllFaults &^ a.oftenRipe, pauseRate: d.oneOf(0, 0, 0, 0.15, 0.15, 0.35)}
 	// Without hints quiet weather only interleaves, and runs soon repeat each other.
-	quiet := 0.12
+	quiet := 0.1
 	if a.oftenRipe != 0 {
-		quiet = 0.45
+		quiet = 0.3
 	}
 	switch {
 	case afterPlot: // Little that could undo it.
 		w.rate, w.heeded = d.oneOf(0, 0.15), w.heeded|d.half(chaos.AllFaults)
 	case d.chance(quiet): // Most faults make an actor wait, and so part those that would race.
 		w.pauseRate, w.heeded = d.oneOf(0, 0, 0.35), w.heeded|d.half(chaos.AllFaults)|d.half(chaos.AllFaults)
-	case d.chance(0.4): // For a chain of different faults, even chances for all are hard to beat.
+	case d.chance(0.27): // For a chain of different faults, even chances for all are hard to beat.
 		w.rate, w.curious = d.oneOf(0.1, 0.3), true
 	default: // One fault often hides what another has done, as a crash does a leak in memory.
-		if w.faults = d.half(w.faults); d.chance(0.5) {
-			w.faults = d.half(w.faults)
-		}
-		w.rate, w.stubborn, w.heeded = d.oneOf(0.2, 0.45), true, w.heeded|w.faults
+		w.faults = d.some(cmp.Or(a.offered, chaos.AllFaults), 2+d.below(6))
+		w.rate, w.stubborn, w.heeded = d.oneOf(0.2, 0.45, 0.45), d.chance(0.75), w.heeded|w.faults
 	}
 	return w
 }

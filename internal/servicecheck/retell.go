@@ -56,8 +56,8 @@ var remedies = []struct {
 
 var failingCalls = chaos.SetOf(chaos.CallFailed, chaos.CallReplyLost, chaos.HTTPTooManyRequests, chaos.HTTPUnavailable, chaos.HTTPGatewayTimeout, chaos.Outage)
 
-// Retell fits a story to a service.
-func Retell(st *story.Story, f *search.Failure[Input]) {
+// Retell implements [search.Reteller].
+func (*System) Retell(st *story.Story, f *search.Failure[Input]) {
 	v := f.Result.Violations[0]
 	for _, r := range slices.Backward(remedies) {
 		if r.kind == v.Kind && strings.Contains(v.Detail, r.words) {

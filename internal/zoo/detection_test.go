@@ -31,10 +31,6 @@ const (
 	storySlack         = 2
 )
 
-// beyondBudget are the bugs that the default budget is known to miss on many
-// seeds. They count as not found, and fail nothing.
-var beyondBudget = []int{57, 59, 62}
-
 var lanesByName = map[string]search.Lanes{"sweeps": search.SweepsFirst, "storms": search.StormsOnly}
 
 var baselineRates = []float64{0.1, 0.3, 0.03, 0.6}
@@ -104,6 +100,9 @@ func (r *row) measureBug(t *testing.T) {
 			tooLong++
 			t.Logf("seed %d took %d steps to tell what %d can:\n%s%s", seed, steps, r.Shortest, report, report.Schedule)
 		}
+		if steps < r.Shortest {
+			t.Logf("seed %d beat the shortest story known, with %d steps:\n%s", seed, steps, report.Schedule)
+		}
 		if last == "" {
 			t.Logf("%s\n%s%s", r.Mechanism, report, report.Schedule)
 			r.replay(t, report, min(100, max(3, *seeds)))
@@ -114,12 +113,10 @@ func (r *row) measureBug(t *testing.T) {
 	}
 	// A few seeds cannot tell 99 of 100 from all, so there it takes every seed to fail.
 	few := *seeds < manySeeds
-	if !slices.Contains(beyondBudget, r.Number) && (r.found == 0 || !few && !r.reliable()) {
+	if r.found == 0 || !few && !r.reliable() {
 		t.Errorf("found on %d of %d seeds", r.found, r.tried)
 	}
-	// The stories of the deep bugs are known to run long, which only a full table reports.
-	deep := slices.ContainsFunc(slices.Concat(deepBugs, freshBugs), func(b Bug) bool { return b.Number == r.Number })
-	if tooLong > 0 && (!few || tooLong == r.tried && !deep) {
+	if tooLong > 0 && (!few || tooLong == r.tried) {
 		t.Errorf("the story was too long on %d of %d seeds", tooLong, r.tried)
 	}
 }
