@@ -11,12 +11,12 @@ import (
 
 const (
 	// reduceBudget bounds the runs that shrinking may take.
-	reduceBudget = 8000
+	reduceBudget = 12_000
 	// refindBudget bounds one search for the same violation on another input.
 	refindBudget = 400
 	// restartPatience is how many runs of fresh starts may bring no shorter
 	// story, for each move after the first.
-	restartPatience = 600
+	restartPatience = 1000
 	// shortSchedule is the most moves on which the costly steps are tried.
 	shortSchedule = 12
 	// fewMoves is the most for which other kinds of fault are tried in place of each.

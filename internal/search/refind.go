@@ -29,7 +29,7 @@ func (r *reducer[I]) restart() {
 		case 2:
 			found = r.wander(near, nil, like, refindBudget/2)
 		default:
-			found = r.jiggle(refindBudget)
+			found = r.jiggle(2 * refindBudget)
 		}
 		if !r.accept(found) {
 			continue
@@ -43,41 +43,6 @@ func (r *reducer[I]) restart() {
 			gained = r.left
 		}
 	}
-}
-
-// jiggle makes a few edits at once, by chance, and goes on from any result that
-// has no more moves. That crosses the plains on which no one edit gains anything.
-func (r *reducer[I]) jiggle(tries int) *Failure[I] {
-	d := dice{start: uint64(r.left)}
-	d.rewind()
-	at := r.current
-	for ; tries > 0 && len(at.Moves) > 1 && !r.spent(); tries-- {
-		input, moves := at.Input, slices.Clone(at.Moves)
-		if smaller := r.worker.system.Smaller(input); len(smaller) > 0 && d.chance(0.3) {
-			input = smaller[d.below(len(smaller))]
-		}
-		for range 1 + d.below(3) {
-			i, by := d.below(len(moves)), int(d.oneOf(-2, -1, -1, 1))
-			switch edit := d.below(4); {
-			case edit == 0 && len(moves) > 1:
-				moves = slices.Delete(moves, i, i+1)
-			case edit == 1:
-				moves[i].Nth += by
-			default:
-				for j, m := range moves[i:] {
-					if m.Actor == moves[i].Actor {
-						moves[i+j].Nth = max(m.Nth+by, 1)
-					}
-				}
-			}
-		}
-		if f := r.try(input, moves); f != nil {
-			if at = f; r.length(f) < r.length(r.current) {
-				break
-			}
-		}
-	}
-	return at
 }
 
 // A wanderer is a pilot that goes by chance.

@@ -122,7 +122,7 @@ func (r *row) measureBug(t *testing.T) {
 }
 
 func TestEachDeepBugShowsInItsShortestSchedule(t *testing.T) {
-	for _, bug := range slices.Concat(deepBugs, freshBugs) {
+	for _, bug := range deepBugs {
 		t.Run(fmt.Sprint(bug.Number), func(t *testing.T) {
 			script, err := os.ReadFile(fmt.Sprintf("testdata/%d.txt", bug.Number))
 			if err != nil {

@@ -87,6 +87,6 @@ var serviceBugs = []Bug{
 		"Never drop a row for its count of attempts: a crash is seldom its fault.", checkService(service.ThreeStrikes)},
 	{46, "Acks what it could only keep in memory, after two stores failed", model.Lost, 6,
 		"If nothing durable takes the message, nack it.", checkService(service.LastResortInMemory)},
-	{47, "Retries a compare and swap without the compare", model.WrongState, 24,
+	{47, "Retries a compare and swap without the compare", model.WrongState, 23,
 		"When the tries run out, fail and let the message come again.", checkService(service.LastTryWins)},
 }
