@@ -20,6 +20,7 @@ var (
 	seeds    = flag.Int("seeds", 0, "seeds for each bug; 0 is a quick check, with one seed, short searches of the twins and no baseline")
 	twins    = flag.Int("twins", 3, "seeds for each twin, at most -seeds; they get the full budget from 20 seeds on")
 	baseline = flag.Int("baseline", 15, "seeds for each fault rate of the baseline, at most -seeds; 0 leaves it out")
+	stories  = flag.Int("stories", math.MaxInt, "seeds on which the failure is shrunk and its story judged, which takes most of the time")
 	lanes    = flag.String("lanes", "", "all, sweeps or storms, to measure what each is worth; stories are then left out")
 )
 
@@ -38,12 +39,12 @@ var baselineRates = []float64{0.1, 0.3, 0.03, 0.6}
 // A row is what was measured for one bug.
 type row struct {
 	Bug
-	found, tried, accused int
-	schedules             []int
-	took                  time.Duration
-	story                 int
-	baseline              int
-	rate                  float64
+	found, tried, timed, accused int
+	schedules                    []int
+	took                         time.Duration
+	story                        int
+	baseline                     int
+	rate                         float64
 }
 
 func TestDetection(t *testing.T) {
@@ -76,14 +77,18 @@ func (r *row) reliable() bool { return r.tried > 0 && 100*r.found >= 99*r.tried 
 
 func (r *row) measureBug(t *testing.T) {
 	// The race detector makes shrinking too slow for a quick check of every bug.
-	storyless := *lanes != "" || *seeds == 0 && underRace() && !slices.Contains([]int{1, 31, 33, 35, 37}, r.Number)
+	noStories := *lanes != "" || *seeds == 0 && underRace() && !slices.Contains([]int{1, 31, 33, 35, 37}, r.Number)
 	var last string
 	tooLong := 0
 	for seed := range uint64(max(*seeds, 1)) {
+		storyless := noStories || int(seed) >= *stories
 		search.Tune(t, search.Tuning{Lanes: lanesByName[*lanes], KeepAsFound: storyless})
 		start := time.Now()
 		report := r.Check(t, true, props.Search{Seed: seed, ReportOnly: true})
-		r.took += time.Since(start)
+		if !storyless || noStories {
+			r.took += time.Since(start)
+			r.timed++
+		}
 		r.tried++
 		if report.Verdict != model.Violated || report.Violations[0].Kind != r.Kind && !storyless {
 			t.Logf("seed %d did not find %s:\n%s", seed, r.Kind, report)
@@ -116,8 +121,8 @@ func (r *row) measureBug(t *testing.T) {
 	if r.found == 0 || !few && !r.reliable() {
 		t.Errorf("found on %d of %d seeds", r.found, r.tried)
 	}
-	if tooLong > 0 && (!few || tooLong == r.tried) {
-		t.Errorf("the story was too long on %d of %d seeds", tooLong, r.tried)
+	if tooLong > 0 && (!few || tooLong == r.timed) {
+		t.Errorf("the story was too long on %d of %d seeds", tooLong, r.timed)
 	}
 }
 
@@ -220,6 +225,6 @@ func (r *row) String() string {
 	} else if r.baseline > 0 {
 		theirs = fmt.Sprintf("%d (%g)", r.baseline, r.rate)
 	}
-	took := (r.took / time.Duration(max(r.tried, 1))).Round(time.Millisecond)
+	took := (r.took / time.Duration(max(r.timed, 1))).Round(time.Millisecond)
 	return fmt.Sprintf("| %d | %s | %d/%d | %s | %s | %v | %d (%d) |", r.Number, r.Kind, r.found, r.tried, ours, theirs, took, r.story, r.Shortest)
 }
