@@ -211,3 +211,17 @@ func TestAnOldSerialDiskKeepsNoLaterOneAlive(t *testing.T) {
 	}
 	runtime.KeepAlive(first)
 }
+
+func TestUnsyncedTellsWhatAPowerLossCouldTake(t *testing.T) {
+	d, f := withFile(t, "old")
+	check(t, write(f, "new", 3))
+	if d.Unsynced("old") || !d.Unsynced("new") {
+		t.Errorf("before the sync: old %v, new %v", d.Unsynced("old"), d.Unsynced("new"))
+	}
+	if check(t, f.Sync()); d.Unsynced("new") {
+		t.Error("a sync left it unsynced")
+	}
+	if check(t, d.Rename("a", "b")); !d.Unsynced("old") {
+		t.Error("a rename counts as synced")
+	}
+}

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,12 +17,13 @@ import (
 // with a letter for each step, in capitals where it met a fault.
 type toy struct {
 	judge func(word string) model.Kind
+	sweep int
 
 	mu      sync.Mutex
 	planned []string
 }
 
-func (*toy) Sweeps() []int        { return []int{3} }
+func (t *toy) Sweeps() []int      { return []int{cmp.Or(t.sweep, 3)} }
 func (*toy) Draw(seed uint64) int { return 4 + int(seed%8) }
 
 func (*toy) Smaller(n int) []int {
@@ -142,5 +144,16 @@ func TestShrinkingKeepsTheKindOfViolation(t *testing.T) {
 	plan := chaos.Plan{Random: chaos.Random{Faults: chaos.AllFaults, FaultRate: 1, MaxFaults: 9}}
 	if f := Once(t.Context(), system, 6, plan).Failure; f == nil || f.Result.Violations[0].Kind != model.Lost || len(f.Moves) != 3 {
 		t.Errorf("got %+v", f)
+	}
+}
+
+func TestPairsGetWhatTheyNeedOnlyIfTheyCanBeCompleted(t *testing.T) {
+	system := &toy{sweep: 12}
+	pairs := Run(t.Context(), system, Config{Schedules: 10_000}).Pairs
+	if tight := Run(t.Context(), system, Config{Schedules: pairs.Of * 8 / 5}).Pairs; !pairs.Complete || !tight.Complete {
+		t.Errorf("got %+v, and on a tight budget %+v", pairs, tight)
+	}
+	if short := Run(t.Context(), system, Config{Schedules: pairs.Of}).Pairs; short.Run == 0 || short.Run > pairs.Of/8 {
+		t.Errorf("a budget that is too short for all gave them %+v", short)
 	}
 }

@@ -8,33 +8,23 @@ import (
 	"github.com/ackward-dev/ackward/model"
 )
 
-// A ladder breaks only if each of its rungs meets one fault out of twelve. Any
-// other, or none, ends the run.
-type ladder struct {
-	rungs  []chaos.Op
+// A play is a system of no input. cast starts its actors, which call fail to break it.
+type play struct {
+	cast   func(run *chaos.Run, fail func())
 	engine chaos.Engine
 }
 
-func (ladder) Sweeps() []int     { return []int{0} }
-func (ladder) Draw(uint64) int   { return 0 }
-func (ladder) Smaller(int) []int { return nil }
-func (l ladder) Close()          { l.engine.Close() }
+func (play) Sweeps() []int     { return []int{0} }
+func (play) Draw(uint64) int   { return 0 }
+func (play) Smaller(int) []int { return nil }
+func (p play) Close()          { p.engine.Close() }
 
-func (l ladder) NewRunner() Runner[int] { return ladder{l.rungs, chaos.NewCoroutines()} }
+func (p play) NewRunner() Runner[int] { return play{p.cast, chaos.NewCoroutines()} }
 
-func (l ladder) Run(_ int, plan chaos.Plan) Outcome {
-	var offer chaos.Faults
-	for f := range chaos.Fault(12) {
-		offer |= chaos.SetOf(chaos.PublishLost + f)
-	}
+func (p play) Run(_ int, plan chaos.Plan) Outcome {
 	result := model.Result{Verdict: model.Held}
-	trace := l.engine.Run(plan, func(run *chaos.Run) {
-		run.Go("a", func(a *chaos.Actor) {
-			for _, op := range l.rungs {
-				if f, _ := a.Step(op, offer); f != chaos.PublishLost+chaos.Fault(op)%12 {
-					return
-				}
-			}
+	trace := p.engine.Run(plan, func(run *chaos.Run) {
+		p.cast(run, func() {
 			result = model.Result{Verdict: model.Violated, Violations: []model.Violation{{Kind: model.Lost}}}
 		})
 		run.Until(time.Second, func() bool { return true })
@@ -42,17 +32,120 @@ func (l ladder) Run(_ int, plan chaos.Plan) Outcome {
 	return Outcome{Trace: trace, Result: result}
 }
 
-// Even at a fault rate of 1, chance needs a quarter of a million schedules for five rungs.
-func TestStormsClimbFromOneRareSiteToTheNext(t *testing.T) {
-	system := ladder{rungs: []chaos.Op{chaos.OpPublish, chaos.OpSQL, chaos.OpCall, chaos.OpCommit, chaos.OpAck}}
+func solo(act func(a *chaos.Actor, fail func())) play {
+	return play{cast: func(run *chaos.Run, fail func()) { run.Go("a", func(a *chaos.Actor) { act(a, fail) }) }}
+}
+
+// dozen holds twelve faults from PublishLost on.
+const dozen = chaos.Faults(1<<12-1) << chaos.PublishLost
+
+// climb reports whether each rung has met its one fault out of twelve.
+func climb(a *chaos.Actor, rungs ...chaos.Op) bool {
+	for _, op := range rungs {
+		if f, _ := a.Step(op, dozen); f != chaos.PublishLost+chaos.Fault(op)%12 {
+			return false
+		}
+	}
+	return true
+}
+
+// beatsChance checks that the storms break system within the budget, on any
+// number of workers alike, and that chance at this rate does not.
+func beatsChance(t *testing.T, system play, budget int, rate float64) {
+	t.Helper()
 	for seed := range uint64(5) {
-		cfg := Config{Seed: seed, Schedules: 5000, Tuning: Tuning{KeepAsFound: true}}
+		cfg := Config{Seed: seed, Schedules: budget, Tuning: Tuning{Lanes: StormsOnly, KeepAsFound: true}}
 		one := Run(t.Context(), system, cfg)
 		if cfg.Workers = 3; one.Failure == nil || Run(t.Context(), system, cfg).Schedules != one.Schedules {
 			t.Errorf("seed %d: found %v after %d schedules, or not as soon on three workers", seed, one.Failure != nil, one.Schedules)
 		}
-		if cfg.Tuning.UniformRate = 1; Run(t.Context(), system, cfg).Failure != nil {
+		if cfg.Tuning.UniformRate = rate; Run(t.Context(), system, cfg).Failure != nil {
 			t.Errorf("seed %d: chance found it too", seed)
 		}
+	}
+}
+
+// Even at a fault rate of 1, chance needs a quarter of a million schedules for five rungs.
+func TestStormsClimbFromOneRareSiteToTheNext(t *testing.T) {
+	beatsChance(t, solo(func(a *chaos.Actor, fail func()) {
+		if climb(a, chaos.OpPublish, chaos.OpSQL, chaos.OpCall, chaos.OpCommit, chaos.OpAck) {
+			fail()
+		}
+	}), 5000, 1)
+}
+
+func TestAPlotHoldsOneActorWhileAnotherIsInRareCode(t *testing.T) {
+	beatsChance(t, play{cast: func(run *chaos.Run, fail func()) {
+		exposed := false
+		run.Go("a", func(a *chaos.Actor) {
+			exposed = true
+			a.Step(chaos.OpHandle, chaos.SetOf(chaos.HandlerError))
+			exposed = false
+		})
+		run.Go("b", func(a *chaos.Actor) {
+			for range 12 {
+				a.Step(chaos.OpReceive, 0)
+			}
+			if !climb(a, chaos.OpSQL) {
+				return
+			}
+			if a.Step(chaos.OpCall, dozen); exposed {
+				fail()
+			}
+		})
+	}}, 500, 1)
+}
+
+func TestStormsHeedHints(t *testing.T) {
+	hinted := func(ripe chaos.Faults) play {
+		return solo(func(a *chaos.Actor, fail func()) {
+			for step := range 40 {
+				want := chaos.None
+				if step%8 == 7 {
+					want = chaos.AckLost
+					a.Hint(chaos.Hint{Ripe: ripe})
+				}
+				if f, _ := a.Step(chaos.OpAck, dozen); f != want {
+					return
+				}
+			}
+			fail()
+		})
+	}
+	beatsChance(t, hinted(chaos.SetOf(chaos.AckLost)), 500, 0.125)
+	if Run(t.Context(), hinted(0), Config{Schedules: 500}).Failure != nil {
+		t.Error("it was found without the hints too")
+	}
+}
+
+// Each crash begins the recovery anew, so that to drop one shifts the counts of all later moves.
+func TestALoopOfCrashesIsShrunk(t *testing.T) {
+	system := solo(func(a *chaos.Actor, fail func()) {
+		var crashedAt []int
+		for step := 0; step < 7; step++ {
+			if step == 0 {
+				a.Step(chaos.OpServer, 0)
+			}
+			if f, _ := a.Step(chaos.OpWrite, chaos.SetOf(chaos.BrokerCrash)); f != chaos.None {
+				crashedAt, step = append(crashedAt, step), -1
+			}
+		}
+		if n := len(crashedAt); n > 1 && crashedAt[n-2] == 5 && crashedAt[n-1] == 4 {
+			fail()
+		}
+	})
+	var moves []chaos.Move
+	nth := 0
+	for _, step := range []int{6, 3, 6, 6, 2, 3, 6, 3, 3, 6, 6, 2, 6, 3, 6, 6, 5, 4} {
+		nth += step + 1
+		moves = append(moves, chaos.Move{Actor: "a", Op: chaos.OpWrite, Nth: nth, Fault: chaos.BrokerCrash})
+	}
+	w := &worker[int]{system: system, runner: system.NewRunner()}
+	defer w.runner.Close()
+	r := &reducer[int]{ctx: t.Context(), worker: w, kind: model.Lost, left: 100}
+	r.current = r.try(0, moves)
+	r.shortest = r.current
+	if r.dropMoves(); len(r.current.Moves) != 2 {
+		t.Errorf("got %v", r.current.Moves)
 	}
 }
