@@ -92,18 +92,23 @@ func (p *planner[I]) plan(batch []job[I], size int) []job[I] {
 
 // sweepsTurn shares the jobs out. The single moves show the storms the way to
 // rare code, so they come early. A pair finds a bug far less often than a storm
-// does, so the pairs start slowly. They catch up only if they can be completed
-// and still leave the storms a third of the budget.
+// does, so the pairs start slowly. A sweep gets all of the budget's end if that
+// completes it, but the pairs only if the storms keep a third of the whole.
 func (p *planner[I]) sweepsTurn() bool {
 	p.turns++
-	switch budget := p.cfg.Schedules; {
+	budget := p.cfg.Schedules
+	left := budget - p.turns - len(p.roots) - budget/64 // with a margin
+	switch {
 	case p.cfg.Tuning.Lanes != AllLanes:
 		return true
 	case p.singles.Len() > 0:
+		if p.singles.added < budget && left <= p.singles.Len() {
+			return true
+		}
 		p.owed += 0.25
 	case budget > 0 && 3*p.pairs.added > 2*budget:
 		p.owed += 0.125
-	case budget > 0 && budget-p.turns <= p.pairs.Len()+len(p.roots)+budget/64:
+	case budget > 0 && left <= p.pairs.Len():
 		return true
 	default:
 		p.owed += min(0.125+float64(p.turns)/8192, 0.5)

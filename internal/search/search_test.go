@@ -147,9 +147,13 @@ func TestShrinkingKeepsTheKindOfViolation(t *testing.T) {
 	}
 }
 
-func TestPairsGetWhatTheyNeedOnlyIfTheyCanBeCompleted(t *testing.T) {
+func TestSweepsGetWhatTheyNeedOnlyIfTheyCanBeCompleted(t *testing.T) {
 	system := &toy{sweep: 12}
-	pairs := Run(t.Context(), system, Config{Schedules: 10_000}).Pairs
+	whole := Run(t.Context(), system, Config{Schedules: 10_000})
+	pairs := whole.Pairs
+	if tight := Run(t.Context(), system, Config{Schedules: whole.Singles.Of + 3}).Singles; !tight.Complete {
+		t.Errorf("the single moves fit the budget, and got %+v", tight)
+	}
 	if tight := Run(t.Context(), system, Config{Schedules: pairs.Of * 8 / 5}).Pairs; !pairs.Complete || !tight.Complete {
 		t.Errorf("got %+v, and on a tight budget %+v", pairs, tight)
 	}
