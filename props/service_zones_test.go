@@ -5,12 +5,14 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/chaos/server"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -65,6 +67,24 @@ func inboxKeyedByTheDate(t *testing.T, on func(props.Service) props.Service) {
 		s.Input, s.Observe = s.Input[:1], props.Tables("sales")
 		return on(briefly(s))
 	})
+}
+
+// The zone's hour turns within a quarter, and a stall mostly takes the run past that.
+func TestTheHourOfAnotherZoneRaisesNoAlarm(t *testing.T) {
+	turn := time.Now().Truncate(15 * time.Minute).Add(15 * time.Minute)
+	theirs := zone(6*time.Hour - turn.Sub(turn.Truncate(time.Hour)))
+	s := inTx(`CREATE TABLE sales (hour)`, props.Tables("sales"), func(ctx context.Context, tx *sql.Tx, _ model.Message) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO sales VALUES ($1)`, time.Now().In(theirs).Format("15"))
+		return err
+	})
+	s.Input, s.Broker.Lease = s.Input[:1], 14*time.Minute
+	s.Search = props.Search{Schedules: 8, Without: slices.Collect((chaos.AllFaults &^ chaos.SetOf(chaos.Stall)).Each())}
+	s.Search.ReportOnly = true
+	r := props.CheckService(t, s)
+	// Three stalls or more may outlast the whole of the next hour.
+	if r.Verdict != model.Held && strings.Count(r.Schedule, "stall") < 3 && r.LiveRuns == 0 {
+		t.Error(r)
+	}
 }
 
 // A listFeed is a Redis list of ids.

@@ -57,9 +57,10 @@ func (r *runner) planMidnights(today *reference) {
 	const note = "a key made from the date may pass: the service does less, or fails, with its clock at the end of 2023"
 	w := today.world
 	for _, midnight := range r.midnights(w.input) {
+		r.heed(midnight)
 		for _, at := range w.effectTimes[:min(len(w.effectTimes), maxEves)] {
 			in := w.input.on(Eve{midnight, max(at.Sub(w.began), 0) + 100*time.Microsecond})
-			if o, err := r.oracleFor(in, thisHour()); err != nil || o.broken != "" || o.references[0].world.outputs() < w.outputs() {
+			if o, err := r.oracleFor(in, r.thisHour()); err != nil || o.broken != "" || o.references[0].world.outputs() < w.outputs() {
 				if !slices.Contains(r.notes, note) {
 					r.notes = append(r.notes, note)
 				}

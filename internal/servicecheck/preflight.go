@@ -27,7 +27,7 @@ func (s *System) preflight() error {
 	s.sweeps = samples[:1]
 	var runs []*reference
 	for _, in := range samples {
-		o, err := r.oracleFor(in, thisHour())
+		o, err := r.oracleFor(in, r.thisHour())
 		if err != nil {
 			return err
 		}

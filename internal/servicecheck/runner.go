@@ -166,7 +166,7 @@ func (r *runner) oracleFor(in Input, hour time.Time) (*oracle, error) {
 
 // Run implements [search.Runner].
 func (r *runner) Run(in Input, plan chaos.Plan) search.Outcome {
-	out, err := r.run(in, plan, thisHour())
+	out, err := r.run(in, plan, r.thisHour())
 	if in.eve().set() {
 		return onlyRepeats(out, err)
 	}
@@ -237,7 +237,7 @@ func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome,
 	}
 	switch {
 	case f != nil && o.mayBlameTheHour(w):
-		return r.run(in, plan, hour.Add(hourLength))
+		return r.run(in, plan, hour.Add(r.hourLength))
 	case errors.Is(err, errTooManyOrders):
 		return search.Outcome{Trace: trace, Result: model.Result{Reason: err.Error()}}, nil
 	case err != nil:

@@ -7,30 +7,28 @@ import (
 // present is when a run begins. The database's own clock must not be ahead of it.
 func present() time.Time { return time.Now().Truncate(time.Second).Add(2 * time.Second) }
 
-// hourLength is the time between two turns of the hour, in UTC or in the local zone.
-var hourLength = func() time.Duration {
-	_, offset := time.Now().Zone()
-	length := time.Hour
-	for length > time.Hour/4 && time.Duration(offset)*time.Second%length != 0 {
-		length /= 2
+// heed shortens s.hourLength until the hour of t's zone turns with it.
+func (s *System) heed(t time.Time) {
+	_, offset := t.Zone()
+	for s.hourLength > quarter && time.Duration(offset)*time.Second%s.hourLength != 0 {
+		s.hourLength /= 2
 	}
-	return length
-}()
+}
 
-func thisHour() time.Time { return present().Truncate(hourLength) }
+func (s *System) thisHour() time.Time { return present().Truncate(s.hourLength) }
 
 // start returns when the oracle's next run begins.
 func (o *oracle) start() time.Time {
 	if eve := o.input.eve(); eve.set() {
 		return eve.Midnight.Add(-eve.Lead)
 	}
-	return o.hour.Add(min(max(present().Sub(o.hour), 0), hourLength-time.Second))
+	return o.hour.Add(min(max(present().Sub(o.hour), 0), o.runner.hourLength-time.Second))
 }
 
 // outlasted reports whether w had an effect after the hour in which it began.
 func (o *oracle) outlasted(w *world) bool {
 	n := len(w.effectTimes)
-	return n > 0 && w.effectTimes[n-1].Sub(o.hour) >= hourLength
+	return n > 0 && w.effectTimes[n-1].Sub(o.hour) >= o.runner.hourLength
 }
 
 // mayBlameTheHour reports whether w differs perhaps only because the hour or the
@@ -38,9 +36,9 @@ func (o *oracle) outlasted(w *world) bool {
 // provided that the service does as much then. A check would otherwise fail or
 // pass by the time of day.
 func (o *oracle) mayBlameTheHour(w *world) bool {
-	if o.input.eve().set() || !w.run.Virtual() || o.hour.After(thisHour()) || !o.overran && !o.outlasted(w) {
+	if o.input.eve().set() || !w.run.Virtual() || o.hour.After(o.runner.thisHour()) || !o.overran && !o.outlasted(w) {
 		return false
 	}
-	next, err := o.runner.oracleFor(o.input, o.hour.Add(hourLength))
+	next, err := o.runner.oracleFor(o.input, o.hour.Add(o.runner.hourLength))
 	return err == nil && next.broken == "" && next.references[0].world.outputs() >= o.references[0].world.outputs()
 }

@@ -90,7 +90,7 @@ func (r *runner) takenForRepeats(whole *reference) (notes []string) {
 	w := whole.world
 	suspects := slices.DeleteFunc(slices.Clone(w.units), func(u *unit) bool { return u.state != done || u.showed })
 	for i := min(len(w.input), maxSuspects) - 1; i >= 0 && len(w.input) > 1 && len(suspects) > 0; i-- {
-		o := &oracle{runner: r, input: slices.Delete(slices.Clone(w.input), i, i+1), hour: thisHour()}
+		o := &oracle{runner: r, input: slices.Delete(slices.Clone(w.input), i, i+1), hour: r.thisHour()}
 		without, _, _ := o.serial(allowance{}, first, false) // the rest may fail without it
 		suspects = slices.DeleteFunc(suspects, func(u *unit) bool {
 			if without == nil || u.ID == w.input[i].ID {

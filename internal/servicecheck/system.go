@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/internal/story"
@@ -20,6 +21,9 @@ type System struct {
 	sweeps   []Input
 	// eves are the inputs of [System.AtMidnight].
 	eves []Input
+	// hourLength is the time between two turns of the hour: in UTC, in the local
+	// zone, or in one that the service goes by. Only the preflight changes it.
+	hourLength time.Duration
 	// err is a mistake in the set-up. Every run returns it.
 	err error
 
@@ -44,6 +48,8 @@ const (
 // New prepares the check of spec, and tries the service without faults.
 func New(t *testing.T, spec Spec) *System {
 	s := &System{t: t, spec: spec, ids: map[string]bool{}, times: map[string]bool{}, swaps: map[string]bool{}}
+	s.hourLength = time.Hour
+	s.heed(time.Now())
 	for _, part := range spec.Parts {
 		for _, what := range part.Observe {
 			s.observed += wordsOf(what.Table + " " + what.Query)
