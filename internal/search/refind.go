@@ -15,31 +15,32 @@ func (r *reducer[I]) restart() {
 		faults chaos.Faults
 		length int
 	}
-	tried, small := map[route]bool{}, slices.Clip(r.worker.system.Sweeps())
-	for round, gained := 0, r.left; gained-r.left < r.patience*(len(r.shortest.Moves)-1) && !r.spent(); round++ {
-		best := r.shortest
-		r.current = best
-		near := append(r.worker.system.Smaller(best.Input), best.Input)
-		var found *Failure[I]
-		switch like := (&mimic{model: r.cues()}); round % 4 {
-		case 0:
-			found = r.wander(append(small, best.Input), nil, like, refindBudget/2)
-		case 1: // Unlike a mimic, a storm may find a way that has nothing in common with the current one.
-			found = r.wander(near, nil, &storm{atlas: r.atlas}, stormTries)
-		case 2:
-			found = r.wander(near, nil, like, refindBudget/2)
-		default:
-			found = r.jiggle(2 * refindBudget)
+	system := r.worker.system
+	small := slices.Clip(system.Sweeps())
+	nearby := func() []I { return append(system.Smaller(r.current.Input), r.current.Input) }
+	ways := []func() *Failure[I]{
+		func() *Failure[I] {
+			return r.wander(append(small, r.current.Input), nil, &mimic{model: r.cues()}, refindBudget/2)
+		},
+		func() *Failure[I] { return r.wander(nearby(), nil, &mimic{model: r.cues()}, refindBudget/2) },
+		// Unlike a mimic, a storm may find a route that has nothing in common with the current one.
+		func() *Failure[I] {
+			return r.wander(append(small, r.current.Input), nil, &storm{atlas: r.atlas}, stormTries)
+		},
+		func() *Failure[I] { return r.jiggle(2 * refindBudget) },
+	}
+	// Each way gets as many runs as the others, so one that finds much is asked often.
+	cost, tried := make([]int, len(ways)), map[route]bool{}
+	for gained := r.left; gained-r.left < r.patience*(len(r.shortest.Moves)-1) && !r.spent(); {
+		best, way, before := r.shortest, slices.Index(cost, slices.Min(cost)), r.left
+		if r.current = best; r.accept(ways[way]()) {
+			r.dropMoves()
+			if found := (route{FaultsOf(r.current.Moves), r.length(r.current)}); !tried[found] {
+				tried[found] = true
+				r.descend()
+			}
 		}
-		if !r.accept(found) {
-			continue
-		}
-		r.dropMoves()
-		if way := (route{FaultsOf(r.current.Moves), r.length(r.current)}); !tried[way] {
-			tried[way] = true
-			r.descend()
-		}
-		if r.length(r.shortest) < r.length(best) {
+		if cost[way] += before - r.left; r.length(r.shortest) < r.length(best) {
 			gained = r.left
 		}
 	}
@@ -53,9 +54,9 @@ type wanderer interface {
 
 // wander makes moves and leaves the rest to pilot, on each input in turn, until a run fails.
 func (r *reducer[I]) wander(inputs []I, moves []chaos.Move, pilot wanderer, tries int) *Failure[I] {
-	for i := 0; i < tries && !r.spent(); i++ {
+	for ; tries > 0 && !r.spent(); tries-- {
 		pilot.reseed(uint64(r.left))
-		if f := r.spend(inputs[i%len(inputs)], chaos.Plan{Moves: moves, Pilot: pilot}); f != nil {
+		if f := r.spend(inputs[r.left%len(inputs)], chaos.Plan{Moves: moves, Pilot: pilot}); f != nil {
 			return f
 		}
 	}
