@@ -149,3 +149,15 @@ func TestMistakesThatHideABug(t *testing.T) {
 		says(t, props.CheckService(t, s), "inconclusive", cause)
 	}
 }
+
+func TestAMessageHandledTwiceToNoEffectIsLost(t *testing.T) {
+	s := warehouse(func(db *sql.DB) model.Handler {
+		return func(ctx context.Context, m model.Message) error {
+			_ = takeStockOnce(db)(ctx, m)
+			return nil
+		}
+	})
+	s.Input = props.Messages("orders", paid("1001", "2"))
+	s.Search.Script = "connection-broken at warehouse/1 sql 2\nack-lost at warehouse/1 ack 1\nconnection-broken at warehouse/2 sql 2"
+	caught(t, s, model.Lost, "its effect is missing")
+}

@@ -121,7 +121,7 @@ func (d diagnosis) appliedTwice() *finding {
 		if len(d.run.units) == 1 {
 			u = d.run.units[0]
 		}
-	case d.tables() != "" && len(d.run.wrote) == 0: // the state is not in SQL
+	case d.tables() != "" && len(d.run.wrote)+len(d.serial.wrote) == 0: // the state is not in SQL
 		if u = d.unit(func(u *unit) bool { return u.handled > 1 || d.isRepeat(u) }); u == nil {
 			return nil
 		}
