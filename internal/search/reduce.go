@@ -50,7 +50,7 @@ type reducer[I any] struct {
 }
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {
-	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, atlas: cmp.Or(w.storm.atlas, &atlas{}), left: reduceBudget, patience: restartPatience}
+	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, atlas: cmp.Or(found.atlas, &atlas{}), left: reduceBudget, patience: restartPatience}
 	if slow, ok := w.system.(Slow); ok && slow.Slow() {
 		r.left, r.patience = r.left/8, r.patience/8
 	}

@@ -41,6 +41,8 @@ type Failure[I any] struct {
 	narrated bool
 	told     int // the cached length of its story
 	cues     []cue
+	// atlas is what the search had learnt, or nil if it had made no storm.
+	atlas *atlas
 }
 
 // A Result is what a search did and found.
@@ -103,6 +105,7 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 	defer func() { res.Singles, res.Pairs = p.coverage() }()
 	start := time.Now()
 	var batch []job[I]
+	var learnt *atlas
 	for cfg.Schedules == 0 || res.Schedules < cfg.Schedules {
 		if cfg.For > 0 && res.Schedules > 0 && time.Since(start) >= cfg.For {
 			break
@@ -132,8 +135,11 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 			default:
 				res.add(&j.tally)
 			}
-			p.learn(j)
+			if p.learn(j); j.storm {
+				learnt = &p.atlas
+			}
 			if res.Failure = j.failure; j.failure != nil {
+				j.failure.atlas = learnt
 				return res
 			}
 		}

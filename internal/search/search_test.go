@@ -161,3 +161,25 @@ func TestSweepsGetWhatTheyNeedOnlyIfTheyCanBeCompleted(t *testing.T) {
 		t.Errorf("a budget that is too short for all gave them %+v", short)
 	}
 }
+
+// Other workers may have run every storm.
+func TestShrinkingIsTheSameOnAWorkerThatHasRunNothing(t *testing.T) {
+	shrink := func(fresh bool) (words []string) {
+		system := &toy{judge: func(word string) model.Kind {
+			words = append(words, word)
+			return breaksOn("AbbbbA").judge(word)
+		}}
+		engine, cfg := chaos.NewCoroutines(), Config{Schedules: 20_000}
+		defer engine.Close()
+		w := &worker[int]{system: system, runner: toyRunner{system, engine}}
+		found := explore(t.Context(), system.Sweeps(), []*worker[int]{w}, cfg).Failure
+		if fresh {
+			w = &worker[int]{system: system, runner: w.runner}
+		}
+		reduce(t.Context(), w, cfg, found)
+		return words
+	}
+	if !slices.Equal(shrink(false), shrink(true)) {
+		t.Error("it made other runs")
+	}
+}
