@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -99,6 +101,8 @@ func TestPostsThatMayChangePlacesEarnOnlyANote(t *testing.T) {
 		"a version":    {`POST /hook {"status":"paid","version":1}`, `POST /hook {"status":"cancelled","version":2}`},
 		"two hooks":    {`POST /hooks/sales {"type":"paid"}`, `POST /hooks/support {"type":"cancelled"}`},
 		"other matter": {`POST /emails {"to":"ann"}`, `POST /refunds {"order":1001}`},
+		"a cart":       {`POST /receipts/1001`, `DELETE /carts/1001`},
+		"a lock":       {`POST /orders/1001/notes`, `DELETE /orders/1001/lock`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := calling(requests(calls[:]...), props.Queue{Unordered: true})
@@ -169,4 +173,29 @@ func TestCallsOfAnotherClientInOrder(t *testing.T) {
 	}
 	twins(t, model.OutOfOrder, "in the wrong order", func(broken bool) props.Service { return mailing(true, props.Queue{Unordered: broken}) })
 	cleared(t, mailing(false, props.Queue{Unordered: true}), orderNote)
+}
+
+// The search gives up on a generator that draws one empty input after another, and runs that.
+func TestPostsInARunWithoutInput(t *testing.T) {
+	s := calling(nil, props.Queue{})
+	s.Generate = rapid.Custom(func(t *rapid.T) props.Input {
+		if rapid.Uint64().Draw(t, "chance")%29 == 17 {
+			return paidThenCancelled
+		}
+		return nil
+	})
+	subscribe := s.Start
+	s.Start = func(env *props.Env) {
+		subscribe(env)
+		env.Go("register", func(ctx context.Context) error {
+			for _, hook := range []string{"sales", "support"} {
+				for ctx.Err() == nil && callCRM(ctx, env, hook, "POST /hooks/"+hook) != nil {
+					time.Sleep(time.Second)
+				}
+			}
+			<-ctx.Done()
+			return nil
+		})
+	}
+	cleared(t, s)
 }

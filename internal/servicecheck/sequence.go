@@ -87,7 +87,7 @@ func (o *outcome) commonKey(a, b *called) string {
 		case keys != nil:
 		case c.owner != nil:
 			keys = []string{c.owner.Key}
-		case !slices.ContainsFunc(o.input, func(item Item) bool { return item.Key != o.input[0].Key }):
+		case len(o.input) > 0 && !slices.ContainsFunc(o.input, func(item Item) bool { return item.Key != o.input[0].Key }):
 			keys = []string{o.input[0].Key}
 		}
 		return keys
@@ -155,7 +155,7 @@ func (in Input) changeOneThing(a, b *called, began time.Time) bool {
 			return false
 		}
 	}
-	return opposed && in.related(a.path(), b.path(), sameNames)
+	return opposed && in.related(a.path(), b.path(), sameNames, a.deletes() || b.deletes())
 }
 
 // hasID reports whether text is made from an item's id. An id that is a mere
@@ -173,8 +173,9 @@ func (c *called) path() []string {
 
 // related reports whether two paths are about one thing, as /orders is with
 // /orders/7/cancel, and that with /orders/7/pay. So are /charges and /refunds,
-// if they take the same arguments.
-func (in Input) related(a, b []string, sameArguments bool) bool {
+// if they take the same arguments. The path of a DELETE names a thing and no
+// verb, so /carts/7 is then another than /receipts/7.
+func (in Input) related(a, b []string, sameArguments, deletes bool) bool {
 	if len(a) > len(b) {
 		a, b = b, a
 	}
@@ -187,7 +188,7 @@ func (in Input) related(a, b []string, sameArguments bool) bool {
 			return !in.hasKey(part) && !undoes.MatchString(part)
 		})
 	}
-	verbs := len(a) == len(b) && slices.Equal(a[shared+1:], b[shared+1:]) && isAName.MatchString(a[shared]+b[shared])
+	verbs := !deletes && len(a) == len(b) && slices.Equal(a[shared+1:], b[shared+1:]) && isAName.MatchString(a[shared]+b[shared])
 	return verbs && (sameArguments || slices.ContainsFunc(a, in.hasKey))
 }
 
