@@ -19,7 +19,7 @@ var deepBugs = []Bug{
 		"Give the permit back however the probe ends.", checkService(service.LeaksProbes)},
 	{57, "Evicts what it could not update, and the cache forgets the version", model.WrongState, 12,
 		"Leave a tombstone with the version.", checkService(service.EvictsVersion)},
-	{58, "Starts from a mirror that had fallen behind, when the others do not open", model.Lost, 5,
+	{58, "Starts from a mirror that had fallen behind, when the others do not open", model.Lost, 4,
 		"Refuse to start without a mirror that is known to be current.", checkBroker(openMirrored, onDisk)},
 	{59, "A follower in a write batch reads the result of the next batch", model.Lost, 4,
 		"Keep the result with the batch.", checkBroker(openBatcher, onDisk)},
