@@ -24,6 +24,9 @@ func (p *publisher) hintConfirm() {
 
 // hintHandling comes before the consumer handles t.
 func (c *consumer) hintHandling(t *turn) {
+	if c.run.Live() { // no pilot reads it, and a run on a server has thousands of fates
+		return
+	}
 	var ripe chaos.Faults
 	// With no traffic to come, nothing else will wake those whom a leaver leaves behind.
 	if c.load.Consumers > 1 && (c.load.Lockstep || c.publishing.Load() == 0) && int(c.unsettled.Load()) <= len(c.subs)*len(c.turns) {

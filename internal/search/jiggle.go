@@ -16,17 +16,17 @@ func (r *reducer[I]) jiggle(tries int) *Failure[I] {
 	d := dice{start: uint64(r.left)}
 	d.rewind()
 	at, goal := r.current, r.length(r.current)
-	points := r.pointsAfter(nil)
+	points, smaller := r.pointsAfter(nil), r.worker.system.Smaller(at.Input)
 	for ; tries > 0 && len(at.Moves) > 0 && r.length(at) >= goal && !r.spent(); tries-- {
 		input, moves := at.Input, slices.Clone(at.Moves)
-		if smaller := r.worker.system.Smaller(input); len(smaller) > 0 && d.chance(0.15) {
+		if len(smaller) > 0 && d.chance(0.15) {
 			input = smaller[d.below(len(smaller))]
 		}
 		for range 1 + d.below(3) {
 			moves = nudge(&d, moves, points)
 		}
 		if f := r.try(input, moves); f != nil && r.length(f) <= goal+detour {
-			at = f
+			at, smaller = f, r.worker.system.Smaller(f.Input)
 		}
 	}
 	return at

@@ -21,7 +21,7 @@ const (
 	shortSchedule = 12
 	// fewMoves is the most for which other kinds of fault are tried in place of each.
 	fewMoves = 5
-	// stormTries bounds one search by storms on the current input.
+	// stormTries bounds one search by storms.
 	stormTries = 100
 	// swapTries is how many ways to go on are tried after a fault is swapped.
 	swapTries = 8
