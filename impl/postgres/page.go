@@ -31,7 +31,7 @@ type packing struct {
 	ends, firsts, lasts []int32
 }
 
-// pack lays msgs out in pages, and leaves out those that repeat an id.
+// pack lays msgs out in pages.
 func pack(topic int64, msgs []model.Message) packing {
 	n, size, idsSize := len(msgs), 0, 0
 	for i := range msgs {
@@ -45,13 +45,8 @@ func pack(topic int64, msgs []model.Message) packing {
 		page, count = page[len(page):], 0
 	}
 	id := make([]byte, 0, idsSize) // and so does each id
-	met := make(map[string]bool, n)
 	for i := range msgs {
 		m := &msgs[i]
-		if met[m.ID] {
-			continue
-		}
-		met[m.ID] = true
 		if count == pageCount || count > 0 && len(page)+packedSize(m)+slotSize*(count+1) > pageSize {
 			turn()
 		}

@@ -24,7 +24,7 @@ const Guarantees = remote.Guarantees
 
 const (
 	maxPayload = 64 << 20
-	format     = 2
+	format     = 3
 	planner    = "SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan"
 )
 

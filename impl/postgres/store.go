@@ -20,6 +20,13 @@ type store struct {
 	topic string
 }
 
+// A place is a turn's Ref.
+type place struct {
+	seq int64
+	// stretch is the size of the stretch that the message was leased in, or 0.
+	stretch int
+}
+
 func (s *store) Take(ctx context.Context, token uint64, n int) (turns []remote.Turn, wait time.Duration, err error) {
 	var batch pgx.Batch
 	batch.Queue(s.sql("CALL {schema}.take($1, $2, $3, $4, $5, NULL)"), s.id, s.lock, int64(token), n, s.config.Lease).QueryRow(func(row pgx.Row) error {
@@ -32,21 +39,28 @@ func (s *store) Take(ctx context.Context, token uint64, n int) (turns []remote.T
 		}
 		return err
 	})
-	batch.Queue(s.sql("SELECT * FROM {schema}.taken($1)"), int64(token)).Query(func(rows pgx.Rows) error {
+	batch.Queue(s.sql("SELECT * FROM {schema}.taken($1, $2)"), s.id, int64(token)).Query(func(rows pgx.Rows) error {
 		var (
 			t            = remote.Turn{Token: token}
+			places       []place
+			stretch      bool
 			base, wanted int64
 			page         []byte // a new one for each row
 		)
-		_, err := pgx.ForEachRow(rows, []any{&t.Attempts, &t.Failures, &t.Lapsed, &base, &wanted, &page}, func() error {
+		_, err := pgx.ForEachRow(rows, []any{&t.Attempts, &t.Failures, &t.Lapsed, &stretch, &base, &wanted, &page}, func() error {
 			if turns == nil && bits.OnesCount64(uint64(wanted)) > 8 {
-				turns = make([]remote.Turn, 0, n) // more are likely to follow
+				turns, places = make([]remote.Turn, 0, n), make([]place, 0, n) // more are likely to follow
 			}
 			return unpack(page, uint64(wanted), func(i int, m model.Message) {
-				t.Ref, t.Message = base+int64(i), m
-				turns = append(turns, t)
+				t.Message = m
+				turns, places = append(turns, t), append(places, place{seq: base + int64(i)})
 			})
 		})
+		for i := range turns {
+			if turns[i].Ref = &places[i]; stretch {
+				places[i].stretch = len(turns)
+			}
+		}
 		return err
 	})
 	if err := s.pool.SendBatch(ctx, &batch).Close(); err != nil {
@@ -56,13 +70,31 @@ func (s *store) Take(ctx context.Context, token uint64, n int) (turns []remote.T
 }
 
 func (s *store) Settle(ctx context.Context, verb remote.Verb, changes []remote.Change) (stale []int, err error) {
+	s.settled()
+	if verb == remote.Remove && isStretch(changes) {
+		var ended bool // it has not if another call has unfolded it
+		err := s.pool.QueryRow(ctx, s.sql("CALL {schema}.ack_stretch($1, $2, $3, NULL)"), s.id, s.lock, int64(changes[0].Token)).Scan(&ended)
+		if ended || err != nil {
+			return nil, outcome(err)
+		}
+	}
+	return s.settleEach(ctx, verb, changes)
+}
+
+// isStretch reports whether changes name all of one stretch, and nothing else.
+func isStretch(changes []remote.Change) bool {
+	return len(changes) > 0 && changes[0].Ref.(*place).stretch == len(changes) &&
+		!slices.ContainsFunc(changes, func(c remote.Change) bool { return c.Token != changes[0].Token })
+}
+
+func (s *store) settleEach(ctx context.Context, verb remote.Verb, changes []remote.Change) (stale []int, err error) {
 	type named struct {
 		token, seq int64
 		index      int
 	}
 	order := make([]named, len(changes))
 	for i, c := range changes {
-		order[i] = named{int64(c.Token), c.Ref.(int64), i}
+		order[i] = named{int64(c.Token), c.Ref.(*place).seq, i}
 	}
 	slices.SortFunc(order, func(a, b named) int { return cmp.Or(cmp.Compare(a.token, b.token), cmp.Compare(a.seq, b.seq)) })
 	var (
@@ -79,7 +111,6 @@ func (s *store) Settle(ctx context.Context, verb remote.Verb, changes []remote.C
 			delays, attempts, failures = append(delays, c.Delay), append(attempts, c.Attempts), append(failures, c.Failed)
 		}
 	}
-	s.settled()
 	if err := s.pool.QueryRow(ctx, s.sql("CALL {schema}.settle($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL)"),
 		s.id, s.lock, string(verb), seqs, tokens, ends, delays, attempts, failures).Scan(&stood); err != nil {
 		return nil, outcome(err)
@@ -100,6 +131,6 @@ func (s *store) Settle(ctx context.Context, verb remote.Verb, changes []remote.C
 }
 
 func (s *store) Recall(ctx context.Context, token uint64) error {
-	_, err := s.pool.Exec(ctx, s.sql("SELECT {schema}.recall($1, $2)"), s.lock, int64(token))
+	_, err := s.pool.Exec(ctx, s.sql("SELECT {schema}.recall($1, $2, $3)"), s.id, s.lock, int64(token))
 	return err
 }

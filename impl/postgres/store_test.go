@@ -50,6 +50,30 @@ func TestStoreAgreesWithAModel(t *testing.T) {
 			r.drain()
 		})
 	}
+	t.Run("stretches", func(t *testing.T) {
+		r := newTrial(t, url, shape{keys: 2000, publish: 100, take: 40, settle: 40}, 0)
+		whole := 0
+		for range 400 {
+			r.turns = nil
+			r.take(1 + r.random.IntN(r.shape.take))
+			taken := slices.Clone(r.turns)
+			if len(taken) == 0 {
+				r.publish()
+			} else if r.random.IntN(2) == 0 {
+				r.step()
+			}
+			if len(taken) > 1 && r.count("turns") == 0 {
+				whole++
+			}
+			r.settle(remote.Remove, r.turns)
+			r.settle(remote.Remove, taken)
+			r.passTime()
+		}
+		if whole < 50 {
+			t.Errorf("only %d takes got by without a turn", whole)
+		}
+		r.drain()
+	})
 	t.Run("a long queue for one key is parked", func(t *testing.T) {
 		r := newTrial(t, url, shape{keys: 2, publish: 100}, 0)
 		for len(r.sent) < 600 {
@@ -263,8 +287,10 @@ func (r *trial) revive() {
 
 // passTime ends every lease and every rest.
 func (r *trial) passTime() {
-	_, err := r.store.pool.Exec(r.ctx, r.store.sql("UPDATE {schema}.turns SET due = due - interval '1 day'"))
-	r.ok(err)
+	for _, table := range []string{"turns", "cursors"} {
+		_, err := r.store.pool.Exec(r.ctx, r.store.sql("UPDATE {schema}."+table+" SET due = due - interval '1 day'"))
+		r.ok(err)
+	}
 	for _, queue := range r.queues {
 		queue[0].away = false
 	}

@@ -6,11 +6,12 @@
 -- What would make them too many, or stays too long, is parked: it gets a row,
 -- and an index finds its lane. Behind the cursor,
 --
---   - the oldest unsettled message of each lane is in exactly one turn;
+--   - the oldest unsettled message of each lane is in exactly one turn, or in
+--     the stretch, beside which there is no turn;
 --   - the others wait, in the cursor's row or parked;
 --   - the messages of a lane are either all parked, or none is.
 CREATE SCHEMA {schema};
-CREATE TABLE {schema}.format AS SELECT 2 AS version;
+CREATE TABLE {schema}.format AS SELECT 3 AS version;
 
 CREATE TABLE {schema}.subscriptions (
     sub   integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -42,6 +43,10 @@ CREATE {unlogged} TABLE {schema}.cursors (
     oldest bigint NOT NULL DEFAULT 0,  -- every message before this one is settled
     moves  bigint NOT NULL DEFAULT 0,  -- how often next has changed
     mark   bigint NOT NULL DEFAULT 0,  -- what next was, up to 64 moves ago
+    token  bigint,                     -- if not null, it holds a stretch:
+    size   integer,                    -- so many messages,
+    start  bigint,                     -- from this seq up to next,
+    due    timestamptz,                -- until this time
     seqs   bigint[] NOT NULL DEFAULT '{}', -- the messages that wait and are not parked, in order
     lanes  bigint[] NOT NULL DEFAULT '{}'
 ) WITH (toast_tuple_target = 8160);

@@ -1,12 +1,13 @@
 -- The first three arrays have an element for each message, and the others one
 -- for each page: the positions of its first and last message, and its data.
--- The ids are distinct, and fewer than the step of the sequence.
+-- There are fewer than the step of the sequence.
 CREATE PROCEDURE {schema}.publish(
     p_name bytea, p_topic bigint, p_ids bytea[], p_lanes bigint[], p_ends integer[],
     p_firsts integer[], p_lasts integer[], p_pages bytea[])
 LANGUAGE plpgsql AS $$
 DECLARE
     v_subs integer[] := ARRAY(SELECT sub FROM {schema}.subscriptions WHERE topic = p_name);
+    v_now timestamptz := now();
     v_repeats boolean := false;
     v_base bigint;
     v_crowded boolean;
@@ -17,11 +18,11 @@ BEGIN
     v_crowded := {schema}.lock(p_topic);
     -- Repeats are rare, and a plain insert costs much less than ON CONFLICT.
     BEGIN
-        INSERT INTO {schema}.seen SELECT now(), unnest(p_ids);
+        INSERT INTO {schema}.seen SELECT v_now, unnest(p_ids);
     EXCEPTION WHEN unique_violation THEN
-        WITH new AS (INSERT INTO {schema}.seen SELECT now(), unnest(p_ids) ON CONFLICT DO NOTHING RETURNING id)
-        SELECT array_agg(CASE WHEN id IN (SELECT id FROM new) THEN lane END ORDER BY n) INTO p_lanes
-        FROM unnest(p_ids, p_lanes) WITH ORDINALITY m(id, lane, n);
+        WITH new AS (INSERT INTO {schema}.seen SELECT v_now, unnest(p_ids) ON CONFLICT DO NOTHING RETURNING id)
+        SELECT array_agg(CASE WHEN nth = 1 AND id IN (SELECT id FROM new) THEN lane END ORDER BY n) INTO p_lanes
+        FROM (SELECT *, row_number() OVER (PARTITION BY id ORDER BY n) nth FROM unnest(p_ids, p_lanes) WITH ORDINALITY m(id, lane, n)) m;
         v_repeats := true;
     END;
     v_base := nextval('{schema}.page');

@@ -50,11 +50,11 @@ END $$;
 
 -- Leases up to p_count messages that have had no turn, moving the cursor, and
 -- deletes the pages that are done with. It says whether it stopped short of the end.
-CREATE FUNCTION {schema}.advance(p_sub integer, p_token bigint, p_count integer, p_now timestamptz, p_lease interval, OUT leased integer, OUT more boolean)
+CREATE FUNCTION {schema}.advance(was {schema}.cursors, p_token bigint, p_count integer, p_now timestamptz, p_lease interval, OUT leased integer, OUT more boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
-    was {schema}.cursors;
-    c {schema}.cursors;
+    p_sub integer := was.sub;
+    c {schema}.cursors := was;
     r record;
     v_turns integer := 0;      -- that are not parked,
     v_busy bigint[] := '{}';   -- their lanes,
@@ -67,11 +67,6 @@ DECLARE
     v_free_lanes bigint[] := '{}';
     v_overdue boolean := false;
 BEGIN
-    SELECT * INTO was FROM {schema}.cursors WHERE sub = p_sub;
-    IF NOT FOUND THEN
-        INSERT INTO {schema}.cursors VALUES (p_sub) RETURNING * INTO was;
-    END IF;
-    c := was;
     FOR r IN
         SELECT parked, seqs[1] AS seq, lanes FROM {schema}.turns WHERE sub + 0 = p_sub AND NOT parked AND seqs[1] >= c.swept
         UNION ALL
@@ -89,12 +84,7 @@ BEGIN
     FOR v_round IN 0..3 LOOP
         -- What is left over rests in a turn, from which the next small takes are cheap.
         v_asked := greatest(p_count - cardinality(v_free_seqs), 32, 128 * v_round);
-        SELECT array_agg(seq), array_agg(lane) INTO v_seqs, v_lanes FROM (
-            SELECT * FROM (
-                SELECT 64 * page + generate_series(0, cardinality(lanes) - 1) seq, unnest(lanes) lane
-                FROM (SELECT page, lanes FROM {schema}.pages WHERE sub = p_sub AND page >= c.next >> 6 ORDER BY page OFFSET 0) p
-            ) m WHERE seq >= c.next AND lane IS NOT NULL LIMIT v_asked
-        ) next;
+        SELECT array_agg(seq), array_agg(lane) INTO v_seqs, v_lanes FROM (SELECT * FROM {schema}.onward(p_sub, c.next) WHERE lane IS NOT NULL LIMIT v_asked) m;
         more := coalesce(cardinality(v_seqs), 0) = v_asked;
         c.next := coalesce(v_seqs[cardinality(v_seqs)] + 1, c.next);
         IF NOT more THEN
@@ -162,7 +152,27 @@ DECLARE
     v_want integer := p_count;
     t record;
     a record;
+    c {schema}.cursors;
+    v_quiet boolean;
+    v_stretched integer;
 BEGIN
+    SELECT * INTO c FROM {schema}.cursors WHERE sub = p_sub;
+    IF NOT FOUND THEN
+        INSERT INTO {schema}.cursors VALUES (p_sub) RETURNING * INTO c;
+    END IF;
+    v_quiet := c.token IS NULL AND c.seqs = '{}';
+    IF v_quiet AND c.oldest < c.next THEN
+        v_quiet := NOT EXISTS (SELECT FROM {schema}.turns WHERE sub + 0 = p_sub AND parked = ANY ('{f, t}') AND seqs[1] >= c.oldest);
+    END IF;
+    IF v_quiet THEN
+        v_stretched := {schema}.stretch(p_sub, c.next, p_token, p_count, v_now + p_lease);
+        IF v_stretched > 0 THEN
+            RETURN NULL;
+        ELSIF v_stretched = 0 AND c.oldest = c.next THEN -- and so no page is left to delete
+            RETURN -1;
+        END IF;
+    END IF;
+    c := {schema}.unfold(c);
     FOR t IN SELECT ctid, * FROM {schema}.turns WHERE sub = p_sub AND due <= v_now ORDER BY due LIMIT v_want LOOP
         IF cardinality(t.seqs) > v_want THEN
             INSERT INTO {schema}.turns
@@ -176,7 +186,7 @@ BEGIN
             RETURN NULL;
         END IF;
     END LOOP;
-    a := {schema}.advance(p_sub, p_token, v_want, v_now, p_lease);
+    a := {schema}.advance(c, p_token, v_want, v_now, p_lease);
     IF v_want < p_count OR a.leased > 0 THEN
         RETURN NULL;
     ELSIF a.more THEN
@@ -201,8 +211,9 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION {schema}.recall(p_lock bigint, p_token bigint) RETURNS void LANGUAGE plpgsql {planner} AS $$
+CREATE FUNCTION {schema}.recall(p_sub integer, p_lock bigint, p_token bigint) RETURNS void LANGUAGE plpgsql {planner} AS $$
 BEGIN
     PERFORM {schema}.lock(p_lock);
+    PERFORM {schema}.unfold(c) FROM {schema}.cursors c WHERE sub = p_sub AND token = p_token;
     UPDATE {schema}.turns SET token = NULL, due = now(), attempts = attempts - 1 WHERE token = p_token;
 END $$;

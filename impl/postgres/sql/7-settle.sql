@@ -1,7 +1,8 @@
 -- Takes messages out of their turns. p_seqs has those of the first token, in
 -- order, up to position p_ends[1], then those of the second, and so on. For each
 -- that its token still held it returns the position, the lane and whether it is parked.
-CREATE FUNCTION {schema}.detach(p_seqs bigint[], p_tokens bigint[], p_ends integer[], OUT stood integer[], OUT lanes bigint[], OUT parked boolean[])
+CREATE FUNCTION {schema}.detach(
+    p_sub integer, p_seqs bigint[], p_tokens bigint[], p_ends integer[], OUT stood integer[], OUT lanes bigint[], OUT parked boolean[])
 LANGUAGE plpgsql {planner} AS $$
 DECLARE
     t {schema}.turns;
@@ -12,6 +13,7 @@ DECLARE
     v_stood integer[];
     v_lanes bigint[];
 BEGIN
+    PERFORM {schema}.unfold(c) FROM {schema}.cursors c WHERE sub = p_sub AND token = ANY (p_tokens);
     stood := '{}';
     FOR i IN 1..cardinality(p_tokens) LOOP
         v_named := p_seqs[v_before + 1:p_ends[i]];
@@ -100,7 +102,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz;
     v_crowded boolean := {schema}.lock(p_lock);
-    d record := {schema}.detach(p_seqs, p_tokens, p_ends);
+    d record := {schema}.detach(p_sub, p_seqs, p_tokens, p_ends);
 BEGIN
     stood := CASE WHEN cardinality(d.stood) < cardinality(p_seqs) THEN d.stood END;
     IF p_verb IN ('return', 'renew') THEN
