@@ -22,6 +22,7 @@ type conductor struct {
 	workers     sync.WaitGroup
 	publishing  atomic.Int64 // publishers that have not returned
 	crashing    atomic.Bool
+	hung        string // the first call that never returned
 
 	progress      int64         // a sum that grows whenever anything moves
 	silence       time.Duration // since it last grew
@@ -77,12 +78,16 @@ func (r *round) conduct(ctx context.Context, length time.Duration) (outcome, err
 	}
 	var why string
 	if errors.Is(err, errStalled) {
-		why = c.doubtLoss()
+		why = unlessHung(c, "Publish or DeadLetters", c.doubtLoss)
 	}
 	endCalls()
 	r.stopped.Store(true)
 	r.ended.Store(true)
-	if closeErr := c.close(); closeErr != nil && err == nil {
+	closeErr := unlessHung(c, "Receive, Publish, Ack or Close", func() error { return c.close(ctx, err == nil) })
+	if c.hung != "" {
+		return c.abandon(), nil
+	}
+	if closeErr != nil && err == nil {
 		r.abort(fmt.Errorf("close: %w", closeErr))
 	}
 	o := c.judge(err, why)
@@ -90,20 +95,6 @@ func (r *round) conduct(ctx context.Context, length time.Duration) (outcome, err
 		return o, nil
 	}
 	return o, r.fatal
-}
-
-// close lets the workers leave, then closes the broker. One whose calls ignore
-// their context gets a second before Close has to end them.
-func (c *conductor) close() error {
-	closeBroker := sync.OnceValue(func() error {
-		if c.target.Close != nil {
-			return c.target.Close(c.broker())
-		}
-		return c.broker().Close()
-	})
-	defer time.AfterFunc(time.Second, func() { _ = closeBroker() }).Stop()
-	c.workers.Wait()
-	return closeBroker()
 }
 
 // sustain warms up, measures and drains.
@@ -155,7 +146,8 @@ func (c *conductor) idle() bool { return c.publishing.Load() == 0 && c.acked() >
 
 // drainBacklog publishes everything, and only then consumes.
 func (c *conductor) drainBacklog() error {
-	if err := c.join(1, func(_ *subscription, consumer model.Consumer) { _ = consumer.Close() }); err != nil {
+	leave := func(_ *subscription, consumer model.Consumer) { _ = unlessHung(c, "Close", consumer.Close) }
+	if err := c.join(1, leave); err != nil {
 		return err
 	}
 	c.from.set(0)
@@ -197,9 +189,15 @@ func (c *conductor) kill(at time.Duration) error {
 func (c *conductor) join(n int, use func(*subscription, model.Consumer)) error {
 	for _, s := range c.subs {
 		for range n {
-			consumer, err := c.broker().Subscribe(c.calls, c.topic, s.name)
-			if err != nil {
-				c.abort(fmt.Errorf("subscribe: %w", err))
+			consumer := unlessHung(c, "Subscribe", func() model.Consumer {
+				consumer, err := c.broker().Subscribe(c.calls, c.topic, s.name)
+				if err != nil {
+					c.abort(fmt.Errorf("subscribe: %w", err))
+					return nil
+				}
+				return consumer
+			})
+			if consumer == nil {
 				return errBroken
 			}
 			if e, ok := consumer.(model.Extender); ok {

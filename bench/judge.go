@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/ackward-dev/ackward/model"
@@ -110,6 +111,8 @@ func (c *conductor) judge(err error, doubt string) outcome {
 		reason = err.Error()
 	case unsure > 0 && !c.load.Kill:
 		reason = fmt.Sprintf("%d acks have an unknown outcome: %v", unsure, c.lastErr)
+	case c.idsCut():
+		reason = fmt.Sprintf("ids of %d characters came back with only %d", timedIDLen, idLen)
 	case c.last.acked == c.first.acked:
 		reason = "no message was acked while measuring: run for longer"
 	case o.Verdict == model.Held:
@@ -120,6 +123,16 @@ func (c *conductor) judge(err error, doubt string) outcome {
 	}
 	o.Verdict, o.Reason = model.Inconclusive, reason
 	return o
+}
+
+// idsCut reports whether, in a drained round, an id came back without its time.
+// What is left of it names the same message, so no other check can tell.
+func (c *conductor) idsCut() bool {
+	var timed int64
+	for _, p := range c.publishers {
+		timed += p.timed
+	}
+	return slices.ContainsFunc(c.subs, func(s *subscription) bool { return s.timed < timed })
 }
 
 // audit reports what a subscription acked though it was never sent and, if

@@ -95,7 +95,9 @@ type Load struct {
 	// with Backlog or Kill. The first fifth of a round is warm-up.
 	Rounds int `json:"rounds"`
 	// Patience is how long nothing may move, beyond the consumers' lease and
-	// their Work, before the round is given up and judged: 5 s.
+	// their Work, before the round is given up and judged: 5 s. A call that
+	// heeds neither its context nor Close is left behind after twelve times that,
+	// and no sooner than 12 s.
 	Patience time.Duration `json:"-"`
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ackward-dev/ackward/bench"
@@ -84,6 +85,7 @@ func TestPlantedBugs(t *testing.T) {
 		swap    = func(m batch) batch { m[0], m[2] = m[2], m[0]; return m }
 		invent  = func(m batch) batch { return append(m, model.Message{ID: "stranger", Topic: m[0].Topic}) }
 		foresee = func(m batch) batch { m = append(m, m[0]); m[len(m)-1].ID = m[0].ID[:8] + "v0000000"; return m }
+		scrawl  = func(m batch) batch { m[0].Payload[0]++; return m }
 		garble  = func(m batch) batch { m[0].Payload = m[1].Payload; return m }
 	)
 	for _, c := range []struct {
@@ -106,6 +108,7 @@ func TestPlantedBugs(t *testing.T) {
 		{"swap that is allowed", swap, bench.CheckFull, strict &^ model.Ordered, ""},
 		{"foreign id", invent, bench.CheckFull, strict, model.Phantom},
 		{"id from the future, counted", foresee, bench.CheckCount, strict, model.Phantom},
+		{"payload changed in place", scrawl, bench.CheckFull, strict, model.Corrupt},
 		{"other payload", garble, bench.CheckFull, strict, model.Corrupt},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -198,6 +201,65 @@ func TestSilenceIsInconclusive(t *testing.T) {
 			r := runOne(t, brief(bench.Load{Patience: patience}), p.target(strict))
 			if r.Verdict != model.Inconclusive || !strings.Contains(r.Reason, name) {
 				t.Fatalf("got %s %v", r.Verdict, r.Notes())
+			}
+		})
+	}
+}
+
+func TestOneBrokerIsNotBlamedForWhatAnotherWrote(t *testing.T) {
+	t.Parallel()
+	vandal := spoil(func(m []model.Message) []model.Message { clear(m[0].Payload); return m })
+	results, err := bench.Run(t.Context(), brief(bench.Load{}), vandal.target(strict), plant{}.target(strict))
+	if err != nil || results[0].Verdict != model.Violated {
+		t.Fatalf("got %v, %v", results, err)
+	}
+	wantHeld(t, results[1])
+}
+
+func TestIDsCutShortGiveNoSpeed(t *testing.T) {
+	t.Parallel()
+	p := spoil(func(m []model.Message) []model.Message { m[0].ID = m[0].ID[:16]; return m })
+	if r := runOne(t, brief(bench.Load{}), p.target(strict)); !strings.Contains(r.Reason, "came back with only 16") {
+		t.Fatalf("got %s %v", r.Verdict, r.Notes())
+	}
+}
+
+// A forgetful consumer confirms acks and sends none.
+type forgetful struct{ model.Consumer }
+
+func (forgetful) Ack(context.Context, ...model.Delivery) error { return nil }
+
+// Without keys nothing waits for the acks, and the round ends before any lease.
+func TestAcksThatRemoveNothing(t *testing.T) {
+	p := plant{consume: func(c model.Consumer) model.Consumer { return forgetful{c} }}
+	for guarantees, want := range map[model.Guarantees]model.Verdict{model.AcksStick: model.Violated, 0: model.Held} {
+		synctest.Test(t, func(t *testing.T) {
+			r := runOne(t, bench.Load{Backlog: 100, Keys: bench.None}, p.target(guarantees))
+			if r.Verdict != want || want == model.Violated && r.Violations[0].Kind != model.AckUndone {
+				t.Errorf("with %v: got %s %v", guarantees, r.Verdict, r.Notes())
+			}
+		})
+	}
+}
+
+func TestADeadlockIsInconclusive(t *testing.T) {
+	for call, deadlock := range map[string]func(hang func()) plant{
+		"Publish": func(hang func()) plant {
+			return plant{publish: func(context.Context, model.Broker, []model.Message) error { hang(); return model.ErrClosed }}
+		},
+		"Subscribe": func(hang func()) plant {
+			return plant{consume: func(c model.Consumer) model.Consumer { hang(); return c }}
+		},
+		"Ack": func(hang func()) plant {
+			return plant{consume: func(c model.Consumer) model.Consumer {
+				return ackWith{c, func(context.Context, []model.Delivery) error { hang(); return model.ErrClosed }}
+			}}
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := runOne(t, bench.Load{}, deadlock(func() { <-t.Context().Done() }).target(strict))
+			if !strings.Contains(r.Reason, "hangs in") || !strings.Contains(r.Reason, call) {
+				t.Errorf("%s: got %s %v", call, r.Verdict, r.Notes())
 			}
 		})
 	}

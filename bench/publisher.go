@@ -21,6 +21,7 @@ type publisher struct {
 	confirmed atomic.Uint64 // every message below this sequence number is
 	started   uint64        // no message at or past this one was sent
 	unsent    int64         // messages that were due when an open loop ended
+	timed     int64         // messages whose id has a time
 
 	ids     mint
 	credit  int   // batches that the window has room for
@@ -74,7 +75,7 @@ func (p *publisher) fill(msgs []model.Message) {
 		m := &msgs[i]
 		m.ID, p.ids.block = p.ids.block[:idLen], p.ids.block[idLen:]
 		m.Key = t.key(t.order[p.keyAt])
-		m.Payload = t.payload(p.first + p.started)
+		m.Payload = t.payload(t.lent, p.first+p.started)
 		p.started++
 		if p.keyAt++; p.keyAt == len(t.order) {
 			p.keyAt = 0
@@ -95,6 +96,7 @@ func (p *publisher) send(ctx context.Context, msgs []model.Message, sent time.Du
 		timed++
 	}
 	p.untimed -= int64(len(msgs))
+	p.timed += timed
 
 	if err := p.call(ctx, msgs); err != nil && !p.retry(ctx, msgs, err) {
 		return false

@@ -111,6 +111,7 @@ func (r *run) round(ctx context.Context, traffic *traffic) error {
 	began := time.Now()
 	share := r.load.For / time.Duration(r.load.Rounds)
 	length := max(share-r.overhead, share/2)
+	copy(traffic.lent, traffic.noise) // no broker answers for what another wrote there
 	defer runtime.KeepAlive(make([]byte, headroom))
 	runtime.GC() // no round pays for the garbage of the one before
 

@@ -21,6 +21,7 @@ type subscription struct {
 	unacked    map[ref]error // arrived, but the ack certainly did not get through
 	unsure     map[ref]bool  // in a ledger on an ack of unknown outcome
 	deliveries int64
+	timed      int64 // acked messages whose id has a time
 
 	drained instant      // when it acked the last of a backlog
 	acking  atomic.Int32 // consumers that are inside Ack
@@ -65,7 +66,7 @@ func (s *subscription) inspect(ds []model.Delivery) {
 			continue // settle reports it
 		}
 		position := r.publishers[m.publisher].first + m.seq
-		if d.Topic != r.topic || d.Key != t.key(t.keyAt(position)) || !bytes.Equal(d.Payload, t.payload(position)) {
+		if d.Topic != r.topic || d.Key != t.key(t.keyAt(position)) || !bytes.Equal(d.Payload, t.payload(t.noise, position)) {
 			r.violate(model.Violation{Kind: model.Corrupt, ID: d.ID, Sub: s.name})
 		}
 		// Under this rule no other goroutine writes the ledgers.
@@ -105,6 +106,7 @@ func (s *subscription) settle(ds []model.Delivery, err error) {
 			if now == 0 {
 				now = r.now()
 			}
+			s.timed++
 			r.arrived(now, age(id, now))
 		}
 	}

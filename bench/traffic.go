@@ -8,7 +8,7 @@ import (
 )
 
 // traffic gives each message its key and payload as a function of its position,
-// so that a consumer can tell what a delivery should hold. It never changes.
+// so that a consumer can tell what a delivery should hold.
 type traffic struct {
 	keys     int
 	keyWidth int
@@ -16,6 +16,7 @@ type traffic struct {
 	order    []uint32 // the keys in the order of use, which repeats
 	size     int
 	noise    []byte // payloads are windows on this, so that they differ and do not compress
+	lent     []byte // the copy that brokers get: one that writes on a payload must not change what is expected
 }
 
 const noiseLen = 1 << 18
@@ -25,6 +26,7 @@ func newTraffic(l Load) *traffic {
 	source := rand.NewChaCha8([32]byte{})
 	t.noise = make([]byte, noiseLen+t.size)
 	_, _ = source.Read(t.noise) // it cannot fail
+	t.lent = slices.Clone(t.noise)
 
 	if t.keys == 0 {
 		t.order = []uint32{0}
@@ -80,11 +82,11 @@ func (t *traffic) key(k uint32) string {
 	return t.keyText[at : at+t.keyWidth]
 }
 
-// payload returns the bytes of the message at a position, counted from the
-// start of order without wrapping.
-func (t *traffic) payload(position uint64) []byte {
+// payload cuts from noise, or from lent, the bytes of the message at a position,
+// counted from the start of order without wrapping.
+func (t *traffic) payload(from []byte, position uint64) []byte {
 	at := int(position * uint64(t.size) % noiseLen)
-	return t.noise[at : at+t.size : at+t.size]
+	return from[at : at+t.size : at+t.size]
 }
 
 // keyAt returns the key of the message at a position.

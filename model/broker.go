@@ -35,7 +35,8 @@ type Delivery struct {
 type Handler func(context.Context, Message) error
 
 // A Broker carries messages from publishers to subscriptions, at least once.
-// It is safe for concurrent use, and keeps no slice that it is passed.
+// It is safe for concurrent use. It keeps no slice that it is passed, and
+// changes none but the one that Receive fills.
 //
 // Every call has one of three outcomes: see [OutcomeOf].
 type Broker interface {
