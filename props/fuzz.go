@@ -33,7 +33,7 @@ func FuzzBroker(f *testing.F, b Broker) {
 			t.Fatal("ackward:", err)
 		}
 		var load brokercheck.Workload
-		plan := chaos.Plan{Without: chaos.SetOf(b.Search.Without...)}
+		plan := chaos.Plan{Without: b.Search.without()}
 		rapid.MakeFuzz(func(t *rapid.T) {
 			load = brokercheck.Workloads.Draw(t, "workload")
 			plan.Pilot = search.NewStorm(rapid.Uint64().Draw(t, "schedule"))

@@ -31,7 +31,8 @@ type Search struct {
 	// Shard, as "2/4", runs only that part of the search. The parts do not
 	// overlap, and each has the whole budget.
 	Shard string
-	// Without are faults to leave out. Pauses stay.
+	// Without are faults to leave out. Pauses stay. Leaving out [chaos.Stall]
+	// leaves out [chaos.CallSlow] too, since two slow calls add up to a stall.
 	Without []chaos.Fault
 
 	// Script replaces the search by one run, as a regression test. It holds a
@@ -84,11 +85,19 @@ func (s Search) config(schedules int) (search.Config, error) {
 		return search.Config{}, fmt.Errorf("the budget is negative: Schedules %d, For %v", s.Schedules, s.For)
 	}
 	shard, err := search.ParseShard(s.Shard)
-	cfg := search.Config{Seed: s.Seed, For: s.For, Shard: shard, Without: chaos.SetOf(s.Without...) & chaos.AllFaults, Progress: s.Progress}
+	cfg := search.Config{Seed: s.Seed, For: s.For, Shard: shard, Without: s.without(), Progress: s.Progress}
 	if s.For == 0 {
 		cfg.Schedules = cmp.Or(s.Schedules, schedules)
 	}
 	return cfg, err
+}
+
+func (s Search) without() chaos.Faults {
+	without := chaos.SetOf(s.Without...) & chaos.AllFaults
+	if without.Has(chaos.Stall) {
+		without |= chaos.SetOf(chaos.CallSlow)
+	}
+	return without
 }
 
 // parseScript reads a whole schedule, or bare moves.

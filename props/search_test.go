@@ -3,6 +3,7 @@ package props
 import (
 	"testing"
 
+	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -25,5 +26,15 @@ func TestAScriptNeedsAMove(t *testing.T) {
 	}
 	if _, err := parseScript("\n"); err == nil {
 		t.Error("an empty script would pass without a fault")
+	}
+}
+
+func TestSlowCallsAreLeftOutWithStalls(t *testing.T) {
+	for left, want := range map[chaos.Fault]chaos.Faults{
+		chaos.Stall: chaos.SetOf(chaos.Stall, chaos.CallSlow), chaos.CallSlow: chaos.SetOf(chaos.CallSlow),
+	} {
+		if cfg, err := (Search{Without: []chaos.Fault{left}}).config(1); err != nil || cfg.Without != want {
+			t.Errorf("without %s: got %b, %v", left, cfg.Without, err)
+		}
 	}
 }
