@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/examples/adapter"
@@ -132,11 +133,12 @@ func TestEachGuaranteeCanFail(t *testing.T) {
 			slices.Reverse(msgs)
 			return b.Publish(ctx, msgs...)
 		}}, inMemory, model.OutOfOrder, "per-key order"},
-		"changes ids":     {twist{received: func(ds []model.Delivery) { ds[0].ID += "x" }}, model.Leases, model.Phantom, "nothing invented or changed"},
-		"drops payloads":  {twist{received: func(ds []model.Delivery) { ds[0].Payload = nil }}, model.Leases, model.Corrupt, "nothing invented or changed"},
-		"refuses all":     {twist{publish: func(model.Broker, context.Context, []model.Message) error { return model.ErrClosed }}, inMemory, model.Stuck, "nothing lost or stuck"},
-		"panics":          {twist{received: func([]model.Delivery) { panic("boom") }}, inMemory, model.Panic, ""},
-		"panics in Close": {twist{closing: func() { panic("boom") }}, inMemory, model.Panic, ""},
+		"writes on payloads": {twist{received: func(ds []model.Delivery) { clear(ds[0].Payload) }}, model.Leases, model.Corrupt, "nothing invented or changed"},
+		"changes ids":        {twist{received: func(ds []model.Delivery) { ds[0].ID += "x" }}, model.Leases, model.Phantom, "nothing invented or changed"},
+		"drops payloads":     {twist{received: func(ds []model.Delivery) { ds[0].Payload = nil }}, model.Leases, model.Corrupt, "nothing invented or changed"},
+		"refuses all":        {twist{publish: func(model.Broker, context.Context, []model.Message) error { return model.ErrClosed }}, inMemory, model.Stuck, "nothing lost or stuck"},
+		"panics":             {twist{received: func([]model.Delivery) { panic("boom") }}, inMemory, model.Panic, ""},
+		"panics in Close":    {twist{closing: func() { panic("boom") }}, inMemory, model.Panic, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := c.broker(c.g)
@@ -233,6 +235,44 @@ func TestVerifyBrokerGivesUpOnABrokerThatBlocks(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})
+}
+
+func TestVerifyBrokerNoticesAGoroutine(t *testing.T) {
+	publishing := func(inGoroutine bool, call func(context.Context, props.Setup)) props.Broker {
+		return props.Broker{Guarantees: inMemory, Open: func(ctx context.Context, s props.Setup) (model.Broker, error) {
+			return twist{publish: func(b model.Broker, ctx context.Context, msgs []model.Message) error {
+				var wg sync.WaitGroup
+				if inGoroutine {
+					wg.Go(func() { call(ctx, s) })
+				} else {
+					call(ctx, s)
+				}
+				wg.Wait()
+				return b.Publish(ctx, msgs...)
+			}}.broker(0).Open(ctx, s)
+		}}
+	}
+	for want, call := range map[string]func(context.Context, props.Setup){
+		"writes to Setup.Disk": func(_ context.Context, s props.Setup) { _ = s.Disk.SyncDir() },
+		"calls Setup.Yield":    func(_ context.Context, s props.Setup) { s.Yield() },
+		"waits in Setup.Clock": func(ctx context.Context, s props.Setup) {
+			_ = s.Clock.Wait(ctx, nil, s.Clock.Now().Add(time.Millisecond))
+		},
+	} {
+		if r := verify(t, publishing(true, call), props.Search{}); r.Verdict != model.Inconclusive || !strings.Contains(r.Reason, want) {
+			t.Errorf("got %s (%s), want inconclusive: %s", r.Verdict, r.Reason, want)
+		}
+		if r := verify(t, publishing(false, call), props.Search{Schedules: 30}); r.Verdict != model.Held {
+			t.Errorf("without a goroutine that %s: %s", want, r)
+		}
+	}
+	background := props.Broker{Open: func(ctx context.Context, s props.Setup) (model.Broker, error) {
+		go func() { <-t.Context().Done() }()
+		return twist{}.broker(0).Open(ctx, s)
+	}}
+	if r := verify(t, background, props.Search{}); !strings.Contains(r.Reason, "starts a goroutine in Open") {
+		t.Error(r)
+	}
 }
 
 func TestAPanicWithALockHeldIsToldAndHangsNothing(t *testing.T) {

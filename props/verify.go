@@ -13,8 +13,9 @@ import (
 
 // VerifyBroker is [CheckBroker] outside a test, on all cores; the error is for
 // a mistake in b. Without a Server it only simulates, and the broker must then
-// start no goroutine and block only in its Clock. If ctx ends first, the report
-// is inconclusive. It saves nothing: see [Report.Save].
+// start no goroutine, and tell the time and block only in its Clock. The report
+// is inconclusive if it is seen to start one, or if ctx ends first. It saves
+// nothing: see [Report.Save].
 func VerifyBroker(ctx context.Context, b Broker) (Report, error) {
 	if b.Server != nil || b.Open == nil {
 		return b.verify(ctx)

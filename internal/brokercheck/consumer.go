@@ -100,6 +100,7 @@ func (c *consumer) work(a *chaos.Actor) {
 		}
 		ctx, cancel := c.callContext(c.life.ctx)
 		handle, err := c.life.client(c.number).Subscribe(ctx, c.sub.topic, c.sub.name)
+		c.guard.count("in Subscribe")
 		if cancel(); err != nil {
 			c.backOff(a, failures, "subscribe: ", err)
 			continue

@@ -33,7 +33,9 @@ func (w *world) publish(a *chaos.Actor, n int) {
 	}
 	for next := first; next < w.load.Messages && !w.enough.Load() && !w.over(); {
 		for ; next < w.load.Messages && len(p.batch) < w.load.Batch; next += stride {
-			p.batch, p.index = append(p.batch, w.load.message(next)), append(p.index, next)
+			m := w.messages[next].Message
+			m.Payload = w.messages[next].lent
+			p.batch, p.index = append(p.batch, m), append(p.index, next)
 		}
 		for failures := 0; len(p.batch) > 0; failures++ {
 			l := w.up(a)

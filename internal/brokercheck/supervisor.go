@@ -107,6 +107,7 @@ func (w *world) open(ctx context.Context, d model.Disk) (model.Broker, error) {
 	env := w.env
 	env.Disk = d
 	broker, err := w.Open(ctx, env, w.prefix, w.load.Variant)
+	w.guard.count("in Open")
 	switch _, letters := broker.(model.DeadLetterer); {
 	case err != nil:
 		return nil, err
@@ -121,6 +122,9 @@ func (w *world) open(ctx context.Context, d model.Disk) (model.Broker, error) {
 
 // yield is the broker's hook.
 func (w *world) yield() {
+	if w.guard.stops("calls Setup.Yield") {
+		return
+	}
 	a := w.run.Self(brokerName, "")
 	if w.run.Narrating() && !w.run.Live() {
 		a.IfPaused(&model.Note{Text: "pauses inside the broker", At: yieldSite()})
@@ -213,6 +217,9 @@ func (w *world) died(backlog Situation) {
 
 // beforeDisk is asked before each call that changes the disk.
 func (w *world) beforeDisk(op disk.Op) disk.Fault {
+	if w.guard.stops("writes to Setup.Disk") {
+		return disk.Fail
+	}
 	if !w.diskUsed.Load() {
 		w.diskUsed.Store(true)
 	}

@@ -44,6 +44,7 @@ type runner struct {
 	engine  chaos.Engine
 	checker model.Checker
 	spare   atomic.Pointer[world] // the last run's, for its memory
+	guard   guard
 }
 
 func (r *runner) Close() { r.engine.Close() }
@@ -60,9 +61,15 @@ func (r *runner) Run(load Workload, plan chaos.Plan) search.Outcome {
 	var current atomic.Pointer[world]
 	trace := r.engine.Run(plan, func(run *chaos.Run) {
 		w := newWorld(r.spare.Swap(nil), r.system, load, run)
+		if run.Serial() {
+			r.guard.watch(w)
+		}
 		current.Store(w)
 		w.conduct()
 	})
+	if err := r.guard.breach.Load(); err != nil {
+		return search.Outcome{Fatal: *err}
+	}
 	return r.judge(current.Load(), trace)
 }
 

@@ -20,6 +20,8 @@ type world struct {
 	prefix string
 	// crashes are the ways in which a step may bring the broker down.
 	crashes chaos.Faults
+	// guard is nil unless this run looks for goroutines of the broker's.
+	guard *guard
 	// These hold functions that are made once, and not at every restart.
 	env     model.Env
 	isUp    func() bool
@@ -85,6 +87,9 @@ func (l *life) client(n int) model.Broker {
 // A messageState is what the publishers know of a message.
 type messageState struct {
 	model.Message
+	// lent is the copy of the payload that the broker gets, so that one which
+	// writes on it does not change what is expected.
+	lent      []byte
 	firstSent time.Time
 	sentTick  int64
 	// copies counts the publishes that were not refused, and stored those known to have acted.
@@ -152,7 +157,8 @@ func newWorld(old *world, s *System, load Workload, run *chaos.Run) *world {
 	w.disk.Before = w.askDisk
 	w.messages = resized(old.messages, load.Messages)
 	for i := range w.messages {
-		w.messages[i] = messageState{Message: w.load.message(i)}
+		m, state := w.load.message(i), &w.messages[i]
+		*state = messageState{Message: m, lent: append(state.lent[:0], m.Payload...)}
 	}
 	w.subs = resized(old.subs, load.Subscriptions)
 	for i := range w.subs {
