@@ -128,9 +128,19 @@ func (t *Target) try(ctx context.Context) error {
 	return b.(adapter.Broker).Drop(context.WithoutCancel(ctx))
 }
 
+// openGrace is how long an Open may go on after an interruption. Cut short, it
+// may have created something on the server, and returns no broker to remove it with.
+const openGrace = 2 * time.Second
+
 // Open opens a broker, which is an [adapter.Broker] unless the target is embedded.
 func (t *Target) Open(ctx context.Context, s Setup) (model.Broker, error) {
-	b, err := t.open(ctx, t.place, s)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	opening, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(openGrace, cancel) })()
+	b, err := t.open(opening, t.place, s)
 	if err != nil {
 		return nil, err // and not a typed nil
 	}

@@ -1,10 +1,13 @@
 package catalog
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -41,5 +44,20 @@ func TestEmbedded(t *testing.T) {
 		if left, _ := os.ReadDir(dir); err != nil || len(left) > 0 {
 			t.Errorf("%s: Close returned %v and left %v", name, err, left)
 		}
+	}
+}
+
+func TestAnInterruptedOpenMayFinish(t *testing.T) {
+	for takes, finishes := range map[time.Duration]bool{openGrace: true, time.Hour: false} {
+		synctest.Test(t, func(t *testing.T) {
+			target := Target{open: func(ctx context.Context, _ place, _ Setup) (model.Broker, error) {
+				return nil, model.SystemClock{}.Wait(ctx, nil, time.Now().Add(takes))
+			}}
+			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			defer cancel()
+			if _, err := target.Open(ctx, Setup{}); (err == nil) != finishes {
+				t.Errorf("one that takes %v: %v", takes, err)
+			}
+		})
 	}
 }
