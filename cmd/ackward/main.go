@@ -10,7 +10,10 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -79,8 +82,22 @@ Exit status: 0 held, 1 violated, 2 bad usage or input, 3 inconclusive.`,
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return status
 	}
-	fmt.Fprintln(stderr, "ackward:", err)
+	fmt.Fprintln(stderr, "ackward:", withoutPasswords(err.Error(), args))
 	return exitBadInput
+}
+
+var urlPassword = regexp.MustCompile(`://[^:/]*(:.+@)`)
+
+// withoutPasswords hides the password of every URL among args. One that was put
+// in the wrong place is quoted in the complaint.
+func withoutPasswords(text string, args []string) string {
+	for _, arg := range args {
+		if match := urlPassword.FindStringSubmatch(arg); match != nil {
+			quoted := strconv.Quote(match[1])
+			text = strings.NewReplacer(match[1], ":password@", quoted[1:len(quoted)-1], ":password@").Replace(text)
+		}
+	}
+	return text
 }
 
 // release is set by the linker in a release archive.

@@ -114,3 +114,12 @@ func TestBadUseOfVerifyOrReplayGivesOneLine(t *testing.T) {
 		}
 	}
 }
+
+func TestAMisplacedURLKeepsItsPassword(t *testing.T) {
+	const url = `redis://app:sec"ret@db.invalid`
+	for _, args := range [][]string{{"verify", url}, {"verify", "--broker", url}, {"bench", "--server=" + url}, {"replay", url}} {
+		if status, _, errs := ackward(t.Context(), args...); status != exitBadInput || !strings.Contains(errs, "app:password@db") || strings.Contains(errs, "ret@") {
+			t.Errorf("%v: status %d: %s", args, status, errs)
+		}
+	}
+}
