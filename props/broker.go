@@ -92,15 +92,19 @@ func (b Broker) check(ctx context.Context, simulator func() chaos.Engine) (check
 	case strings.ContainsAny(b.Name, "\r\n"):
 		return c, fmt.Errorf("props.Broker has the Name %q, which is not one line", b.Name)
 	case b.Server != nil:
-		c.live = b.system(ctx, cmp.Or(b.Lease, time.Second/2), realTime)
-		c.retell = func(s *story.Story, f *search.Failure[brokercheck.Workload]) {
-			v := f.Result.Violations[0]
-			*s = story.Tell(brokercheck.Focus(f.History, v), v)
-		}
+		c.live = onServer{b.system(ctx, cmp.Or(b.Lease, time.Second/2), realTime)}
 	default:
 		c.simulated = b.system(context.Background(), b.Lease, simulator)
 	}
 	return c, nil
+}
+
+// onServer tells only the part of a long run that bears on its violation.
+type onServer struct{ *brokercheck.System }
+
+func (onServer) Retell(s *story.Story, f *search.Failure[brokercheck.Workload]) {
+	v := f.Result.Violations[0]
+	*s = story.Tell(brokercheck.Focus(f.History, v), v)
 }
 
 func (b Broker) system(interrupt context.Context, lease time.Duration, engine func() chaos.Engine) *brokercheck.System {

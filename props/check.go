@@ -30,8 +30,6 @@ type check[I any] struct {
 	fallbackRuns int
 	// situations names the bits of [search.Outcome.Situations].
 	situations []string
-	// retell may improve on the story of a failure.
-	retell func(*story.Story, *search.Failure[I])
 	// finish may add to the report. The failure is nil if there is none.
 	finish func(*Report, search.Stats, *search.Failure[I])
 }
@@ -159,8 +157,12 @@ func (c check[I]) report(res search.Result[I], needFault bool) Report {
 func (c check[I]) tell(r *Report, f *search.Failure[I]) {
 	r.Result, r.History, r.files = f.Result, f.History, f.Files
 	r.story = story.Tell(f.History, f.Result.Violations[0])
-	if c.retell != nil {
-		c.retell(&r.story, f)
+	subject := c.simulated
+	if subject == nil {
+		subject = c.live
+	}
+	if teller, ok := subject.(search.Reteller[I]); ok {
+		teller.Retell(&r.story, f)
 	}
 	r.Story = r.story.String()
 	if !f.Replays {
@@ -173,11 +175,3 @@ func (c check[I]) tell(r *Report, f *search.Failure[I]) {
 	}
 	r.Schedule = schedule.String()
 }
-
-// withRunner is a system whose runs go elsewhere, such as to a live engine.
-type withRunner[I any] struct {
-	search.System[I]
-	newRunner func() search.Runner[I]
-}
-
-func (s withRunner[I]) NewRunner() search.Runner[I] { return s.newRunner() }

@@ -28,14 +28,10 @@ func CheckService(t *testing.T, s Service) Report {
 	t.Helper()
 	system := servicecheck.New(t, s.spec())
 	defer system.Close()
-	on := func(mode servicecheck.Mode) search.System[servicecheck.Input] {
-		return withRunner[servicecheck.Input]{system, func() search.Runner[servicecheck.Input] { return system.RunnerFor(mode) }}
-	}
 	c := check[servicecheck.Input]{
 		target: "service", simulated: system, more: system.AtMidnight,
-		live: on(servicecheck.Live), liveRuns: serviceLiveRuns,
-		narrowed: system.OneAtATime(), fallback: on(servicecheck.RealTime), fallbackRuns: serviceRealRuns / 2,
-		retell: system.Retell,
+		live: system.In(servicecheck.Live), liveRuns: serviceLiveRuns,
+		narrowed: system.OneAtATime(), fallback: system.In(servicecheck.RealTime), fallbackRuns: serviceRealRuns / 2,
 		finish: func(r *Report, _ search.Stats, _ *search.Failure[servicecheck.Input]) {
 			r.Notes = append(r.Notes, system.Notes()...)
 		},

@@ -109,12 +109,20 @@ func (s *System) Slow() bool {
 }
 
 // NewRunner implements [search.System].
-func (s *System) NewRunner() search.Runner[Input] { return s.RunnerFor(Simulated) }
+func (s *System) NewRunner() search.Runner[Input] { return s.borrow(Simulated) }
 
-// RunnerFor returns a runner in the given mode. It takes over the databases and
+// In returns the system with its runs made in the given mode.
+func (s *System) In(mode Mode) search.System[Input] { return inMode{s, mode} }
+
+type inMode struct {
+	*System
+	mode Mode
+}
+
+func (s inMode) NewRunner() search.Runner[Input] { return s.borrow(s.mode) }
+
+// borrow returns a runner in the given mode. It takes over the databases and
 // the references of one that has been closed.
-func (s *System) RunnerFor(mode Mode) search.Runner[Input] { return s.borrow(mode) }
-
 func (s *System) borrow(mode Mode) *runner {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,7 +141,9 @@ func (s *System) Notes() []string {
 	defer s.mu.Unlock()
 	notes := slices.Clone(s.notes)
 	if len(s.swaps) > 0 {
-		notes = append(notes, "the calls for one key change places in some runs, which is taken as right unless you set Ordered: "+strings.Join(slices.Sorted(maps.Keys(s.swaps)), ", "))
+		swaps := slices.Sorted(maps.Keys(s.swaps))
+		notes = append(notes, "the calls for one key change places in some runs, which is taken as right; set Ordered if their receiver minds, or Receiver.Unordered if not: "+
+			strings.Join(swaps[:min(len(swaps), maxLines)], ", "))
 	}
 	if len(s.ids) > 0 {
 		notes = append(notes, "compared as generated ids, under any name: "+strings.Join(slices.Sorted(maps.Keys(s.ids)), ", "))
