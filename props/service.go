@@ -156,7 +156,7 @@ type Receiver struct {
 	// it has, as is taken for granted if their If-Match headers differ. Otherwise
 	// it matters which PUT, PATCH or DELETE lands last on a URL.
 	Versioned bool
-	// Ordered says that the POSTs for one key's items must arrive in the order
+	// Ordered says that the calls for one key's items must arrive in the order
 	// of those, and Unordered that they need not. With neither, they must if they
 	// give one thing two states, or if one cancels or refunds the other.
 	Ordered, Unordered bool

@@ -58,7 +58,7 @@ func TestAGeneratedIDMustStayLinked(t *testing.T) {
 	})
 	s.Database.Schema = `CREATE TABLE invoices (ord PRIMARY KEY, id); CREATE TABLE letters (ord PRIMARY KEY, invoice)`
 	s.Observe = props.Tables("invoices", "letters")
-	caught(t, s, model.WrongState, "generated ids link other records")
+	caught(t, s, model.WrongState, "generated ids link other records", "may have made a new id")
 }
 
 func TestAnyOrderOfKeysIsRight(t *testing.T) {

@@ -83,6 +83,10 @@ func TestPostsThatSayTheirOrderMatters(t *testing.T) {
 		"a verb":          {`POST /orders/1001/pay {"amount":20}`, `POST /orders/1001/cancel`},
 		"a refund":        {`POST /charges {"order":1001,"amount":20}`, `POST /refunds {"order":1001,"amount":5}`},
 		"create, delete":  {`POST /orders {"id":1001}`, `DELETE /orders/1001`},
+		"pay, delete":     {`POST /orders/1001/pay {}`, `DELETE /orders/1001`},
+		"a part, delete":  {`PUT /orders/1001/address {"town":"Ely"}`, `DELETE /orders/1001`},
+		"add, remove":     {`POST /orders/1001/items {"sku":"mug"}`, `DELETE /orders/1001/items/mug`},
+		"lock, unlock":    {`POST /users/1001/lock`, `POST /users/1001/unlock`},
 		"cancel, restore": {`POST /hook {"type":"OrderCancelled"}`, `POST /hook {"type":"OrderRestored"}`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -102,11 +106,13 @@ func TestPostsThatMayChangePlacesEarnOnlyANote(t *testing.T) {
 		"two hooks":    {`POST /hooks/sales {"type":"paid"}`, `POST /hooks/support {"type":"cancelled"}`},
 		"other matter": {`POST /emails {"to":"ann"}`, `POST /refunds {"order":1001}`},
 		"a cart":       {`POST /receipts/1001`, `DELETE /carts/1001`},
+		"another item": {`POST /orders/1001/items {"sku":"mug"}`, `DELETE /orders/1001/items/cup`},
+		"a change":     {`POST /orders {"id":1001}`, `PATCH /orders/1001 {"status":"paid"}`},
 		"a lock":       {`POST /orders/1001/notes`, `DELETE /orders/1001/lock`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := calling(requests(calls[:]...), props.Queue{Unordered: true})
-			cleared(t, s, orderNote)
+			cleared(t, s, orderNote, "Receiver.Unordered")
 			s.Receivers = map[string]props.Receiver{"crm.example": {Ordered: true}}
 			caught(t, s, model.OutOfOrder, "in the wrong order")
 		})

@@ -78,3 +78,14 @@ func execAll(ctx context.Context, db *sql.DB, statements ...string) error {
 	}
 	return nil
 }
+
+func TestARowThatATriggerAddsTwice(t *testing.T) {
+	twins(t, model.DuplicateEffect, "applied evt-1001 twice", func(broken bool) props.Service {
+		s := withNotes(func(ctx context.Context, env *props.Env) error {
+			_, err := env.DB.ExecContext(ctx, `UPDATE stock SET n = 0 WHERE n > 0 OR $1`, broken)
+			return err
+		})
+		s.Database.Schema += `; CREATE TRIGGER audit AFTER UPDATE ON stock BEGIN INSERT INTO notes (v) VALUES (new.sku); END`
+		return s
+	})
+}

@@ -46,7 +46,11 @@ func parseTime(v string, now time.Time) (time.Time, bool) {
 		}
 		return time.Time{}, false
 	}
-	at, err := time.Parse(time.RFC3339, strings.TrimSuffix(strings.Replace(v, " ", "T", 1), "Z")+"Z")
+	v = strings.Replace(v, " ", "T", 1)
+	at, err := time.Parse(time.RFC3339, v)
+	if err != nil {
+		at, err = time.Parse(time.RFC3339, v+"Z")
+	}
 	return at, err == nil
 }
 

@@ -108,6 +108,8 @@ func (d diagnosis) deadLetters() *finding {
 
 func (d diagnosis) appliedTwice() *finding {
 	more, _ := d.surplus()
+	// No statement names the table that a trigger or a COPY fills.
+	more = more || firstOf(d.repeated, row) != nil && len(d.missing) == 0 && d.unit(func(u *unit) bool { return u.turns > 1 }) != nil
 	var u *unit
 	switch {
 	case more:
@@ -144,7 +146,7 @@ func (d diagnosis) deed(r *record) string {
 		r = r.last
 	}
 	if r.kind == call {
-		return "called " + d.describe(r, slices.DeleteFunc(slices.Clone(r.fields), func(f field) bool { return f.name != "path" }))
+		return "called " + d.address(r)
 	}
 	return "published to " + r.name
 }

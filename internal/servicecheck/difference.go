@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A difference holds the records that one outcome has and another lacks.
@@ -131,6 +132,9 @@ func (d difference) lines(other string) (lines []string) {
 	}
 	if len(lines) == 0 {
 		lines = append(lines, "generated ids link other records, or messages come in another order, than "+other)
+		if ids, _ := d.mask.names(); len(ids) > 0 {
+			lines = append(lines, "an attempt may have made a new id after an earlier one was sent or stored; see "+strings.Join(slices.Sorted(slices.Values(ids)), ", "))
+		}
 	}
 	return lines
 }
@@ -159,6 +163,11 @@ func (d difference) counterpart(r *record, among []*record, other string) (at in
 }
 
 func (d difference) show(r *record, f field) string {
+	if g := d.mask.fields[r.id(f)]; g != nil {
+		if l, _ := g.leadOf(f.value, r.period); l.future() {
+			return "now +" + strings.TrimSuffix(l.most.Round(time.Minute).String(), "0s")
+		}
+	}
 	switch g := d.mask.hides(r, f); {
 	case g == nil && len(f.value) > maxValue:
 		return strings.ToValidUTF8(f.value[:maxValue], "") + "…"
@@ -194,4 +203,9 @@ func (d difference) describe(r *record, fields []field) string {
 		name += " (" + strings.Join(parts, ", ") + ")"
 	}
 	return name
+}
+
+// address names a call without its arguments.
+func (d difference) address(r *record) string {
+	return d.describe(r, slices.DeleteFunc(slices.Clone(r.fields), func(f field) bool { return f.name != "path" }))
 }

@@ -2,6 +2,7 @@ package servicecheck
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -24,6 +25,11 @@ func (r *record) add(name string, v any) {
 	case []byte:
 		r.add(name, string(v))
 	case string:
+		if strings.HasPrefix(v, "eyJ") { // how JSON begins in base64, as in an envelope's []byte
+			if inner, err := base64.StdEncoding.DecodeString(v); err == nil && json.Valid(inner) {
+				v = string(inner)
+			}
+		}
 		var tree any
 		if text := strings.TrimSpace(v); len(text) > 2 && (text[0] == '{' || text[0] == '[') && json.Valid([]byte(text)) {
 			decoder := json.NewDecoder(strings.NewReader(text))
@@ -48,9 +54,15 @@ func (r *record) add(name string, v any) {
 }
 
 var (
-	timeInText = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| ?[+-]\d\d(:?\d\d)?( [A-Z]{3,4})?)?( m=[+-][\d.]+)?`)
-	idInText   = regexp.MustCompile(`(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}`)
+	timeInText = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| ?[+-]\d\d(:?\d\d)?( [A-Z]{3,4})?)?( m=[+-][\d.]+)?|` +
+		`\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d [\w+-]+`)
+	// A count of seconds since 1970, or of a smaller unit.
+	countInText = regexp.MustCompile(`\b[12]\d{9}(\d{3}){0,3}\b`)
+	idInText    = regexp.MustCompile(`(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}`)
 )
+
+// separators part the words of a text, or the values of a list.
+const separators = " ,;|"
 
 // addText takes times and UUIDs out of a longer text, for the same reason.
 func (r *record) addText(name, text string) {
@@ -66,7 +78,12 @@ func (r *record) addText(name, text string) {
 	}
 	if strings.Count(text, "-") >= 2 {
 		lift(idInText, ".uuid")
+	}
+	if strings.Contains(text, ":") {
 		lift(timeInText, ".time")
+	}
+	if strings.ContainsAny(text, separators) { // in an id, the count has to stay
+		lift(countInText, ".count")
 	}
 	r.fields = append(r.fields, field{name, text})
 }

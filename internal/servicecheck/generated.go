@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // A mask knows which fields hold generated values. Times are left out of a
@@ -25,11 +28,25 @@ type fieldID struct {
 	record, name string
 }
 
+func (id fieldID) String() string {
+	if id.kind == row {
+		return id.record + "." + id.name
+	}
+	return id.name + " of " + id.record
+}
+
 type generated struct {
 	clock bool
 	// term marks a time that lies whole days from the run, such as an expiry. No
 	// fault delays a run that much, so its days are compared.
 	term bool
+	// leads holds how far ahead of the clock the field's times were set. It is nil
+	// if that is left to chance or to another clock.
+	leads []lead
+	// shortest is the length of the shortest value seen, if each had a digit.
+	shortest int
+	// opaque says that some value is more than an id or a time, as one in protobuf is.
+	opaque bool
 	// domain is shared by the fields in which one id can appear.
 	domain *domain
 	// stable holds the values that are not generated after all, such as NULL.
@@ -53,7 +70,7 @@ func (m *mask) mark(id fieldID) *generated {
 			m.fields = map[fieldID]*generated{}
 		}
 		m.fields[id] = &generated{domain: &domain{}, stable: map[string]bool{
-			"NULL": true, "": true, "0": true, "0001-01-01T00:00:00Z": true, "00000000-0000-0000-0000-000000000000": true,
+			"NULL": true, "": true, "0": true, "-1": true, "0001-01-01T00:00:00Z": true, "00000000-0000-0000-0000-000000000000": true,
 		}}
 	}
 	m.version++
@@ -90,8 +107,12 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 		if shifted && !clock && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) }) {
 			continue
 		}
-		mayBeTerm := clock && m.brief && (m.fields[id] == nil || m.fields[id].term)
+		isNew := m.fields[id] == nil
 		g := m.mark(id)
+		g.learnLength(fresh, isNew)
+		g.opaque = g.opaque || slices.ContainsFunc(fresh, isComposite)
+		g.learnLeads(clock && shifted && !m.eve && (isNew || g.leads != nil), leadsOf(before[id], values, first.period), leadsOf(values, before[id], second.period))
+		mayBeTerm := clock && m.brief && (isNew || g.term)
 		terms := g.terms(values, second.began)
 		g.clock, g.term = clock, mayBeTerm && terms != nil && slices.Equal(terms, g.terms(before[id], first.began))
 		if (!clock || m.eve) && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) }) {
@@ -109,9 +130,56 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 	}
 }
 
+// learnPresets marks what a field held before the input as not generated, or a
+// lost write would leave a value that passes for a new one. A small number may be
+// generated again, and so may a reading of the database's clock.
+func (m *mask) learnPresets(first, second *outcome) {
+	others := valuesOf(second)
+	for id, values := range valuesOf(first) {
+		for _, v := range values {
+			at, isTime := parseTime(v, first.began)
+			if m.fields[id] != nil && slices.Contains(others[id], v) && looksLikeID.MatchString(v) && (!isTime || at.Sub(first.began).Abs() > day/2) && !m.eve {
+				m.mark(id).stable[v] = true
+			}
+		}
+	}
+}
+
+// isComposite reports whether v is binary, or holds words or a list beside its time.
+func isComposite(v string) bool {
+	return !utf8.ValidString(v) || strings.ContainsFunc(v, unicode.IsControl) || len(v) > maxIDLength ||
+		len(strings.FieldsFunc(timeInText.ReplaceAllString(v, ""), func(c rune) bool { return strings.ContainsRune(separators, c) })) > 1
+}
+
+// maxIDLength is that of a SHA-256 in hex.
+const maxIDLength = 64
+
+const digits = "0123456789"
+
+func (g *generated) learnLength(values []string, isNew bool) {
+	if isNew {
+		g.shortest = len(values[0])
+	}
+	for _, v := range values {
+		if g.shortest = min(g.shortest, len(v)); !strings.ContainsAny(v, digits) {
+			g.shortest = 0
+		}
+	}
+}
+
+// resembles reports whether v could have been generated as the field's other
+// values were. What a lost write leaves in place, such as "pending", could not.
+func (g *generated) resembles(v string, p period) bool {
+	if len(v) < g.shortest-1 && !strings.ContainsAny(v, digits) {
+		return false
+	}
+	_, fits := g.leadOf(v, p)
+	return fits
+}
+
 // hides returns how the mask treats a value: nil if it stands as it is.
 func (m *mask) hides(r *record, f field) *generated {
-	if g := m.fields[r.id(f)]; g != nil && !g.stable[f.value] {
+	if g := m.fields[r.id(f)]; g != nil && !g.stable[f.value] && g.resembles(f.value, r.period) {
 		return g
 	}
 	return nil
@@ -193,12 +261,11 @@ func (m *mask) names() (ids, times []string) {
 		if id.kind == resource { // its calls have the same fields
 			continue
 		}
-		name := id.record + "." + id.name
-		if id.kind != row {
-			name = id.name + " of " + id.record
-		}
+		name := id.String()
 		if g.term {
 			name += " (but for its day)"
+		} else if slices.ContainsFunc(g.leads, lead.future) {
+			name += " (but for how far ahead it lies)"
 		}
 		if g.clock {
 			times = append(times, name)
@@ -207,4 +274,15 @@ func (m *mask) names() (ids, times []string) {
 		}
 	}
 	return ids, times
+}
+
+// opaque lists the fields of which more is left out than what is generated.
+func (m *mask) opaque() (names []string) {
+	for id, g := range m.fields {
+		if g.opaque && id.kind != resource {
+			names = append(names, id.String())
+		}
+	}
+	slices.Sort(names)
+	return names
 }

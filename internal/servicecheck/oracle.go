@@ -174,7 +174,11 @@ func (o *oracle) calibrate(allowed allowance, choose chooser) (*reference, error
 		twin, _, err = o.serial(allowed, again(c.choices), shift)
 		// If one run did less than the other, what differs is not generated.
 		if twin != nil && (o.digestOf(r) == o.digestOf(twin) || twin.world.outputs() == r.world.outputs()) {
-			if o.mask.learn(r.outcome, twin.outcome, shift); o.digestOf(r) == o.digestOf(twin) {
+			if o.mask.learn(r.outcome, twin.outcome, shift); shift {
+				o.mask.learnPresets(r.world.initial, twin.world.initial)
+			}
+			if o.digestOf(r) == o.digestOf(twin) {
+				o.doubtLeads(r, allowed, c)
 				o.references = append(o.references, r)
 				return r, nil
 			}

@@ -16,7 +16,7 @@ import (
 // An outcome is all that can be observed of a run.
 type outcome struct {
 	records []record // in no order
-	began   time.Time
+	period
 
 	input Input
 	calls []called // in order
@@ -25,6 +25,12 @@ type outcome struct {
 	// pairs caches [outcome.sequences], once sequenced is set.
 	pairs     []sequence
 	sequenced bool
+}
+
+// A period is when a run took place. The zero value says that this is not known.
+type period struct {
+	began  time.Time
+	lasted time.Duration
 }
 
 type recordKind uint8
@@ -46,7 +52,7 @@ type record struct {
 	// place counts the messages of its key before it, where order is promised.
 	place      int
 	repeatable bool
-	began      time.Time // when its run did
+	period     // of its run
 	// For stories: what made it, and a message's id and key.
 	by         *unit
 	label, key string
@@ -68,7 +74,7 @@ var errOpenTransaction = errors.New("a transaction that has written is never com
 
 // observe returns the outcome so far.
 func (w *world) observe() (*outcome, error) {
-	o := &outcome{began: w.began, input: w.input}
+	o := &outcome{input: w.input}
 	for i, part := range w.spec.Parts {
 		for _, what := range part.Observe {
 			if err := w.look(o, i, what); err != nil {
@@ -78,7 +84,7 @@ func (w *world) observe() (*outcome, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	o.calls = w.outward.calls
+	o.calls, o.period = w.outward.calls, period{w.began, w.lastProgress.Sub(w.began) + w.quiet}
 	o.records = append(append(o.records, w.publications()...), w.outward.calledAndLeft(w.input)...)
 	for _, u := range w.units {
 		o.revived = o.revived || u.revived
@@ -89,7 +95,7 @@ func (w *world) observe() (*outcome, error) {
 		}
 	}
 	for i := range o.records {
-		o.records[i].began = w.began
+		o.records[i].period = o.period
 	}
 	return o, nil
 }

@@ -53,6 +53,9 @@ func (s *System) preflight() error {
 		s.notes = append(s.notes, runs[0].world.datedKeys()...)
 		return nil
 	}
+	if err := r.vetTimers(runs[0]); err != nil {
+		return err
+	}
 	s.notes = append(s.notes, r.takenForRepeats(runs[0])...)
 	r.planMidnights(runs[0])
 	return nil

@@ -2,6 +2,7 @@ package servicecheck
 
 import (
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -66,13 +67,13 @@ func (c *called) host() string {
 func (c *called) deletes() bool { return c.target != "" && strings.HasPrefix(c.Name, "DELETE ") }
 
 // sharesReceiver reports whether both calls go to one receiver that may mind
-// their order. For a PUT or a PATCH, what counts is the state that it leaves.
+// their order. For two that overwrite one thing, what counts is the state that they leave.
 func (c *called) sharesReceiver(other *called) bool {
 	minds := func(c *called) bool {
-		return (c.Replaces == "" || c.deletes()) && (c.order == seam.InOrder || c.order != seam.AnyOrder && !c.versioned && c.condition == "")
+		return c.order == seam.InOrder || c.order != seam.AnyOrder && !c.versioned && c.condition == ""
 	}
-	return minds(c) && minds(other) && c.order == other.order && c.host() == other.host() &&
-		(c.host() != "" || c.order == seam.InOrder || c.Name == other.Name)
+	return minds(c) && minds(other) && c.order == other.order && c.host() == other.host() && (c.Replaces == "" || c.Replaces != other.Replaces) &&
+		(c.host() != "" || c.order == seam.InOrder || c.Name == other.Name && c.Replaces == "")
 }
 
 // commonKey returns the key of the items that both calls are about, or "".
@@ -116,7 +117,7 @@ func (c *called) facts() map[string]string {
 	_, query, _ := strings.Cut(c.target, "?")
 	values, _ := url.ParseQuery(query) // it keeps those that are well formed
 	for _, f := range c.record.fields {
-		if f.name != "path" && f.name != "key" {
+		if isEmpty := f.name == "args" && (f.value == "" || f.value == "{}"); !isEmpty && f.name != "path" && f.name != "key" {
 			values.Add(f.name, f.value)
 		}
 	}
@@ -131,7 +132,7 @@ var (
 	namesAState  = regexp.MustCompile(`(?i)(state|status)$`)
 	namesADetail = regexp.MustCompile(`(?i)(amount|total|price|cents|reason|(event|message|request|delivery|trace)[_.-]?id)$`)
 	isAName      = regexp.MustCompile(`^[A-Za-z_.-]+$`)
-	undoes       = regexp.MustCompile(`(^|[^A-Za-z])(?i:cancel|refund|void|revok|delet|unsubscrib|deactivat)|[a-z](Cancel|Refund|Void|Revok|Delet|Unsubscrib|Deactivat)`)
+	undoes       = regexp.MustCompile(`(^|[^A-Za-z])(?i:cancel|refund|void|revok|delet|unsubscrib|deactivat|disabl|unlock|unblock)|[a-z](Cancel|Refund|Void|Revok|Delet|Unsubscrib|Deactivat|Disabl|Unlock|Unblock)`)
 )
 
 // changeOneThing reports whether two HTTP calls say by themselves that their
@@ -155,7 +156,7 @@ func (in Input) changeOneThing(a, b *called, began time.Time) bool {
 			return false
 		}
 	}
-	return opposed && in.related(a.path(), b.path(), sameNames, a.deletes() || b.deletes())
+	return opposed && in.related(a, b, sameNames)
 }
 
 // hasID reports whether text is made from an item's id. An id that is a mere
@@ -171,24 +172,25 @@ func (c *called) path() []string {
 	return segments(path)
 }
 
-// related reports whether two paths are about one thing, as /orders is with
+// related reports whether two calls' paths are about one thing, as /orders is with
 // /orders/7/cancel, and that with /orders/7/pay. So are /charges and /refunds,
 // if they take the same arguments. The path of a DELETE names a thing and no
-// verb, so /carts/7 is then another than /receipts/7.
-func (in Input) related(a, b []string, sameArguments, deletes bool) bool {
-	if len(a) > len(b) {
-		a, b = b, a
+// verb, so /carts/7 is then another than /receipts/7, and all that lies under it goes too.
+func (in Input) related(short, long *called, sameArguments bool) bool {
+	if len(short.path()) > len(long.path()) {
+		short, long = long, short
 	}
+	a, b, given := short.path(), long.path(), slices.Collect(maps.Values(short.facts()))
 	shared := 0
 	for shared < len(a) && a[shared] == b[shared] {
 		shared++
 	}
 	if shared == len(a) {
-		return shared == len(b) || shared > 0 && len(b)-shared <= 2 && !slices.ContainsFunc(b[shared:], func(part string) bool {
-			return !in.hasKey(part) && !undoes.MatchString(part)
+		return shared == len(b) || short.deletes() || shared > 0 && len(b)-shared <= 2 && !slices.ContainsFunc(b[shared:], func(part string) bool {
+			return !in.hasKey(part) && !slices.Contains(given, part) && !undoes.MatchString(part)
 		})
 	}
-	verbs := !deletes && len(a) == len(b) && slices.Equal(a[shared+1:], b[shared+1:]) && isAName.MatchString(a[shared]+b[shared])
+	verbs := !short.deletes() && !long.deletes() && len(a) == len(b) && slices.Equal(a[shared+1:], b[shared+1:]) && isAName.MatchString(a[shared]+b[shared])
 	return verbs && (sameArguments || slices.ContainsFunc(a, in.hasKey))
 }
 
@@ -217,7 +219,7 @@ func (m *mask) swapped(got, want *outcome, required bool) *sequence {
 func (m *mask) callShapes(o *outcome) []uint64 {
 	shapes := make([]uint64, len(o.calls))
 	for i, c := range o.calls {
-		c.record.began = o.began
+		c.record.period = o.period
 		shapes[i] = m.shape(&c.record)
 	}
 	return shapes
@@ -234,15 +236,16 @@ func (m *mask) sequenceDigest(o *outcome) (sum uint64) {
 	return sum
 }
 
-// tolerated returns the name of a call that out makes ahead of its turn, where
-// that is taken as right, or "".
+// tolerated names two calls that out makes the other way round, where that is
+// taken as right, or returns "".
 func (o *oracle) tolerated(out *outcome, allowed allowance) (name string) {
 	for r := range o.alike(out, allowed) {
 		s := o.mask.swapped(out, r.outcome, false)
 		if s == nil {
 			return ""
 		}
-		name = r.calls[s.then].record.name
+		d := difference{mask: &o.mask}
+		name = d.address(&r.calls[s.then].record) + " before " + d.address(&r.calls[s.first].record)
 	}
 	return name
 }

@@ -125,6 +125,6 @@ func (w *world) datedKeys() []string {
 	if slices.Sort(places); len(places) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("today's date is in %s: if it comes from the clock, a repeat after midnight takes effect twice, and no run on real time can try that",
+	return []string{fmt.Sprintf("today's date is in %s: if it comes from the clock, a repeat after midnight takes effect twice, and no run on real time can try that; for a verdict, check the handler with env.Subscribe as well",
 		strings.Join(places, ", "))}
 }

@@ -1,0 +1,137 @@
+package props_test
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/ackward-dev/ackward/model"
+	"github.com/ackward-dev/ackward/props"
+)
+
+func TestAnExpiryOfHoursIsExtendedOnce(t *testing.T) {
+	for seconds, text := range map[int]string{600: "now +20m, but now +10m", 36 * 3600: "now +72h0m, but now +36h0m"} {
+		twins(t, model.DuplicateEffect, text, func(broken bool) props.Service {
+			return withNotes(func(ctx context.Context, env *props.Env) error {
+				_, err := env.DB.ExecContext(ctx, `INSERT INTO notes VALUES (1, unixepoch() + $1) ON CONFLICT DO UPDATE SET v = v + $1 WHERE $2`, seconds, broken)
+				return err
+			})
+		})
+	}
+}
+
+func TestJitterOfWholeHoursRaisesNoAlarm(t *testing.T) {
+	for range 6 {
+		cleared(t, briefly(withNotes(func(_ context.Context, env *props.Env) error {
+			return note(env, time.Now().Add((1+rand.N[time.Duration](4))*time.Hour))
+		})))
+	}
+}
+
+func TestWhatALostWriteLeavesIsNotTakenForGenerated(t *testing.T) {
+	for name, c := range map[string]struct {
+		// The old value is in the schema if preset, and else written first.
+		old    string
+		preset bool
+		value  func() any
+	}{
+		"a placeholder": {"pending", false, func() any { return uuid.NewString() }},
+		"an old token":  {uuid.NewString(), true, func() any { return uuid.NewString() }},
+		"an old time":   {"2020-01-01 00:00:00", true, func() any { return time.Now().Add(rand.N(time.Hour)) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			twins(t, model.Lost, "v = "+c.old, func(broken bool) props.Service {
+				s := withNotes(func(ctx context.Context, env *props.Env) error {
+					if _, err := env.DB.ExecContext(ctx, `INSERT OR IGNORE INTO notes VALUES (1, $1), (2, 'begun')`, c.old); err != nil {
+						return err
+					}
+					if err := note(env, c.value()); !broken {
+						return err
+					}
+					return nil
+				})
+				if c.preset {
+					s.Database.Schema += fmt.Sprintf(`; INSERT INTO notes VALUES (1, '%s')`, c.old)
+				}
+				return s
+			})
+		})
+	}
+}
+
+// stating keeps the last message's payload, in the given words.
+func stating(words func(payload []byte) string, queue props.Queue) props.Service {
+	s := withNotes(nil)
+	s.Database.Schema += `; ALTER TABLE notes ADD n`
+	s.Input, s.Broker, s.Observe = requests("5", "7"), queue, props.Query(`SELECT v FROM notes`)
+	s.Start = subscribing(func(env *props.Env) model.Handler {
+		return func(ctx context.Context, m model.Message) error {
+			_, err := env.DB.ExecContext(ctx, `INSERT INTO notes VALUES (1, $1, $2) ON CONFLICT DO UPDATE SET v = $1, n = $2 WHERE $3 OR n < $2`,
+				words(m.Payload), m.Payload, queue.Unordered)
+			return err
+		}
+	})
+	return s
+}
+
+func TestATimeInATextDoesNotHideTheRest(t *testing.T) {
+	for _, words := range []func([]byte) string{
+		func(n []byte) string { return fmt.Sprintf("%s,%d", n, time.Now().UnixMilli()) },
+		func(n []byte) string {
+			return base64.StdEncoding.EncodeToString(fmt.Appendf(nil, `{"n":%s,"at":%d}`, n, time.Now().Unix()))
+		},
+		func(n []byte) string { return fmt.Sprintf("%s as of %s", n, time.Now().Format(time.RFC1123)) },
+	} {
+		twins(t, model.OutOfOrder, " = 5", func(broken bool) props.Service { return stating(words, props.Queue{Unordered: broken}) })
+	}
+}
+
+func TestAValueThatCannotBeTakenApartEarnsANote(t *testing.T) {
+	const note = "left out whole"
+	cleared(t, stating(func(n []byte) string { return fmt.Sprintf("%s\x01%x", n, time.Now().UnixNano()) }, props.Queue{}), note, "Finally: SELECT v FROM notes.v")
+	plain := briefly(stating(func([]byte) string { return time.Now().String() }, props.Queue{}))
+	if r := props.CheckService(t, plain); strings.Contains(r.String(), note) {
+		t.Errorf("a mere time earns the note:\n%s", r)
+	}
+}
+
+func TestWorkBehindALongTimer(t *testing.T) {
+	reminding := func(key string, quiet time.Duration) props.Service {
+		s := withNotes(func(ctx context.Context, env *props.Env) error {
+			_, err := env.DB.ExecContext(ctx, `INSERT OR IGNORE INTO notes VALUES (1, 'due')`)
+			return err
+		})
+		subscribe := s.Start
+		s.Quiet, s.Observe = quiet, props.Query(`SELECT id FROM notes`)
+		s.Start = func(env *props.Env) {
+			subscribe(env)
+			env.Go("reminder", func(ctx context.Context) error {
+				for {
+					select {
+					case <-ctx.Done():
+						return nil
+					case <-time.After(10 * time.Minute):
+					}
+					if env.DB.QueryRowContext(ctx, `SELECT id FROM notes WHERE v = 'due'`).Scan(new(int)) == nil && callCRM(ctx, env, key, "POST /reminders") == nil {
+						_ = note(env, "sent") // it is sent again
+					}
+				}
+			})
+		}
+		return s
+	}
+	s := reminding("", 0)
+	s.Search.ReportOnly = true
+	if r := says(t, props.CheckService(t, s), "after 10m0s", "POST crm.example/reminders", "set Quiet"); r.Verdict != model.Inconclusive {
+		t.Errorf("there is a verdict on work that never ran:\n%s", r)
+	}
+	caught(t, reminding("", 11*time.Minute), model.DuplicateEffect)
+	cleared(t, reminding("r1", 11*time.Minute))
+	cleared(t, briefly(reminding("r1", time.Minute)), "that is not checked")
+}
