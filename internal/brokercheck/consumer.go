@@ -79,6 +79,9 @@ func (w *world) join(subAt int) {
 	}
 	clear(c.inbox)
 	w.mu.Unlock()
+	if n >= w.load.Consumers {
+		w.tell(c.name, "joins", chaos.ConsumerJoin)
+	}
 	w.run.Go(c.name, c.work)
 }
 
@@ -138,7 +141,7 @@ func (c *consumer) session() (end ending) {
 		end = leaves
 	}
 	if end == leaves {
-		c.tell(c.name, "leaves", chaos.None)
+		c.tell(c.name, "leaves", chaos.ConsumerLeave)
 	}
 	_ = c.handle.Close() // whatever it held must come again either way
 	return end

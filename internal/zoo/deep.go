@@ -39,7 +39,7 @@ var deepBugs = []Bug{
 		"Rename only if the target does not exist.", checkService(service.RenamesOverLeftovers)},
 	{69, "A retry of a collection leaves a file in the bin that was linked meanwhile", model.WrongState, 16,
 		"Restore a linked file whichever attempt binned it.", checkService(service.LeavesBlobInBin)},
-	{70, "Joins two ranges of acks when there are too many, and acks the gap", model.Lost, 2,
+	{70, "Joins two ranges of acks when there are too many, and acks the gap", model.Lost, 3,
 		"Join only ranges that touch.", checkBroker(openRanger, model.Leases)},
 	{71, "An ack outlives its unsynced message, and falls to the next at that offset", model.Lost, 4,
 		"Sync a message before storing its ack.", checkBroker(openEager, onDisk)},

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -104,6 +105,11 @@ func (r *row) measureBug(t *testing.T) {
 		if r.story = max(r.story, steps); steps > r.Shortest+storySlack {
 			tooLong++
 			t.Logf("seed %d took %d steps to tell what %d can:\n%s%s", seed, steps, r.Shortest, report, report.Schedule)
+		}
+		for line := range strings.Lines(report.Schedule) {
+			if m, err := chaos.ParseMove(strings.TrimSpace(line)); err == nil && m.Fault != chaos.Pause && !strings.Contains(report.Story, m.Fault.Phrase()) {
+				t.Errorf("seed %d needs %s, which its story leaves out:\n%s", seed, m, report.Story)
+			}
 		}
 		if steps < r.Shortest {
 			t.Logf("seed %d beat the shortest story known, with %d steps:\n%s", seed, steps, report.Schedule)
