@@ -16,6 +16,15 @@ func without[T any](list []T, from, to int) []T {
 	return slices.Concat(list[:min(from, len(list))], list[min(to, len(list)):])
 }
 
+// addNew adds input to list, and reports whether it was missing there.
+func addNew[I any](list *[]I, input I) bool {
+	if slices.ContainsFunc(*list, func(other I) bool { return reflect.DeepEqual(other, input) }) {
+		return false
+	}
+	*list = append(*list, input)
+	return true
+}
+
 func unpaused(cues []cue) []cue {
 	return slices.DeleteFunc(slices.Clone(cues), func(c cue) bool { return c.fault == chaos.Pause })
 }
@@ -50,20 +59,6 @@ func (r *reducer[I]) dropMoves() {
 	}
 }
 
-// dropTwo takes away two moves that undo each other, as pauses often do.
-func (r *reducer[I]) dropTwo() bool {
-	input, moves, cues := r.current.Input, r.current.Moves, r.cues()
-	for i := range moves {
-		for j := range i {
-			if r.accept(r.try(input, without(without(moves, i, i+1), j, j+1))) ||
-				r.accept(r.tryCues(input, without(without(cues, i, i+1), j, j+1))) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // hasten makes a move a round or more sooner, with or without the one before,
 // whose only part may have been to bring that round about.
 func (r *reducer[I]) hasten() bool {
@@ -85,6 +80,7 @@ func (r *reducer[I]) hasten() bool {
 // shrinkInput moves to a smaller input. The steps that the moves name may be
 // gone there, so it also searches afresh with the faults that were needed.
 func (r *reducer[I]) shrinkInput() bool {
+	addNew(&r.trail, r.current.Input)
 	smaller, cues := r.worker.system.Smaller(r.current.Input), r.cues()
 	for _, input := range smaller {
 		if r.accept(r.try(input, r.current.Moves)) || r.accept(r.tryCues(input, cues)) {
@@ -103,12 +99,11 @@ func (r *reducer[I]) shrinkInput() bool {
 		}
 	}
 	// A search is dear, so each input gets one.
-	if len(smaller) == 0 || slices.ContainsFunc(r.searched, func(input I) bool { return reflect.DeepEqual(input, r.current.Input) }) {
+	if !addNew(&r.searched, r.current.Input) {
 		return false
 	}
-	r.searched = append(r.searched, r.current.Input)
 	// Each further move multiplies the schedules that are worth a try.
-	return r.accept(r.wander(smaller, nil, &mimic{model: cues}, min(refindBudget, len(smaller)<<(1+2*min(len(cues), 3)))))
+	return r.accept(r.wander(smaller, &mimic{model: cues}, min(refindBudget, len(smaller)<<(1+2*min(len(cues), 3)))))
 }
 
 // pointsAfter returns the steps of the current input at which a move could follow these.
@@ -126,9 +121,6 @@ func (r *reducer[I]) changeMoves() bool {
 	best := r.current
 	for i := 0; i < len(best.Moves) && r.current == best && !r.spent(); i++ {
 		for _, point := range r.pointsAfter(best.Moves[:i]) {
-			if len(best.Moves) > fewMoves {
-				point.Offer &= chaos.SetOf(best.Moves[i].Fault)
-			}
 			for fault := range point.Offer.Each() {
 				other := point.Move(fault)
 				if fault == best.Moves[i].Fault {

@@ -7,8 +7,8 @@ import "github.com/ackward-dev/ackward/chaos"
 type mimic struct {
 	dice
 	model []cue
-	// faithful leaves no move out, and adds no fault.
-	faithful bool
+	// strict adds no move of its own.
+	strict bool
 
 	errand errand
 	// A few moves by chance stand in for those left out.
@@ -24,7 +24,7 @@ func (m *mimic) Begin() {
 	for _, c := range m.model {
 		a := c.act
 		m.faults |= chaos.SetOf(a.fault)
-		if m.faithful || m.chance(keep) {
+		if m.chance(keep) {
 			m.errand.recipe = append(m.errand.recipe, a)
 		}
 		if a.fault == chaos.Pause && m.faults&chaos.AllFaults != 0 && m.chance(0.3) { // a longer pause may do for a stall
@@ -32,8 +32,8 @@ func (m *mimic) Begin() {
 		}
 	}
 	m.pauseRate, m.faultRate = m.oneOf(0, 0.05, 0.2), m.oneOf(0, 0.05, 0.2)
-	if m.faithful {
-		m.faults = 0
+	if m.strict {
+		m.pauseRate, m.faultRate = 0, 0
 	} else if m.chance(0.25) {
 		m.faults = chaos.AllFaults
 	}

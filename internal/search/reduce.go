@@ -3,6 +3,8 @@ package search
 import (
 	"cmp"
 	"context"
+	"reflect"
+	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/story"
@@ -11,20 +13,19 @@ import (
 
 const (
 	// reduceBudget bounds the runs that shrinking may take.
-	reduceBudget = 12_000
+	reduceBudget = 40_000
+	// singlesBudget bounds the search for one move that is enough.
+	singlesBudget = 1500
 	// refindBudget bounds one search for the same violation on another input.
 	refindBudget = 400
-	// restartPatience is how many runs of fresh starts may bring no shorter
-	// story, for each move after the first.
-	restartPatience = 1000
+	// patienceUnit is the patience for a schedule of two moves.
+	patienceUnit = 1000
 	// shortSchedule is the most moves on which the costly steps are tried.
 	shortSchedule = 12
-	// fewMoves is the most for which other kinds of fault are tried in place of each.
-	fewMoves = 5
+	// fewMoves is the most for which every other move is tried in place of each.
+	fewMoves = 2
 	// stormTries bounds one search by storms.
 	stormTries = 100
-	// swapTries is how many ways to go on are tried after a fault is swapped.
-	swapTries = 8
 	// maxHaste is how many ways to make a move sooner are tried.
 	maxHaste = 3
 	// replayTries is how often a failure must repeat to count as replayable.
@@ -44,20 +45,22 @@ type reducer[I any] struct {
 	// current is being shrunk. A step that makes it simpler can make its story
 	// longer, so shortest is kept beside it.
 	current, shortest *Failure[I]
-	left, patience    int
-	// searched holds the inputs whose smaller ones have been searched.
-	searched []I
+	// left counts the runs that remain. thrift divides what a slow system gets.
+	left, thrift int
+	// trail holds the inputs that it has failed on, and searched those whose smaller ones have been searched.
+	trail, searched []I
 }
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {
-	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, atlas: cmp.Or(found.atlas, &atlas{}), left: reduceBudget, patience: restartPatience}
+	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, atlas: cmp.Or(found.atlas, &atlas{}), thrift: 1}
 	if slow, ok := w.system.(Slow); ok && slow.Slow() {
-		r.left, r.patience = r.left/8, r.patience/8
+		r.thrift = 8
 	}
+	r.left = reduceBudget / r.thrift
 	if !found.swept {
 		// If one move is enough to break something, that is the thing to tell,
 		// whatever its kind. This is still the search, which a storm cut short.
-		singles := Config{Schedules: r.left / 8, Without: cfg.Without, Tuning: Tuning{Lanes: SinglesOnly}}
+		singles := Config{Schedules: singlesBudget / r.thrift, Without: cfg.Without, Tuning: Tuning{Lanes: SinglesOnly}}
 		found = cmp.Or(explore(ctx, w.system.Sweeps(), []*worker[I]{w}, singles).Failure, found)
 	}
 	r.kind = found.Result.Violations[0].Kind
@@ -84,14 +87,9 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 }
 
 func (r *reducer[I]) descend() {
-	for {
+	r.dropMoves()
+	for r.shrinkInput() || r.hasten() || len(r.current.Moves) <= fewMoves && r.changeMoves() {
 		r.dropMoves()
-		// These take many runs for each move, which on a long schedule restart puts to better use.
-		short := len(r.current.Moves) <= shortSchedule
-		shrunk := short && r.dropTwo() || r.shrinkInput() || r.hasten() || short && (r.changeMoves() || r.swapFaults())
-		if !shrunk {
-			return
-		}
 	}
 }
 
@@ -104,17 +102,21 @@ func (r *reducer[I]) compare(a, b *Failure[I]) int {
 // length counts a story's lines and its moves, since a pause that the story
 // does not show must be understood all the same.
 func (r *reducer[I]) length(f *Failure[I]) int {
-	if f.told == 0 {
+	if !f.narrated { // each move may add a line
+		return 2*r.steps(f) + 3*len(f.Moves)
+	}
+	return 2*r.steps(f) + len(f.Moves)
+}
+
+func (r *reducer[I]) steps(f *Failure[I]) int {
+	if f.steps == 0 {
 		told := story.Tell(f.History, f.Result.Violations[0])
 		if system, ok := r.worker.system.(Reteller[I]); ok {
 			system.Retell(&told, &Failure[I]{Input: f.Input, Outcome: f.Outcome, Replays: true})
 		}
-		f.told = 2*len(told.Steps) + len(f.Moves)
-		if !f.narrated { // each move may add a line
-			f.told += 2 * len(f.Moves)
-		}
+		f.steps = len(told.Steps)
 	}
-	return f.told
+	return f.steps
 }
 
 // run returns the failure that plan brings about, if it is of the right kind.
@@ -127,6 +129,7 @@ func (r *reducer[I]) run(input I, plan chaos.Plan) *Failure[I] {
 	f := &Failure[I]{Input: input, Outcome: out.clone(), narrated: plan.Narrate}
 	// Narrating is slow, but only its story has the length that the user will see.
 	if !plan.Narrate && len(f.Moves) <= shortSchedule {
+		r.left--
 		return cmp.Or(r.run(input, chaos.Plan{Moves: f.Moves, Narrate: true}), f)
 	}
 	return f
@@ -165,12 +168,16 @@ func (r *reducer[I]) improve(f *Failure[I]) bool {
 
 // cues returns the current moves by their sites.
 func (r *reducer[I]) cues() []cue {
-	if f := r.current; f.cues == nil {
-		var pilot scribe
-		r.worker.runner.Run(f.Input, chaos.Plan{Moves: f.Moves, Without: r.cfg.Without, Pilot: &pilot})
-		f.cues = pilot.cues
+	if f := r.current; f.notes == nil {
+		f.notes = &scribe{}
+		r.left--
+		r.worker.runner.Run(f.Input, chaos.Plan{Moves: f.Moves, Without: r.cfg.Without, Pilot: f.notes})
 	}
-	return r.current.cues
+	return r.current.notes.cues
+}
+
+func (f *Failure[I]) same(g *Failure[I]) bool {
+	return slices.Equal(f.Moves, g.Moves) && reflect.DeepEqual(f.Input, g.Input)
 }
 
 // FaultsOf returns the faults that moves make.

@@ -6,8 +6,6 @@ import (
 	"github.com/ackward-dev/ackward/chaos"
 )
 
-// These are the reducer's steps that search, where the others only edit moves.
-
 // restart finds the violation afresh and shrinks that too. Chance tends to find
 // a roundabout way, from which no one change leads to the direct one.
 func (r *reducer[I]) restart() {
@@ -16,34 +14,49 @@ func (r *reducer[I]) restart() {
 		length int
 	}
 	system := r.worker.system
-	small := slices.Clip(system.Sweeps())
-	nearby := func() []I { return append(system.Smaller(r.current.Input), r.current.Input) }
+	// The direct way may need more of something than shrinking has left, or than there ever was.
+	far := func() []I {
+		return []I{system.Draw(mix(r.cfg.Seed, uint64(r.left))), r.trail[r.left%len(r.trail)], r.trail[len(r.trail)-1]}
+	}
+	small := func() []I { return append(slices.Clip(system.Sweeps()), r.current.Input) }
+	near := func() []I { return append(system.Smaller(r.current.Input), r.current.Input) }
 	ways := []func() *Failure[I]{
+		func() *Failure[I] { return r.current },
+		func() *Failure[I] { return r.wander(far(), &mimic{model: r.cues()}, refindBudget/2) },
 		func() *Failure[I] {
-			return r.wander(append(small, r.current.Input), nil, &mimic{model: r.cues()}, refindBudget/2)
+			return r.wander(append(near(), small()...), &mimic{model: r.cues()}, refindBudget/2)
 		},
-		func() *Failure[I] { return r.wander(nearby(), nil, &mimic{model: r.cues()}, refindBudget/2) },
 		// Unlike a mimic, a storm may find a route that has nothing in common with the current one.
-		func() *Failure[I] {
-			return r.wander(append(small, r.current.Input), nil, &storm{atlas: r.atlas}, stormTries)
-		},
-		func() *Failure[I] { return r.jiggle(2 * refindBudget) },
+		func() *Failure[I] { return r.wander(small(), &storm{atlas: r.atlas}, stormTries) },
+		func() *Failure[I] { return r.wander(far(), &storm{atlas: r.atlas}, stormTries) },
 	}
 	// Each way gets as many runs as the others, so one that finds much is asked often.
-	cost, tried := make([]int, len(ways)), map[route]bool{}
-	for gained := r.left; gained-r.left < r.patience*(len(r.shortest.Moves)-1) && !r.spent(); {
+	cost, walked := make([]int, len(ways)), map[route]bool{}
+	for gained := r.left; gained-r.left < r.patience() && !r.spent(); {
 		best, way, before := r.shortest, slices.Index(cost, slices.Min(cost)), r.left
 		if r.current = best; r.accept(ways[way]()) {
-			r.dropMoves()
-			if found := (route{FaultsOf(r.current.Moves), r.length(r.current)}); !tried[found] {
-				tried[found] = true
+			if r.current != best {
 				r.descend()
 			}
+			// The shortest is walked from again and again, but another route only once.
+			if found := (route{FaultsOf(r.current.Moves), r.length(r.current)}); way == 0 || !walked[found] {
+				walked[found] = true
+				r.walk()
+				r.dropMoves()
+			}
 		}
-		if cost[way] += before - r.left; r.length(r.shortest) < r.length(best) {
+		if cost[way] += max(before-r.left, 1); r.length(r.shortest) < r.length(best) {
 			gained = r.left
 		}
 	}
+}
+
+// patience is how many runs of fresh starts may bring no shorter story. Each
+// move multiplies the routes that there are, but a story of a few steps has
+// little to gain.
+func (r *reducer[I]) patience() int {
+	further := max(len(r.shortest.Moves)-1, 0)
+	return min(further*further, max(3*(r.steps(r.shortest)-4), 1), 12) * patienceUnit / r.thrift
 }
 
 // A wanderer is a pilot that goes by chance.
@@ -52,41 +65,13 @@ type wanderer interface {
 	reseed(seed uint64)
 }
 
-// wander makes moves and leaves the rest to pilot, on each input in turn, until a run fails.
-func (r *reducer[I]) wander(inputs []I, moves []chaos.Move, pilot wanderer, tries int) *Failure[I] {
-	for ; tries > 0 && !r.spent(); tries-- {
+// wander lets pilot loose on each input in turn, until a run fails.
+func (r *reducer[I]) wander(inputs []I, pilot wanderer, tries int) *Failure[I] {
+	for ; tries > 0 && len(inputs) > 0 && !r.spent(); tries-- {
 		pilot.reseed(uint64(r.left))
-		if f := r.spend(inputs[r.left%len(inputs)], chaos.Plan{Moves: moves, Pilot: pilot}); f != nil {
+		if f := r.spend(inputs[r.left%len(inputs)], chaos.Plan{Pilot: pilot}); f != nil {
 			return f
 		}
 	}
 	return nil
-}
-
-// swapFaults tries another fault, or none, at the step of each move. That
-// changes the counts by which the later moves name their steps, so a mimic makes those.
-func (r *reducer[I]) swapFaults() bool {
-	if n := len(r.current.Moves); n < 2 || n > fewMoves {
-		return false
-	}
-	r.plainVariants() // a variant that does not matter now may after the swap
-	was, cues := r.current, r.cues()
-	for i := 0; i < min(len(was.Moves), len(cues))-1 && r.current == was; i++ {
-		before := slices.Clip(was.Moves[:i])
-		starts := [][]chaos.Move{before}
-		for _, p := range r.pointsAfter(before) {
-			if m := was.Moves[i]; p.Actor == m.Actor && p.Op == m.Op && p.Nth == m.Nth {
-				for fault := range (p.Offer &^ chaos.SetOf(m.Fault)).Each() {
-					starts = append(starts, append(before, p.Move(fault)))
-				}
-			}
-		}
-		pilot := &mimic{model: cues[i+1:], faithful: true}
-		for try := range swapTries * len(starts) {
-			if f := r.wander([]I{was.Input}, starts[try%len(starts)], pilot, 1); f != nil && r.length(f) < r.length(r.current) {
-				r.current = f
-			}
-		}
-	}
-	return r.current != was
 }

@@ -17,10 +17,13 @@ type scribe struct {
 	passed map[chaos.Site]int
 }
 
-func (s *scribe) Begin() { s.cues, s.passed = nil, map[chaos.Site]int{} }
+func (s *scribe) Begin() {
+	s.logbook.Begin()
+	s.cues, s.passed = nil, map[chaos.Site]int{}
+}
 
 func (s *scribe) Saw(at chaos.Step, f chaos.Fault, variant uint32) {
-	if f == chaos.None {
+	if s.logbook.Saw(at, f, variant); f == chaos.None {
 		s.passed[at.Site]++
 		return
 	}

@@ -39,9 +39,10 @@ type Failure[I any] struct {
 	// swept says that a sweep found it, so that no schedule of fewer moves is likely to fail.
 	swept    bool
 	narrated bool
-	told     int // the cached length of its story
-	cues     []cue
-	// atlas is what the search had learnt, or nil if it had made no storm.
+	// The reducer caches the steps of its story, and its cues.
+	steps int
+	notes *scribe
+	// atlas is what the search had learnt.
 	atlas *atlas
 }
 
@@ -105,7 +106,6 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 	defer func() { res.Singles, res.Pairs = p.coverage() }()
 	start := time.Now()
 	var batch []job[I]
-	var learnt *atlas
 	for cfg.Schedules == 0 || res.Schedules < cfg.Schedules {
 		if cfg.For > 0 && res.Schedules > 0 && time.Since(start) >= cfg.For {
 			break
@@ -135,11 +135,9 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 			default:
 				res.add(&j.tally)
 			}
-			if p.learn(j); j.storm {
-				learnt = &p.atlas
-			}
+			p.learn(j)
 			if res.Failure = j.failure; j.failure != nil {
-				j.failure.atlas = learnt
+				j.failure.atlas = &p.atlas
 				return res
 			}
 		}
