@@ -67,7 +67,7 @@ func (c *conductor) close(ctx context.Context, drained bool) error {
 	force := time.AfterFunc(time.Second, func() { _ = closeBroker() })
 	defer force.Stop()
 	c.workers.Wait()
-	if drained && c.repeats != repeatsAreLegal && force.Stop() {
+	if drained && c.load.Check == CheckFull && c.target.Guarantees.Has(model.AcksStick) && force.Stop() {
 		var looks sync.WaitGroup
 		for _, s := range c.subs {
 			looks.Go(func() { s.lookAgain(ctx) })

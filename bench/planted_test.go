@@ -234,7 +234,7 @@ func TestAcksThatRemoveNothing(t *testing.T) {
 	p := plant{consume: func(c model.Consumer) model.Consumer { return forgetful{c} }}
 	for guarantees, want := range map[model.Guarantees]model.Verdict{model.AcksStick: model.Violated, 0: model.Held} {
 		synctest.Test(t, func(t *testing.T) {
-			r := runOne(t, bench.Load{Backlog: 100, Keys: bench.None}, p.target(guarantees))
+			r := runOne(t, bench.Load{Backlog: 100, Consumers: 2, Keys: bench.None}, p.target(guarantees))
 			if r.Verdict != want || want == model.Violated && r.Violations[0].Kind != model.AckUndone {
 				t.Errorf("with %v: got %s %v", guarantees, r.Verdict, r.Notes())
 			}
