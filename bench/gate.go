@@ -75,7 +75,8 @@ func (c Change) String() string {
 }
 
 // Compare judges each benchmark of after against the one of the same
-// [Result.Name] in before, pooling the rounds of results that share a name. A
+// [Result.Name] in before, pooling the rounds of results that share a name.
+// One that only a single side has makes the comparison inconclusive. A
 // regression is a rate that is lower by more than threshold, as a share, and by
 // more than chance explains (Mann-Whitney U test, p < 0.01). If both sides have
 // as many rounds they are also compared in pairs: the change is then the median
@@ -89,7 +90,7 @@ func Compare(before, after []Result, threshold float64) Comparison {
 		return Comparison{Reason: reason}
 	}
 	all := Comparison{Verdict: model.Held}
-	for _, r := range after {
+	for _, r := range slices.Concat(after, before) {
 		name := r.Name()
 		if slices.ContainsFunc(all.Changes, func(c Change) bool { return c.Name == name }) {
 			continue
@@ -116,6 +117,8 @@ func compare(name string, before, after []Result, threshold float64) Change {
 		c.Reason = noBaseline + oldFailure.Notes()[0]
 	case len(old) == 0:
 		c.Reason = "the baseline has no benchmark of this name"
+	case len(current) == 0:
+		c.Reason = "only the baseline has it: run the new build with the same brokers and load"
 	case min(len(old), len(current)) < MinRounds:
 		c.Reason = fmt.Sprintf("%d and %d rounds can show no difference: each side needs %d", len(old), len(current), MinRounds)
 	default:

@@ -46,6 +46,7 @@ func TestCompare(t *testing.T) {
 		"too few rounds":        {old, measured(1, 2), model.Inconclusive},
 		"another load":          {old, other, model.Inconclusive},
 		"nothing new":           {old, nil, model.Inconclusive},
+		"one of two not run":    {append(other, old...), old, model.Inconclusive},
 		"fast, and lossy":       {old, append(measured(200, 201, 202, 203, 204), broken(model.Violated)...), model.Violated},
 		"interrupted":           {old, broken(model.Inconclusive), model.Inconclusive},
 		"a broken baseline":     {broken(model.Violated), old, model.Inconclusive},
