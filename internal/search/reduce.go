@@ -18,8 +18,6 @@ const (
 	singlesBudget = 1500
 	// refindBudget bounds one search for the same violation on another input.
 	refindBudget = 400
-	// patienceUnit is the patience for a schedule of two moves.
-	patienceUnit = 1000
 	// shortSchedule is the most moves on which the costly steps are tried.
 	shortSchedule = 12
 	// fewMoves is the most for which every other move is tried in place of each.

@@ -1,7 +1,9 @@
 package search
 
 import (
+	"runtime/debug"
 	"slices"
+	"sync"
 
 	"github.com/ackward-dev/ackward/chaos"
 )
@@ -51,13 +53,25 @@ func (r *reducer[I]) restart() {
 	}
 }
 
-// patience is how many runs of fresh starts may bring no shorter story. Each
-// move multiplies the routes that there are, but a story of a few steps has
-// little to gain.
+// patienceByMoves grows fast, since each move multiplies the routes that there are.
+var patienceByMoves = [...]int{0, 0, 1000, 10_000, 12_000}
+
+// patience is how many runs of fresh starts may bring no shorter story.
 func (r *reducer[I]) patience() int {
-	further := max(len(r.shortest.Moves)-1, 0)
-	return min(further*further, max(3*(r.steps(r.shortest)-4), 1), 12) * patienceUnit / r.thrift
+	// A story of a few steps has little to gain.
+	worth := max(3000*(r.steps(r.shortest)-4), 1000)
+	runs := min(patienceByMoves[min(len(r.shortest.Moves), len(patienceByMoves)-1)], worth)
+	if UnderRace() { // a run takes ten times as long
+		runs = min(runs, 2500)
+	}
+	return runs / r.thrift
 }
+
+// UnderRace reports whether the program was built with the race detector.
+var UnderRace = sync.OnceValue(func() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+})
 
 // A wanderer is a pilot that goes by chance.
 type wanderer interface {
