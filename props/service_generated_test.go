@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,13 +16,65 @@ import (
 	"github.com/ackward-dev/ackward/props"
 )
 
+// extending sets an expiry, to which a repeat adds again if it is broken.
+func extending(seconds int, broken bool) props.Service {
+	return withNotes(func(ctx context.Context, env *props.Env) error {
+		_, err := env.DB.ExecContext(ctx, `INSERT INTO notes VALUES (1, unixepoch() + $1) ON CONFLICT DO UPDATE SET v = v + $1 WHERE $2`, seconds, broken)
+		return err
+	})
+}
+
 func TestAnExpiryOfHoursIsExtendedOnce(t *testing.T) {
 	for seconds, text := range map[int]string{600: "now +20m, but now +10m", 36 * 3600: "now +72h0m, but now +36h0m"} {
-		twins(t, model.DuplicateEffect, text, func(broken bool) props.Service {
-			return withNotes(func(ctx context.Context, env *props.Env) error {
-				_, err := env.DB.ExecContext(ctx, `INSERT INTO notes VALUES (1, unixepoch() + $1) ON CONFLICT DO UPDATE SET v = v + $1 WHERE $2`, seconds, broken)
-				return err
-			})
+		caught(t, extending(seconds, true), model.DuplicateEffect, text, "as with a back-off, leave its column out")
+		cleared(t, extending(seconds, false))
+	}
+}
+
+func TestAnExpiryInATextIsExtendedOnce(t *testing.T) {
+	twins(t, model.DuplicateEffect, "now +20m in until …, but now +10m", func(broken bool) props.Service {
+		s := extending(600, broken)
+		s.Observe = props.Query(`SELECT 'until ' || v FROM notes`)
+		return s
+	})
+}
+
+// The preset time lies just beyond those that the clock can give in a short run.
+func TestAFixedTimeBesideAnExpiry(t *testing.T) {
+	s := extending(3600, false)
+	s.Database.Schema += `; INSERT INTO notes VALUES (2, unixepoch() + 4470), (3, unixepoch() + 4500), (4, unixepoch() + 4530)`
+	cleared(t, s)
+}
+
+// The values take turns where a service would draw them, so that the rare one
+// comes after those from which the check first learns.
+func TestARareValueRaisesNoAlarm(t *testing.T) {
+	for name, value := range map[string]func(n int64, rare bool) string{
+		"a short token of letters": func(n int64, rare bool) string {
+			if rare {
+				return fmt.Sprintf("token%c%c%c", 'a'+n%26, 'a'+n/26%26, 'a'+n/676%26)
+			}
+			return fmt.Sprintf("token%016d", n)
+		},
+		"an order number that is no time": func(n int64, rare bool) string {
+			if rare {
+				n += 5e9
+			}
+			return fmt.Sprintf("order %d is paid", 2e9+n)
+		},
+		"base64 that lacks its padding": func(n int64, rare bool) string {
+			if rare {
+				n += 9e9
+			}
+			return base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"nnn":%d}`, 1e9+n))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var drawn atomic.Int64
+			cleared(t, withNotes(func(_ context.Context, env *props.Env) error {
+				n := drawn.Add(1)
+				return note(env, value(n, n%11 == 0))
+			}))
 		})
 	}
 }
@@ -99,39 +152,4 @@ func TestAValueThatCannotBeTakenApartEarnsANote(t *testing.T) {
 	if r := props.CheckService(t, plain); strings.Contains(r.String(), note) {
 		t.Errorf("a mere time earns the note:\n%s", r)
 	}
-}
-
-func TestWorkBehindALongTimer(t *testing.T) {
-	reminding := func(key string, quiet time.Duration) props.Service {
-		s := withNotes(func(ctx context.Context, env *props.Env) error {
-			_, err := env.DB.ExecContext(ctx, `INSERT OR IGNORE INTO notes VALUES (1, 'due')`)
-			return err
-		})
-		subscribe := s.Start
-		s.Quiet, s.Observe = quiet, props.Query(`SELECT id FROM notes`)
-		s.Start = func(env *props.Env) {
-			subscribe(env)
-			env.Go("reminder", func(ctx context.Context) error {
-				for {
-					select {
-					case <-ctx.Done():
-						return nil
-					case <-time.After(10 * time.Minute):
-					}
-					if env.DB.QueryRowContext(ctx, `SELECT id FROM notes WHERE v = 'due'`).Scan(new(int)) == nil && callCRM(ctx, env, key, "POST /reminders") == nil {
-						_ = note(env, "sent") // it is sent again
-					}
-				}
-			})
-		}
-		return s
-	}
-	s := reminding("", 0)
-	s.Search.ReportOnly = true
-	if r := says(t, props.CheckService(t, s), "after 10m0s", "POST crm.example/reminders", "set Quiet"); r.Verdict != model.Inconclusive {
-		t.Errorf("there is a verdict on work that never ran:\n%s", r)
-	}
-	caught(t, reminding("", 11*time.Minute), model.DuplicateEffect)
-	cleared(t, reminding("r1", 11*time.Minute))
-	cleared(t, briefly(reminding("r1", time.Minute)), "that is not checked")
 }

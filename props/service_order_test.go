@@ -87,6 +87,8 @@ func TestPostsThatSayTheirOrderMatters(t *testing.T) {
 		"a part, delete":  {`PUT /orders/1001/address {"town":"Ely"}`, `DELETE /orders/1001`},
 		"add, remove":     {`POST /orders/1001/items {"sku":"mug"}`, `DELETE /orders/1001/items/mug`},
 		"lock, unlock":    {`POST /users/1001/lock`, `POST /users/1001/unlock`},
+		"enable, disable": {`PUT /users/1001/enable`, `PUT /users/1001/disable`},
+		"put, cancel":     {`PUT /orders/1001 {"sku":"mug"}`, `POST /orders/1001/cancel`},
 		"cancel, restore": {`POST /hook {"type":"OrderCancelled"}`, `POST /hook {"type":"OrderRestored"}`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -99,16 +101,21 @@ func TestPostsThatSayTheirOrderMatters(t *testing.T) {
 
 func TestPostsThatMayChangePlacesEarnOnlyANote(t *testing.T) {
 	for name, calls := range map[string][2]string{
-		"two top-ups":  {`POST /credits {"account":1001,"amount":5}`, `POST /credits {"account":1001,"amount":7}`},
-		"two lines":    {`POST /lines {"line":1,"status":"picked"}`, `POST /lines {"line":2,"status":"cancelled"}`},
-		"two payments": {`POST /payments/1/status {"status":"failed"}`, `POST /payments/2/status {"status":"paid"}`},
-		"a version":    {`POST /hook {"status":"paid","version":1}`, `POST /hook {"status":"cancelled","version":2}`},
-		"two hooks":    {`POST /hooks/sales {"type":"paid"}`, `POST /hooks/support {"type":"cancelled"}`},
-		"other matter": {`POST /emails {"to":"ann"}`, `POST /refunds {"order":1001}`},
-		"a cart":       {`POST /receipts/1001`, `DELETE /carts/1001`},
-		"another item": {`POST /orders/1001/items {"sku":"mug"}`, `DELETE /orders/1001/items/cup`},
-		"a change":     {`POST /orders {"id":1001}`, `PATCH /orders/1001 {"status":"paid"}`},
-		"a lock":       {`POST /orders/1001/notes`, `DELETE /orders/1001/lock`},
+		"two top-ups":     {`POST /credits {"account":1001,"amount":5}`, `POST /credits {"account":1001,"amount":7}`},
+		"two lines":       {`POST /lines {"line":1,"status":"picked"}`, `POST /lines {"line":2,"status":"cancelled"}`},
+		"two payments":    {`POST /payments/1/status {"status":"failed"}`, `POST /payments/2/status {"status":"paid"}`},
+		"a version":       {`POST /hook {"status":"paid","version":1}`, `POST /hook {"status":"cancelled","version":2}`},
+		"two hooks":       {`POST /hooks/sales {"type":"paid"}`, `POST /hooks/support {"type":"cancelled"}`},
+		"other matter":    {`POST /emails {"to":"ann"}`, `POST /refunds {"order":1001}`},
+		"a cart":          {`POST /receipts/1001`, `DELETE /carts/1001`},
+		"another item":    {`POST /orders/1001/items {"sku":"mug"}`, `DELETE /orders/1001/items/cup`},
+		"a change":        {`POST /orders {"id":1001}`, `PATCH /orders/1001 {"status":"paid"}`},
+		"a badge":         {`POST /events {"type":"level_done"}`, `POST /events {"type":"badge_unlocked"}`},
+		"a setting":       {`PUT /users/1001/email {"to":"ann"}`, `PUT /users/1001/disabled {"on":true}`},
+		"a part, refund":  {`PUT /orders/1001/note {"text":"hi"}`, `POST /orders/1001/refund`},
+		"a patch, refund": {`PATCH /orders/1001 {"note":"hi"}`, `POST /orders/1001/refunds`},
+		"a filter":        {`PUT /users/1001/email {"to":"ann"}`, `DELETE /users/1001?field=phone`},
+		"a lock":          {`POST /orders/1001/notes`, `DELETE /orders/1001/lock`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := calling(requests(calls[:]...), props.Queue{Unordered: true})

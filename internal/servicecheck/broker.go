@@ -97,7 +97,7 @@ func (w *world) publish(t *turn, msgs []model.Message, stored int) error {
 		if i >= stored {
 			continue
 		}
-		w.touch(t.unit(), "a publish to "+m.Topic)
+		w.touch(t.unit(), "a publish to "+m.Topic, !w.isHeartbeat(published{Message: m, by: t.unit()}))
 		if m.Topic != w.spec.Queue.DeadLetterTopic {
 			w.outward.publish(m, label, t.unit(), w.serial)
 			w.store(m, label, 0)

@@ -36,7 +36,7 @@ func looksLikeTime(v string, now time.Time) bool {
 }
 
 // parseTime reads SQL's and JSON's times, and counts since 1970 in any usual
-// unit that come within ten years of now.
+// unit that come within ten years of now. Of a text, it reads the last count.
 func parseTime(v string, now time.Time) (time.Time, bool) {
 	if n, err := strconv.ParseFloat(v, 64); err == nil {
 		for _, unit := range []float64{1, 1e3, 1e6, 1e9} {
@@ -45,6 +45,9 @@ func parseTime(v string, now time.Time) (time.Time, bool) {
 			}
 		}
 		return time.Time{}, false
+	}
+	if counts := countsIn(v); counts != nil {
+		return parseTime(counts[len(counts)-1], now)
 	}
 	v = strings.Replace(v, " ", "T", 1)
 	at, err := time.Parse(time.RFC3339, v)

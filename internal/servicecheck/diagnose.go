@@ -36,6 +36,9 @@ func (o *oracle) diagnose(w *world, got *outcome, want *reference) *finding {
 	if f.kind == model.DuplicateEffect && firstOf(d.repeated, call, resource) != nil {
 		f.text += "\n" + needsKey
 	}
+	if d.movesATime() {
+		f.text += "\n" + movedTime
+	}
 	if o.input.eve().set() {
 		f.text += "\n" + onlyAtMidnight
 	}

@@ -1,6 +1,7 @@
 package servicecheck
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -163,9 +164,9 @@ func (d difference) counterpart(r *record, among []*record, other string) (at in
 }
 
 func (d difference) show(r *record, f field) string {
-	if g := d.mask.fields[r.id(f)]; g != nil {
+	if g := d.mask.fields[r.id(f)]; g != nil && !g.stable[f.value] {
 		if l, _ := g.leadOf(f.value, r.period); l.future() {
-			return "now +" + strings.TrimSuffix(l.most.Round(time.Minute).String(), "0s")
+			return within(g.words(f.value), "now +"+strings.TrimSuffix(l.most.Round(time.Minute).String(), "0s"))
 		}
 	}
 	switch g := d.mask.hides(r, f); {
@@ -177,12 +178,16 @@ func (d difference) show(r *record, f field) string {
 		return f.value
 	case g.term:
 		days, _ := daysAhead(f.value, r.began)
-		return fmt.Sprintf("now %+d days", days)
+		return within(g.words(f.value), fmt.Sprintf("now %+d days", days))
 	case g.clock:
-		return "a time"
+		return cmp.Or(g.words(f.value), "a time")
+	default:
+		return cmp.Or(g.words(f.value), "an id")
 	}
-	return "an id"
 }
+
+// within tells a time together with the words, if any, in which it stands.
+func within(words, at string) string { return at + prefixed(" in ", words) }
 
 // describe names a record by those of its fields that tell most.
 func (d difference) describe(r *record, fields []field) string {

@@ -30,14 +30,16 @@ func (w *world) account(u *unit, guessed bool, res seam.Result) (progress bool) 
 			u.wrote, u.showed = u.wrote+1, u.showed || observed
 		}
 	}
+	work := !chore || len(res.Wrote) > 0 && len(w.shared) > 0 // a shared value changes unseen
 	if res.Effect != nil {
 		what, chore = res.Effect.Name, chore && res.Effect.Repeatable
 		if err := w.outward.call(res.Effect, u, guessed); err != nil {
 			w.refuseLocked(err)
 		}
+		work = work || !w.heartbeats.has(w.outward.calls[len(w.outward.calls)-1].record)
 	}
 	chores := w.chores
-	if w.touch(u, what); chore {
+	if w.touch(u, what, work); chore {
 		w.chores = chores + 1
 	}
 	return w.chores <= choresWithProgress

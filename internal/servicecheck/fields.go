@@ -16,6 +16,10 @@ import (
 // A field is a column, or a part of one that holds JSON.
 type field struct{ name, value string }
 
+// plainBase64 makes the four forms one. By chance they share some values, and a
+// field must not be taken apart in some runs only.
+var plainBase64 = strings.NewReplacer("-", "+", "_", "/", "=", "")
+
 // add appends v under name. JSON is taken apart, so that a generated value in
 // it does not hide the rest.
 func (r *record) add(name string, v any) {
@@ -26,7 +30,7 @@ func (r *record) add(name string, v any) {
 		r.add(name, string(v))
 	case string:
 		if strings.HasPrefix(v, "eyJ") { // how JSON begins in base64, as in an envelope's []byte
-			if inner, err := base64.StdEncoding.DecodeString(v); err == nil && json.Valid(inner) {
+			if inner, err := base64.RawStdEncoding.DecodeString(plainBase64.Replace(v)); err == nil && json.Valid(inner) {
 				v = string(inner)
 			}
 		}
@@ -56,13 +60,8 @@ func (r *record) add(name string, v any) {
 var (
 	timeInText = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| ?[+-]\d\d(:?\d\d)?( [A-Z]{3,4})?)?( m=[+-][\d.]+)?|` +
 		`\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d [\w+-]+`)
-	// A count of seconds since 1970, or of a smaller unit.
-	countInText = regexp.MustCompile(`\b[12]\d{9}(\d{3}){0,3}\b`)
-	idInText    = regexp.MustCompile(`(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}`)
+	idInText = regexp.MustCompile(`(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}`)
 )
-
-// separators part the words of a text, or the values of a list.
-const separators = " ,;|"
 
 // addText takes times and UUIDs out of a longer text, for the same reason.
 func (r *record) addText(name, text string) {
@@ -81,9 +80,6 @@ func (r *record) addText(name, text string) {
 	}
 	if strings.Contains(text, ":") {
 		lift(timeInText, ".time")
-	}
-	if strings.ContainsAny(text, separators) { // in an id, the count has to stay
-		lift(countInText, ".count")
 	}
 	r.fields = append(r.fields, field{name, text})
 }

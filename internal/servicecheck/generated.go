@@ -1,13 +1,8 @@
 package servicecheck
 
 import (
-	"hash/maphash"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 )
 
 // A mask knows which fields hold generated values. Times are left out of a
@@ -21,6 +16,8 @@ type mask struct {
 	brief bool
 	// eve says that the shift crosses midnight, so that whatever it changes is a time.
 	eve bool
+	// lenient takes any value of a generated field for generated, however it looks.
+	lenient bool
 }
 
 type fieldID struct {
@@ -43,10 +40,7 @@ type generated struct {
 	// leads holds how far ahead of the clock the field's times were set. It is nil
 	// if that is left to chance or to another clock.
 	leads []lead
-	// shortest is the length of the shortest value seen, if each had a digit.
-	shortest int
-	// opaque says that some value is more than an id or a time, as one in protobuf is.
-	opaque bool
+	look
 	// domain is shared by the fields in which one id can appear.
 	domain *domain
 	// stable holds the values that are not generated after all, such as NULL.
@@ -88,30 +82,37 @@ func valuesOf(o *outcome) map[fieldID][]string {
 	return values
 }
 
+// without returns those of values that others lacks.
+func without(values, others []string) []string {
+	others = slices.Sorted(slices.Values(others))
+	return slices.DeleteFunc(slices.Clone(values), func(v string) bool {
+		_, found := slices.BinarySearch(others, v)
+		return found
+	})
+}
+
 // learn compares two runs of one order. If the second was shifted, what differs
 // must look like a time or an id: anything else may be the service's own
 // answer to the shift, which has to go on being compared.
 func (m *mask) learn(first, second *outcome, shifted bool) {
 	before, homes := valuesOf(first), map[string]*domain{}
 	for id, values := range valuesOf(second) {
-		slices.Sort(before[id])
-		old := func(v string) bool {
-			_, found := slices.BinarySearch(before[id], v)
-			return found
-		}
-		fresh := slices.DeleteFunc(slices.Clone(values), old)
+		fresh := without(values, before[id])
 		if len(fresh) == 0 || len(before[id]) != len(values) {
 			continue
 		}
 		clock := shifted && m.eve || !slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeTime(v, second.began) })
-		if shifted && !clock && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) }) {
+		isNew := m.fields[id] == nil
+		unclear := shifted && !clock && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) })
+		if unclear && isNew {
 			continue
 		}
-		isNew := m.fields[id] == nil
 		g := m.mark(id)
-		g.learnLength(fresh, isNew)
-		g.opaque = g.opaque || slices.ContainsFunc(fresh, isComposite)
-		g.learnLeads(clock && shifted && !m.eve && (isNew || g.leads != nil), leadsOf(before[id], values, first.period), leadsOf(values, before[id], second.period))
+		gone := without(before[id], values)
+		if g.learnLook(gone, fresh); unclear {
+			continue
+		}
+		g.learnLeads(clock && shifted && !m.eve && (isNew || g.leads != nil), leadsOf(gone, first.period), leadsOf(fresh, second.period))
 		mayBeTerm := clock && m.brief && (isNew || g.term)
 		terms := g.terms(values, second.began)
 		g.clock, g.term = clock, mayBeTerm && terms != nil && slices.Equal(terms, g.terms(before[id], first.began))
@@ -119,8 +120,10 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 			g.stable["0"] = false // an hour or a small random number may be zero
 		}
 		for _, v := range values {
-			if old(v) {
-				g.stable[v] = shifted && !clock || g.stable[v] // else it may be chance
+			if !slices.Contains(fresh, v) {
+				// Unshifted, it may be chance. A fixed time, as from a message, must not come
+				// to pass for one of the clock's just because a run takes longer.
+				g.stable[v] = g.stable[v] || shifted && (!clock || !g.fits(v, first.period) || !g.fits(v, second.period))
 			} else if home := homes[v]; home == nil {
 				homes[v] = g.domain
 			} else if home.root() != g.domain.root() {
@@ -145,115 +148,15 @@ func (m *mask) learnPresets(first, second *outcome) {
 	}
 }
 
-// isComposite reports whether v is binary, or holds words or a list beside its time.
-func isComposite(v string) bool {
-	return !utf8.ValidString(v) || strings.ContainsFunc(v, unicode.IsControl) || len(v) > maxIDLength ||
-		len(strings.FieldsFunc(timeInText.ReplaceAllString(v, ""), func(c rune) bool { return strings.ContainsRune(separators, c) })) > 1
-}
-
-// maxIDLength is that of a SHA-256 in hex.
-const maxIDLength = 64
-
-const digits = "0123456789"
-
-func (g *generated) learnLength(values []string, isNew bool) {
-	if isNew {
-		g.shortest = len(values[0])
-	}
-	for _, v := range values {
-		if g.shortest = min(g.shortest, len(v)); !strings.ContainsAny(v, digits) {
-			g.shortest = 0
-		}
-	}
-}
-
-// resembles reports whether v could have been generated as the field's other
-// values were. What a lost write leaves in place, such as "pending", could not.
-func (g *generated) resembles(v string, p period) bool {
-	if len(v) < g.shortest-1 && !strings.ContainsAny(v, digits) {
-		return false
-	}
-	_, fits := g.leadOf(v, p)
-	return fits
-}
-
 // hides returns how the mask treats a value: nil if it stands as it is.
 func (m *mask) hides(r *record, f field) *generated {
-	if g := m.fields[r.id(f)]; g != nil && !g.stable[f.value] && g.resembles(f.value, r.period) {
+	if g := m.fields[r.id(f)]; g != nil && !g.stable[f.value] && (m.lenient || g.resembles(f.value) && g.fits(f.value, r.period)) {
 		return g
 	}
 	return nil
 }
 
 var looksLikeID = regexp.MustCompile(`\d{7}|[^ ]{8}`)
-
-var hashSeed = maphash.MakeSeed()
-
-func combine(a, b uint64) uint64 { return maphash.Comparable(hashSeed, [2]uint64{a, b}) }
-
-// shape hashes a record without its generated values and its place.
-func (m *mask) shape(r *record) uint64 {
-	h := combine(uint64(r.kind), maphash.String(hashSeed, r.name))
-	for _, f := range r.fields {
-		if g := m.hides(r, f); g != nil && g.term {
-			days, _ := daysAhead(f.value, r.began)
-			f.value = "\x00" + strconv.Itoa(days)
-		} else if g != nil {
-			f.value = "\x00"
-		}
-		h = combine(h, maphash.Comparable(hashSeed, f))
-	}
-	return h
-}
-
-// shapes returns the records that count, with their shapes. Of repeatable ones
-// that are alike, only the first does.
-func (m *mask) shapes(o *outcome) (records []*record, shapes []uint64) {
-	records, shapes = make([]*record, 0, len(o.records)), make([]uint64, 0, len(o.records))
-	for i := range o.records {
-		r := &o.records[i]
-		if shape := m.shape(r); !r.repeatable || !slices.Contains(shapes, shape) {
-			records, shapes = append(records, r), append(shapes, shape)
-		}
-	}
-	return records, shapes
-}
-
-// digest is equal for outcomes that differ only in times and in the names of ids.
-// An id is known by the records that it appears in, and a record by its ids.
-func (m *mask) digest(o *outcome) (sum uint64) {
-	type name struct {
-		domain *domain
-		value  string
-	}
-	type use struct {
-		name
-		record, field int
-	}
-	records, hashes := m.shapes(o)
-	var uses []use
-	for i, r := range records {
-		hashes[i] = combine(hashes[i], uint64(r.place))
-		for j, f := range r.fields {
-			if g := m.hides(r, f); g != nil && !g.clock {
-				uses = append(uses, use{name{g.domain.root(), f.value}, i, j})
-			}
-		}
-	}
-	for round := 0; round < 3 && len(uses) > 0; round++ {
-		colours := make(map[name]uint64, len(uses))
-		for _, u := range uses {
-			colours[u.name] += combine(hashes[u.record], uint64(u.field))
-		}
-		for _, u := range uses {
-			hashes[u.record] = combine(hashes[u.record], colours[u.name])
-		}
-	}
-	for _, h := range hashes {
-		sum += h
-	}
-	return sum
-}
 
 // names lists the generated fields, for the report.
 func (m *mask) names() (ids, times []string) {
@@ -279,7 +182,7 @@ func (m *mask) names() (ids, times []string) {
 // opaque lists the fields of which more is left out than what is generated.
 func (m *mask) opaque() (names []string) {
 	for id, g := range m.fields {
-		if g.opaque && id.kind != resource {
+		if g.composite && g.unworded && id.kind != resource {
 			names = append(names, id.String())
 		}
 	}

@@ -2,7 +2,6 @@ package servicecheck
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 )
@@ -33,14 +32,12 @@ func (l lead) admits(other lead) bool {
 	return other.least-slack <= l.most && l.least <= other.most+slack
 }
 
-// leadsOf returns in order the leads of those values that others lacks, or nil
-// unless they are all times.
-func leadsOf(values, others []string, p period) (leads []lead) {
+// leadsOf returns the leads of values in order, or nil unless they are all times.
+func leadsOf(values []string, p period) (leads []lead) {
 	for _, v := range values {
-		if l, ok := p.lead(v); !slices.Contains(others, v) {
-			if leads = append(leads, l); !ok {
-				return nil
-			}
+		l, ok := p.lead(v)
+		if leads = append(leads, l); !ok {
+			return nil
 		}
 	}
 	slices.SortFunc(leads, func(a, b lead) int { return cmp.Compare(a.most, b.most) })
@@ -71,22 +68,7 @@ func (g *generated) leadOf(v string, p period) (_ lead, fits bool) {
 	return own, !isTime
 }
 
-// leadTrials is how many more runs must agree on a time that lies ahead. Two may
-// do so by chance, if its jitter is a whole number of hours.
-const leadTrials = 16
-
-// doubtLeads repeats the first reference, until jitter shows or is unlikely.
-func (o *oracle) doubtLeads(r *reference, allowed allowance, c course) {
-	if !r.world.run.Virtual() { // each would take seconds
-		for _, g := range o.mask.fields {
-			g.leads = nil
-		}
-		o.mask.version++
-	}
-	ahead := func(g *generated) bool { return slices.ContainsFunc(g.leads, lead.future) }
-	for i := 0; i < leadTrials && len(o.references) == 0 && slices.ContainsFunc(slices.Collect(maps.Values(o.mask.fields)), ahead); i++ {
-		if twin, _, _ := o.serial(allowed, again(c.choices), true); twin != nil && twin.world.outputs() == r.world.outputs() {
-			o.mask.learn(r.outcome, twin.outcome, true)
-		}
-	}
+func (g *generated) fits(v string, p period) bool {
+	_, fits := g.leadOf(v, p)
+	return fits
 }

@@ -1,6 +1,7 @@
 package servicecheck
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -40,7 +41,10 @@ type oracle struct {
 type reference struct {
 	*outcome
 	world *world
-	used  allowance
+	course
+	allowed allowance
+	// repeats counts the runs that were made to doubt it.
+	repeats int
 	// stepwise is the same order with the background finishing after each unit, if that was run.
 	stepwise *reference
 	// digest is valid for one version of the mask.
@@ -118,7 +122,7 @@ func (o *oracle) serial(allowed allowance, choose chooser, shift bool) (*referen
 			o.mask.mark(id)
 		}
 	}
-	return &reference{outcome: out, world: w, used: c.used, version: -1}, c, nil
+	return &reference{outcome: out, world: w, course: c, allowed: allowed, version: -1}, c, nil
 }
 
 // add makes a serial run a reference, and returns it.
@@ -178,7 +182,7 @@ func (o *oracle) calibrate(allowed allowance, choose chooser) (*reference, error
 				o.mask.learnPresets(r.world.initial, twin.world.initial)
 			}
 			if o.digestOf(r) == o.digestOf(twin) {
-				o.doubtLeads(r, allowed, c)
+				o.doubtLeads(r)
 				o.references = append(o.references, r)
 				return r, nil
 			}
@@ -223,6 +227,9 @@ func (o *oracle) judge(w *world, outcomes []*outcome) (*finding, error) {
 			clear(o.hinted)
 		}
 		o.hinted[key] = nearest
+	}
+	for _, out := range outcomes {
+		o.doubtLooks(cmp.Or(nearest, o.references[0]), out)
 	}
 	e := o.explored[allowed.key()]
 	if e == nil {

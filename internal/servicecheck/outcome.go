@@ -84,8 +84,9 @@ func (w *world) observe() (*outcome, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	o.calls, o.period = w.outward.calls, period{w.began, w.lastProgress.Sub(w.began) + w.quiet}
+	o.calls, o.period = w.outward.calls, period{w.began, w.lastWork.Sub(w.began) + w.quiet}
 	o.records = append(append(o.records, w.publications()...), w.outward.calledAndLeft(w.input)...)
+	o.records = slices.DeleteFunc(o.records, w.heartbeats.has)
 	for _, u := range w.units {
 		o.revived = o.revived || u.revived
 		if u.sub != nil && u.state == failed {

@@ -101,3 +101,14 @@ func (w *world) publications() (records []record) {
 	}
 	return records
 }
+
+// sent returns the records of all publishes and calls.
+func (w *world) sent() []record {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	records := w.publications()
+	for _, c := range w.outward.calls {
+		records = append(records, c.record)
+	}
+	return records
+}

@@ -25,19 +25,17 @@ func (s *System) preflight() error {
 		return errors.New("the generator draws only empty inputs")
 	}
 	s.sweeps = samples[:1]
-	var runs []*reference
-	for _, in := range samples {
-		o, err := r.oracleFor(in, r.thisHour())
-		if err != nil {
-			return err
+	runs, err := r.plainRuns(samples)
+	if runs != nil && s.spec.Own == nil && r.serialOnRealTime == nil {
+		if s.heartbeats = r.findHeartbeats(samples[0]); len(s.heartbeats.names) > 0 {
+			clear(r.oracles) // their references may hold some
+			s.notes = nil
+			runs, err = r.plainRuns(samples)
+			s.notes = append(s.notes, s.heartbeats.note())
 		}
-		if o.broken != "" {
-			s.sweeps = []Input{in}
-			return nil
-		}
-		if runs = append(runs, o.references[0]); o.timingMatters != "" && len(s.notes) == 0 {
-			s.notes = append(s.notes, "the outcome depends on when background work runs, and either is taken as right: "+o.timingMatters)
-		}
+	}
+	if runs == nil {
+		return err
 	}
 	// Most bugs show on one item or two, where there are few orders to rule out.
 	if w := runs[0].world; len(s.sweeps[0]) > 1 && len(w.units) > fewUnits && !s.spec.Scripted && s.spec.Own == nil {
@@ -59,4 +57,23 @@ func (s *System) preflight() error {
 	s.notes = append(s.notes, r.takenForRepeats(runs[0])...)
 	r.planMidnights(runs[0])
 	return nil
+}
+
+// plainRuns returns the first reference of each sample. It returns none if the
+// service breaks on one, which is then all that is swept.
+func (r *runner) plainRuns(samples []Input) (runs []*reference, _ error) {
+	for _, in := range samples {
+		o, err := r.oracleFor(in, r.thisHour())
+		if err != nil {
+			return nil, err
+		}
+		if o.broken != "" {
+			r.sweeps = []Input{in}
+			return nil, nil
+		}
+		if runs = append(runs, o.references[0]); o.timingMatters != "" && len(r.notes) == 0 {
+			r.notes = append(r.notes, "the outcome depends on when background work runs, and either is taken as right: "+o.timingMatters)
+		}
+	}
+	return runs, nil
 }

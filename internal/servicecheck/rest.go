@@ -20,7 +20,7 @@ func (w *world) stir() {
 // excuse notes a fault, which is reason enough for more work. The caller holds mu.
 func (w *world) excuse() {
 	w.stir()
-	w.exits, w.atLastFault = 0, w.progress.Load()
+	w.exits, w.atLastFault, w.lastWork = 0, w.progress.Load(), time.Now()
 }
 
 // expect keeps the world from resting until done is called.
@@ -52,7 +52,7 @@ func (w *world) rest(window time.Duration, enough func() bool) bool {
 			return satisfied
 		}
 		if restless {
-			w.find(model.Stuck, nil, "the service never comes to rest\nits last effect was %s", w.lastEffect())
+			w.find(model.Stuck, nil, "the service never comes to rest\n%s %s", neverIdle, w.lastEffect())
 		}
 		w.run.Until(time.Until(until), func() bool {
 			w.mu.Lock()
@@ -119,7 +119,7 @@ func (w *world) play(known func(*outcome) bool) (outcomes []*outcome) {
 	}
 	if !done {
 		if w.feed == nil { // drain has been patient already
-			w.rest(w.patience, nil)
+			w.rest(w.patience, w.onlyBeats)
 		}
 		if w.revive() {
 			w.rest(w.quiet, nil)

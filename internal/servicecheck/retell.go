@@ -24,6 +24,7 @@ const (
 	onlyAtMidnight  = "this happens only if the repeat comes on another day or in another hour"
 	oneIDForTwo     = "published two different messages under one id"
 	keepsExiting    = "the service exits again and again"
+	neverIdle       = "its last effect was"
 	neverTheLatest  = "but never with the latest state"
 	inBackground    = "as its background work does without faults"
 )
@@ -48,6 +49,7 @@ var remedies = []struct {
 	{model.Lost, "", "Ack or answer only once the work is committed, and commit with it the event's id (impl/inbox)\nand what it publishes (impl/outbox)."},
 	{model.Phantom, "", "Publish only what has been committed: write the event in the same transaction (impl/outbox)."},
 	{model.Stuck, errOpenTransaction.Error(), "End the transaction on every path: defer its Rollback right after Begin."},
+	{model.Stuck, neverIdle, "Bound every retry. If that effect is a heartbeat, mark its receiver or call Repeatable,\nor leave its loop out of Start."},
 	{model.Stuck, keepsExiting, "Let the service start from whatever state a crash or a failed call can leave."},
 	{model.Stuck, goesOnFailing, "Let an attempt finish what an earlier one left half done, and let a dead worker's marks run out."},
 	{model.Stuck, "", "Bound every wait and every retry, and return the error, so that the message can be dead-lettered."},

@@ -132,8 +132,16 @@ var (
 	namesAState  = regexp.MustCompile(`(?i)(state|status)$`)
 	namesADetail = regexp.MustCompile(`(?i)(amount|total|price|cents|reason|(event|message|request|delivery|trace)[_.-]?id)$`)
 	isAName      = regexp.MustCompile(`^[A-Za-z_.-]+$`)
-	undoes       = regexp.MustCompile(`(^|[^A-Za-z])(?i:cancel|refund|void|revok|delet|unsubscrib|deactivat|disabl|unlock|unblock)|[a-z](Cancel|Refund|Void|Revok|Delet|Unsubscrib|Deactivat|Disabl|Unlock|Unblock)`)
+	undoes       = regexp.MustCompile(`(^|[^A-Za-z])(?i:cancel|refund|void|revok|delet|unsubscrib|deactivat)|[a-z](Cancel|Refund|Void|Revok|Delet|Unsubscrib|Deactivat)`)
+	// These take back only their own opposite: a badge is unlocked without ever being locked.
+	unprefixed = strings.NewReplacer("disabl", "enabl", "unlock", "lock", "unblock", "block")
 )
+
+// oneUndoes reports whether one of two paths or words takes back the other.
+func oneUndoes(a, b string) bool {
+	x, y := strings.ToLower(a), strings.ToLower(b)
+	return undoes.MatchString(a) != undoes.MatchString(b) || x != y && unprefixed.Replace(x) == unprefixed.Replace(y)
+}
 
 // changeOneThing reports whether two HTTP calls say by themselves that their
 // order matters: they give one thing two states, or one takes back the other.
@@ -141,7 +149,7 @@ var (
 func (in Input) changeOneThing(a, b *called, began time.Time) bool {
 	ours, theirs := a.facts(), b.facts()
 	samePath, sameNames := a.Name == b.Name, len(ours) == len(theirs)
-	opposed := undoes.MatchString(a.Name) != undoes.MatchString(b.Name)
+	opposed := oneUndoes(a.Name, b.Name)
 	for name, value := range ours {
 		other, both := theirs[name]
 		sameNames = sameNames && both
@@ -150,7 +158,7 @@ func (in Input) changeOneThing(a, b *called, began time.Time) bool {
 		case namesADetail.MatchString(name) || in.hasID(value) && in.hasID(other) || looksLikeTime(value, began):
 		case namesAState.MatchString(name) && samePath:
 			opposed = true
-		case isAName.MatchString(value+other) && undoes.MatchString(value) != undoes.MatchString(other):
+		case isAName.MatchString(value+other) && oneUndoes(value, other):
 			opposed = opposed || samePath // two paths may be two subscribers to one event
 		default:
 			return false
@@ -175,7 +183,8 @@ func (c *called) path() []string {
 // related reports whether two calls' paths are about one thing, as /orders is with
 // /orders/7/cancel, and that with /orders/7/pay. So are /charges and /refunds,
 // if they take the same arguments. The path of a DELETE names a thing and no
-// verb, so /carts/7 is then another than /receipts/7, and all that lies under it goes too.
+// verb, so /carts/7 is then another than /receipts/7, and all that lies under it goes too,
+// unless a query picks a part. A PATCH does not make the thing that is then cancelled.
 func (in Input) related(short, long *called, sameArguments bool) bool {
 	if len(short.path()) > len(long.path()) {
 		short, long = long, short
@@ -186,11 +195,12 @@ func (in Input) related(short, long *called, sameArguments bool) bool {
 		shared++
 	}
 	if shared == len(a) {
-		return shared == len(b) || short.deletes() || shared > 0 && len(b)-shared <= 2 && !slices.ContainsFunc(b[shared:], func(part string) bool {
+		takesAll := short.deletes() && !strings.Contains(short.target, "?")
+		return shared == len(b) || takesAll || shared > 0 && (!short.merges || long.deletes()) && len(b)-shared <= 2 && !slices.ContainsFunc(b[shared:], func(part string) bool {
 			return !in.hasKey(part) && !slices.Contains(given, part) && !undoes.MatchString(part)
 		})
 	}
-	verbs := !short.deletes() && !long.deletes() && len(a) == len(b) && slices.Equal(a[shared+1:], b[shared+1:]) && isAName.MatchString(a[shared]+b[shared])
+	verbs := short.record.name == long.record.name && !short.deletes() && len(a) == len(b) && slices.Equal(a[shared+1:], b[shared+1:]) && isAName.MatchString(a[shared]+b[shared])
 	return verbs && (sameArguments || slices.ContainsFunc(a, in.hasKey))
 }
 

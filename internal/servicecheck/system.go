@@ -24,6 +24,8 @@ type System struct {
 	// hourLength is the time between two turns of the hour: in UTC, in the local
 	// zone, or in one that the service goes by. Only the preflight changes it.
 	hourLength time.Duration
+	// heartbeats are left out of every outcome.
+	heartbeats heartbeats
 	// err is a mistake in the set-up. Every run returns it.
 	err error
 

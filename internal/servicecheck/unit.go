@@ -137,8 +137,12 @@ func (in *Instance) handle(ctx context.Context, c *caller, at *attempt, h model.
 	return h(context.WithValue(ctx, attemptKey{}, at), m)
 }
 
-// touch notes an effect of u, which may be nil. The caller holds mu.
-func (w *world) touch(u *unit, what string) {
+// touch notes an effect of u, which may be nil. One that is no work cannot have
+// changed the outcome. The caller holds mu.
+func (w *world) touch(u *unit, what string, work bool) {
+	if work {
+		w.lastWork = time.Now()
+	}
 	w.effects++
 	w.clock++
 	w.lastWrite, w.uninspected, w.chores = what, true, 0
@@ -157,6 +161,7 @@ func (w *world) end(u *unit, state unitState) {
 	w.clock++
 	w.effects++
 	u.state, u.due, u.holder, u.at, u.endedAt = state, time.Time{}, nil, cmp.Or(u.at, w.clock), w.clock
+	w.lastWork = time.Now()
 	w.stir()
 }
 

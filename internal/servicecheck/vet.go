@@ -1,14 +1,10 @@
 package servicecheck
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/ackward-dev/ackward/chaos"
 )
 
 // vet looks in the runs without faults for signs that nothing is being tested.
@@ -103,45 +99,6 @@ func (s *System) vetObservations(runs []*reference) error {
 	case change(func(w *world) *mask { return w.mask }) == "":
 		return fmt.Errorf("all that the input changes differs from run to run, and would be left out as generated, so no run could fail: %s; does the service keep state in a variable outside Start?", plain)
 	}
-	return nil
-}
-
-// maxLateEffects ends the wait for late work in a service that is never idle.
-const maxLateEffects = 200
-
-// vetTimers finds work that a long timer starts once the service counts as at
-// rest. Most runs would end without it, and one that a fault has delayed would
-// be blamed for it.
-func (r *runner) vetTimers(plain *reference) error {
-	// At a fixed time of day, so that a nightly job does not fail the check at night.
-	o := &oracle{runner: r, input: plain.input.on(Eve{newYear(time.UTC), day/2 - quarter/2})}
-	var late difference
-	var after time.Duration
-	_, trace := r.execute(r.reference, o, chaos.Plan{Without: chaos.AllFaults}, true, false, func(w *world) {
-		atRest, _ := w.playSerial(allowance{}, first)
-		if atRest == nil {
-			return
-		}
-		w.mu.Lock()
-		effects, moments, from := w.effects, len(w.effectTimes), time.Now()
-		w.mu.Unlock()
-		w.rest(w.patience, func() bool { return time.Since(from) > w.patience || w.effects > effects+maxLateEffects })
-		later, err := w.observe()
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if err == nil && len(w.effectTimes) > moments {
-			late, after = plain.world.mask.compare(later, atRest), w.effectTimes[moments].Sub(w.began).Round(time.Second)
-		}
-	})
-	if trace.Err != nil || len(late.extra)+len(late.missing) == 0 {
-		return nil
-	}
-	text := fmt.Sprintf("the service goes on working after %v, when it counts as at rest, and that is not checked: %s; set Quiet above that timer",
-		after, late.lines("until then")[0])
-	if r.spec.Quiet == 0 && len(late.extra) > 0 {
-		return errors.New(text)
-	}
-	r.notes = append(r.notes, text)
 	return nil
 }
 

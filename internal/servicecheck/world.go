@@ -51,6 +51,7 @@ type world struct {
 	clock        int // orders what units do
 	effects      int // counts what a crash cannot take back
 	lastProgress time.Time
+	lastWork     time.Time     // as lastProgress, but for heartbeats and the background's unobserved writes
 	window       time.Duration // of the present rest
 	expected     int           // stalls and restarts under way
 	wakings      []time.Time   // when each stall ends
@@ -102,7 +103,7 @@ func (w *world) open(run *chaos.Run, start time.Time, shift bool) error {
 		run.Until(0, func() bool { return true })
 		w.tellMidnight()
 	}
-	w.began, w.lastProgress, w.window = time.Now(), time.Now(), w.quiet
+	w.began, w.lastProgress, w.lastWork, w.window = time.Now(), time.Now(), time.Now(), w.quiet
 	for i, db := range w.databases {
 		var stage *sqlseam.Stage
 		if db != nil {

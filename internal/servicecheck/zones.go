@@ -90,12 +90,7 @@ func (w *world) everything() *outcome {
 			_ = w.look(o, part, Observation{Table: table})
 		}
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	o.records = append(o.records, w.publications()...)
-	for _, c := range w.outward.calls {
-		o.records = append(o.records, c.record)
-	}
+	o.records = append(o.records, w.sent()...)
 	return o
 }
 
