@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/model"
 )
 
 // restart finds the violation afresh and shrinks that too. Chance tends to find
@@ -61,7 +62,8 @@ func (r *reducer[I]) patience() int {
 	// A story of a few steps has little to gain.
 	worth := max(3000*(r.steps(r.shortest)-4), 1000)
 	runs := min(patienceByMoves[min(len(r.shortest.Moves), len(patienceByMoves)-1)], worth)
-	if UnderRace() { // a run takes ten times as long
+	// Either can make a run ten times as slow: one that is stuck polls until it is given up.
+	if UnderRace() || r.kind == model.Stuck {
 		runs = min(runs, 2500)
 	}
 	return runs / r.thrift
