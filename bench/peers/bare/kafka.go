@@ -21,6 +21,9 @@ func Kafka(ctx context.Context, url, name string) (Queue, error) {
 	}
 	q := &kafkaQueue{out: out, name: name}
 	if _, err = kadm.NewClient(out).CreateTopic(ctx, kafkaPartitions, 1, map[string]*string{"flush.messages": new("1")}, name); err == nil {
+		err = q.awaitLeaders(ctx)
+	}
+	if err == nil {
 		q.in, err = kgo.NewClient(seed, kgo.ConsumerGroup(name), kgo.ConsumeTopics(name), kgo.MetadataMinAge(10*time.Millisecond),
 			kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.AutoCommitInterval(100*time.Millisecond))
 	}
@@ -28,6 +31,19 @@ func Kafka(ctx context.Context, url, name string) (Queue, error) {
 		out.Close()
 	}
 	return q, err
+}
+
+// awaitLeaders waits until every partition answers. A consumer that meets one
+// without a leader leaves it alone for much of a round.
+func (q *kafkaQueue) awaitLeaders(ctx context.Context) error {
+	for ctx.Err() == nil {
+		ends, err := kadm.NewClient(q.out).ListEndOffsets(ctx, q.name)
+		if err == nil && ends.Error() == nil && len(ends[q.name]) == kafkaPartitions {
+			return nil
+		}
+		sleep(ctx, 20*time.Millisecond)
+	}
+	return ctx.Err()
 }
 
 // kafkaPartitions is the adapter's default.
