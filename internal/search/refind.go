@@ -1,9 +1,7 @@
 package search
 
 import (
-	"runtime/debug"
 	"slices"
-	"sync"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/model"
@@ -62,18 +60,11 @@ func (r *reducer[I]) patience() int {
 	// A story of a few steps has little to gain.
 	worth := max(3000*(r.steps(r.shortest)-4), 1000)
 	runs := min(patienceByMoves[min(len(r.shortest.Moves), len(patienceByMoves)-1)], worth)
-	// Either can make a run ten times as slow: one that is stuck polls until it is given up.
-	if UnderRace() || r.kind == model.Stuck {
+	if r.kind == model.Stuck { // such a run may poll until it is given up, and take ten times as long
 		runs = min(runs, 2500)
 	}
 	return runs / r.thrift
 }
-
-// UnderRace reports whether the program was built with the race detector.
-var UnderRace = sync.OnceValue(func() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-})
 
 // A wanderer is a pilot that goes by chance.
 type wanderer interface {

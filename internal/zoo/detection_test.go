@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -77,7 +78,7 @@ func (r *row) reliable() bool { return r.tried > 0 && 100*r.found >= 99*r.tried 
 
 func (r *row) measureBug(t *testing.T) {
 	// The race detector makes shrinking too slow for a quick check of every bug.
-	noStories := *lanes != "" || *seeds == 0 && search.UnderRace() && !slices.Contains([]int{1, 31, 33, 35, 37}, r.Number)
+	noStories := *lanes != "" || *seeds == 0 && underRace() && !slices.Contains([]int{1, 31, 33, 35, 37}, r.Number)
 	var last string
 	tooLong := 0
 	for seed := range uint64(max(*seeds, 1)) {
@@ -144,6 +145,11 @@ func TestEachDeepBugShowsInItsShortestSchedule(t *testing.T) {
 			}
 		})
 	}
+}
+
+func underRace() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 func (r *row) replay(t *testing.T, found props.Report, times int) {
