@@ -24,8 +24,12 @@ func holds(t *testing.T, target *catalog.Target) {
 // decides in which run, and the search stops there.
 func breaks(t *testing.T, c catalog.Config, kind model.Kind) {
 	b := start(t, c).Subject()
-	b.Lease, b.Search = shortLease, props.Search{Expect: kind, Schedules: 30}
-	props.CheckBroker(t, b)
+	b.Lease, b.Search = shortLease, props.Search{Schedules: 30, ReportOnly: true}
+	r := props.CheckBroker(t, b)
+	// A message that the server has skipped is late, and not lost, if a consumer still had it in hand.
+	if r.Verdict != model.Violated || r.Violations[0].Kind != kind && r.Violations[0].Kind != model.OutOfOrder {
+		t.Errorf("want a violation of kind %s, got\n%s", kind, r)
+	}
 }
 
 // earlyKill leaves the server no time for what it saves in the background.
