@@ -2,6 +2,7 @@ package contract
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -22,13 +23,12 @@ func holds(t *testing.T, target *catalog.Target) {
 
 // breaks shows that the same check catches an unsafe configuration. Chance
 // decides in which run, and the search stops there.
-func breaks(t *testing.T, c catalog.Config, kind model.Kind) {
+func breaks(t *testing.T, c catalog.Config, kinds []model.Kind) {
 	b := start(t, c).Subject()
 	b.Lease, b.Search = shortLease, props.Search{Schedules: 30, ReportOnly: true}
 	r := props.CheckBroker(t, b)
-	// A message that the server has skipped is late, and not lost, if a consumer still had it in hand.
-	if r.Verdict != model.Violated || r.Violations[0].Kind != kind && r.Violations[0].Kind != model.OutOfOrder {
-		t.Errorf("want a violation of kind %s, got\n%s", kind, r)
+	if r.Verdict != model.Violated || !slices.Contains(kinds, r.Violations[0].Kind) {
+		t.Errorf("want a violation among %v, got\n%s", kinds, r)
 	}
 }
 

@@ -46,7 +46,8 @@ func TestRabbitMQ(t *testing.T) {
 }
 
 func TestKafka(t *testing.T) {
-	suite(t, "kafka", catalog.Config{AdapterSettings: map[string]string{"commit-on-poll": "true"}}, model.Lost)
+	// A message that the group has skipped is late, and not lost, if a consumer still had it in hand.
+	suite(t, "kafka", catalog.Config{AdapterSettings: map[string]string{"commit-on-poll": "true"}}, model.Lost, model.OutOfOrder)
 }
 
 func TestJetStream(t *testing.T) {
@@ -88,8 +89,8 @@ var contract = map[string]func(*rig){
 }
 
 // suite runs everything on one server. The unsafe configuration must be caught
-// with a violation of the given kind.
-func suite(t *testing.T, name string, unsafe catalog.Config, kind model.Kind) {
+// with a violation of one of the given kinds.
+func suite(t *testing.T, name string, unsafe catalog.Config, kinds ...model.Kind) {
 	target := start(t, catalog.Config{Broker: name})
 	if unsafe.Broker = name; name == "rabbitmq" || name == "kafka" {
 		unsafe.URL = target.Server().DirectURL() // these need no kill, which saves a start
@@ -99,7 +100,7 @@ func suite(t *testing.T, name string, unsafe catalog.Config, kind model.Kind) {
 	for title, test := range contract {
 		tests.Go(func() { t.Run(title, func(t *testing.T) { test(newRig(t, name, target)) }) })
 	}
-	tests.Go(func() { t.Run("an unsafe configuration is caught", func(t *testing.T) { breaks(t, unsafe, kind) }) })
+	tests.Go(func() { t.Run("an unsafe configuration is caught", func(t *testing.T) { breaks(t, unsafe, kinds) }) })
 	tests.Wait()
 	t.Run("a new subscription survives a kill", func(t *testing.T) { earlyKill(newRig(t, name, target)) })
 	t.Run("every fault", func(t *testing.T) { holds(t, target) })
