@@ -53,7 +53,7 @@ func (r *reducer[I]) neighbours(d *dice) func() *Failure[I] {
 		if d.chance(0.7) {
 			edited := slices.Clone(cues)
 			for range edits {
-				edited = nudgeCues(d, edited, at.notes.sightings)
+				edited = nudgeCues(d, edited, &at.notes.logbook)
 			}
 			if d.chance(0.3) { // the edit may have moved the moments at which the others fit
 				return r.wander([]I{input}, &mimic{model: edited, strict: true}, 1)
@@ -71,14 +71,14 @@ func (r *reducer[I]) neighbours(d *dice) func() *Failure[I] {
 	}
 }
 
-// nudgeCues makes one edit in place, and leaves at least one cue. sites has the site of each.
-func nudgeCues(d *dice, cues []cue, sites []sighting) []cue {
+// nudgeCues makes one edit in place, and leaves at least one cue. log is that of their run.
+func nudgeCues(d *dice, cues []cue, log *logbook) []cue {
 	i, j := d.below(len(cues)), d.below(len(cues))
 	switch edit := d.below(12); {
 	case edit < 2 || edit > 9:
-		cues[i].act = drawAct(d, sites[slices.IndexFunc(sites, func(s sighting) bool { return s.site == cues[i].site })])
+		cues[i].act = drawAct(d, *log.sighting(cues[i].site))
 	case edit < 5:
-		other := cue{drawAct(d, sites[d.below(len(sites))]), int(d.oneOf(0, 0, 1))}
+		other := cue{drawAct(d, log.sightings[d.below(len(log.sightings))]), int(d.oneOf(0, 0, 1))}
 		if edit == 4 {
 			return slices.Insert(cues, d.below(len(cues)+1), other)
 		}
