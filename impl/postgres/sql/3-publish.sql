@@ -1,6 +1,6 @@
 -- The first three arrays have an element for each message, and the others one
 -- for each page: the positions of its first and last message, and its data.
--- There are fewer than the step of the sequence.
+-- The messages are fewer than the step of the sequence.
 CREATE PROCEDURE {schema}.publish(
     p_name bytea, p_topic bigint, p_ids bytea[], p_lanes bigint[], p_ends integer[],
     p_firsts integer[], p_lasts integer[], p_pages bytea[])
