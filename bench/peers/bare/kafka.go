@@ -1,8 +1,10 @@
 package bare
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -36,15 +38,22 @@ func Kafka(ctx context.Context, url, name string) (Queue, error) {
 // awaitLeaders waits until every partition answers. A consumer that meets one
 // without a leader leaves it alone for much of a round.
 func (q *kafkaQueue) awaitLeaders(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
+	defer cancel()
+	var last error
 	for ctx.Err() == nil {
 		ends, err := kadm.NewClient(q.out).ListEndOffsets(ctx, q.name)
-		if err == nil && ends.Error() == nil && len(ends[q.name]) == kafkaPartitions {
+		if err = cmp.Or(err, ends.Error()); err == nil && len(ends[q.name]) == kafkaPartitions {
 			return nil
+		} else if ctx.Err() == nil {
+			last = err
 		}
 		sleep(ctx, 20*time.Millisecond)
 	}
-	return ctx.Err()
+	return fmt.Errorf("waiting up to %v for a leader of each partition of %s: %w", leaderPatience, q.name, errors.Join(ctx.Err(), last))
 }
+
+const leaderPatience = 30 * time.Second
 
 // kafkaPartitions is the adapter's default.
 const kafkaPartitions = 4
