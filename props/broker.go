@@ -66,13 +66,20 @@ func CheckBroker(t *testing.T, b Broker) Report {
 	}
 	if b.Server == nil {
 		c.live = b.system(t.Context(), b.Lease, func() chaos.Engine { return chaos.NewLive(t) })
-		c.fallback = b.system(t.Context(), cmp.Or(b.Lease, 50*time.Millisecond), realTime)
+		c.fallback = b.onRealTime(t.Context())
 		c.liveRuns, c.fallbackRuns = brokerLiveRuns, brokerLiveRuns
 	}
 	return c.test(t, b.Search, b.budget())
 }
 
-func realTime() chaos.Engine { return chaos.NewLive(nil) }
+// onRealTime returns the system for a broker that cannot be simulated.
+func (b Broker) onRealTime(ctx context.Context) *brokercheck.System {
+	lease := 50 * time.Millisecond
+	if b.Server != nil {
+		lease = time.Second / 2
+	}
+	return b.system(ctx, cmp.Or(b.Lease, lease), func() chaos.Engine { return chaos.NewLive(nil) })
+}
 
 func (b Broker) budget() int {
 	if b.Server != nil {
@@ -92,9 +99,20 @@ func (b Broker) check(ctx context.Context, simulator func() chaos.Engine) (check
 	case strings.ContainsAny(b.Name, "\r\n"):
 		return c, fmt.Errorf("props.Broker has the Name %q, which is not one line", b.Name)
 	case b.Server != nil:
-		c.live = onServer{b.system(ctx, cmp.Or(b.Lease, time.Second/2), realTime)}
+		c.live = onServer{b.onRealTime(ctx)}
 	default:
 		c.simulated = b.system(context.Background(), b.Lease, simulator)
+	}
+	c.encore = func(ctx context.Context, cfg search.Config, stalled bool) (search.Result[brokercheck.Workload], string) {
+		system := b.system(context.Background(), b.Lease, simulator)
+		if cfg.Live = stalled || b.Server != nil; cfg.Live {
+			system = b.onRealTime(ctx)
+		}
+		res, rejected := system.Lifelike(ctx, cfg)
+		if len(rejected) == 0 {
+			return res, ""
+		}
+		return res, "the broker accepted no such message, so these are not checked: " + strings.Join(rejected, ", ")
 	}
 	return c, nil
 }
@@ -127,6 +145,9 @@ func (b Broker) finish(r *Report, stats search.Stats, f *search.Failure[brokerch
 	var blamed model.Guarantees
 	if f != nil {
 		kind = f.Result.Violations[0].Kind
+		if note := f.Input.Spelling(f.Result.Violations[0].ID); note != "" {
+			r.Notes = append(r.Notes, note)
+		}
 		if blamed = brokercheck.Blame(kind, b.Guarantees, search.FaultsOf(f.Moves)); b.Server != nil {
 			blamed = brokercheck.BlameOnServer(f.Result.Violations[0], b.Guarantees, f.History)
 		}

@@ -28,6 +28,10 @@ type check[I any] struct {
 	// fallback, if set, runs live in place of the rest once a run has stalled.
 	fallback     search.System[I]
 	fallbackRuns int
+	// encore, if set, has the last word on a subject that has passed the rest, and
+	// may return a note. It is told whether the simulation stalled. Its runs lie
+	// outside the budget, and are counted only if they fail.
+	encore func(_ context.Context, _ search.Config, stalled bool) (search.Result[I], string)
 	// situations names the bits of [search.Outcome.Situations].
 	situations []string
 	// finish may add to the report. The failure is nil if there is none.
@@ -66,7 +70,8 @@ func (c check[I]) search(ctx context.Context, cfg search.Config) Report {
 			goLive(c.live, c.liveRuns*max(1, res.Schedules/defaultSchedules))
 		}
 	}
-	if errors.Is(res.Err, chaos.ErrStalled) && c.fallback != nil {
+	stalled := errors.Is(res.Err, chaos.ErrStalled) && c.fallback != nil
+	if stalled {
 		stall, instead := res.Err, "it ran live instead, which covers less and cannot be replayed"
 		if c.narrowed != nil {
 			if narrow := search.Run(ctx, c.narrowed, cfg); !errors.Is(narrow.Err, chaos.ErrStalled) {
@@ -76,6 +81,16 @@ func (c check[I]) search(ctx context.Context, cfg search.Config) Report {
 		notes = append(notes, fmt.Sprintf("%v; so %s", stall, instead))
 		if res.Failure == nil && (res.Err == nil || errors.Is(res.Err, chaos.ErrStalled)) {
 			goLive(c.fallback, c.fallbackRuns)
+		}
+	}
+	if passes() && c.encore != nil && !cfg.Tuning.SimulatedOnly {
+		more, note := c.encore(ctx, cfg, stalled)
+		if more.Failure != nil || more.Err != nil || more.Doubt != "" {
+			if add(more); stalled || c.simulated == nil {
+				liveRuns += more.Schedules
+			}
+		} else if note != "" {
+			notes = append(notes, note)
 		}
 	}
 

@@ -87,6 +87,7 @@ func (w *world) inspect(a *chaos.Actor, sub *subState) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, d := range dead {
+		d = w.shortened(d)
 		n := indexOf(d.ID, len(w.messages))
 		if n < 0 {
 			continue
@@ -123,7 +124,7 @@ func (w *world) revive(a *chaos.Actor, sub *subState) bool {
 	w.mu.Lock()
 	for n := range sub.fates {
 		if f := &sub.fates[n]; f.dead {
-			ids, fates = append(ids, w.messages[n].ID), append(fates, f)
+			ids, fates = append(ids, w.spelled(w.messages[n].Message).ID), append(fates, f)
 			w.cured, f.upsets = true, w.upsets
 			// This comes first, since the message may be back before the call is.
 			w.run.Record(model.Event{Op: model.OpRevive, ID: w.messages[n].ID, Sub: sub.name, By: a.Name()})

@@ -54,7 +54,7 @@ func (w *world) diagnose(a *chaos.Actor) {
 		w.persist(a, func(l *life) error {
 			ctx, cancel := w.callContext(l.ctx)
 			defer cancel()
-			return l.broker.Publish(ctx, noKey, sameKey)
+			return l.broker.Publish(ctx, noKey, w.spelled(sameKey))
 		})
 	})
 	a.AwaitFor(w.patience()/3, func() bool { arrived, passed, _ := state(); return arrived || passed })

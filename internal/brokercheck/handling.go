@@ -126,7 +126,7 @@ func (c *consumer) renewSlowly() {
 		c.actor.Sleep(c.Lease / 2)
 		c.scratch = c.scratch[:0]
 		for _, t := range c.turns {
-			c.scratch = append(c.scratch, t.Delivery)
+			c.scratch = append(c.scratch, c.delivery(&t))
 		}
 		asked := c.run.Now()
 		ctx, cancel := c.callContext(c.life.ctx)

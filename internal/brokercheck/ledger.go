@@ -71,6 +71,7 @@ func (c *consumer) sent(ds []model.Delivery) {
 	defer c.mu.Unlock()
 	c.turns = c.turns[:0]
 	for _, d := range ds {
+		d.Message = c.shortened(d.Message)
 		t := turn{Delivery: d, message: indexOf(d.ID, len(c.messages))}
 		if c.turns = append(c.turns, t); t.message >= 0 {
 			c.sub.fates[t.message].deliveries++
@@ -149,7 +150,7 @@ func (c *consumer) audit(d *model.Delivery, m *messageState, f *fate) {
 	if d.Topic != m.Topic || m.Topic != c.sub.topic || d.Key != m.Key || !bytes.Equal(d.Payload, m.Payload) {
 		c.run.Record(finding(model.Corrupt, d.ID, c.sub.name,
 			"%s, on topic %s, got %s changed\npublished: topic %q, key %q, payload %q\nreceived:  topic %q, key %q, payload %.80q",
-			c.sub.name, c.sub.topic, d.ID, m.Topic, m.Key, m.Payload, d.Topic, d.Key, d.Payload))
+			c.sub.name, c.sub.topic, d.ID, m.Topic, c.spelled(m.Message).Key, m.Payload, d.Topic, c.spelled(d.Message).Key, d.Payload))
 	}
 	// A count of attempts may start again with the broker or a consumer, and each copy has its own.
 	allowed := MaxAttempts * (1 + c.upsets + c.sub.closes)
@@ -203,7 +204,7 @@ func (c *consumer) settling(verdict model.Op, f chaos.Fault) (began int64) {
 		if t.verdict != verdict {
 			continue
 		}
-		if c.scratch = append(c.scratch, t.Delivery); t.message < 0 {
+		if c.scratch = append(c.scratch, c.delivery(t)); t.message < 0 {
 			continue
 		}
 		t.sureUntil = time.Time{}

@@ -31,7 +31,7 @@ func (w *world) publish(a *chaos.Actor, n int) {
 	if w.load.Echo {
 		first, stride = 0, 1
 	}
-	for next := first; next < w.load.Messages && !w.enough.Load() && !w.over(); {
+	for next := first; next < w.load.Messages && (w.load.Lifelike || !w.enough.Load()) && !w.over(); {
 		for ; next < w.load.Messages && len(p.batch) < w.load.Batch; next += stride {
 			m := w.messages[next].Message
 			m.Payload = w.messages[next].lent
@@ -44,6 +44,10 @@ func (w *world) publish(a *chaos.Actor, n int) {
 			}
 			if err := p.attempt(l); len(p.batch) > 0 && (failures > 0 || !w.load.Eager) {
 				w.backOff(a, failures, "", err)
+			}
+			if w.load.Lifelike && failures+1 == rejections && len(p.batch) > 0 {
+				w.tell(a.Name(), "gives up", chaos.None)
+				p.batch, p.index = p.batch[:0], p.index[:0]
 			}
 		}
 		if w.load.Paced {
@@ -74,7 +78,7 @@ func (p *publisher) attempt(l *life) error {
 	if reached > 0 {
 		ctx, cancel := p.callContext(l.ctx)
 		p.inPublish.Add(1)
-		err = l.client(p.number).Publish(ctx, p.batch[:reached]...)
+		err = l.client(p.number).Publish(ctx, p.spelledAll(p.batch[:reached])...)
 		p.inPublish.Add(-1)
 		cancel()
 	}
@@ -151,6 +155,9 @@ func (p *publisher) returned(began int64, reached int, err error, heard bool) {
 		if outcome == model.Done {
 			if state.stored++; state.stored > 1 {
 				p.situations |= publishRepeated
+			}
+			if p.load.Lifelike {
+				p.noteAccepted(n)
 			}
 		}
 		switch {

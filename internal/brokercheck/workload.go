@@ -44,6 +44,8 @@ type Workload struct {
 	// Echo makes every publisher send every message, so that a retry can
 	// overtake its first copy. It needs a broker with dedup.
 	Echo bool `json:"echo,omitempty"`
+	// Lifelike gives the broker long ids and keys in place of the short ones.
+	Lifelike bool `json:"lifelike,omitempty"`
 	// Variant is passed to the factory, for it to vary its own settings.
 	Variant int `json:"variant,omitempty"`
 }
@@ -156,7 +158,7 @@ func (s *System) Smaller(w Workload) []Workload {
 		}
 		next = w
 	}
-	for _, flag := range []*bool{&next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Eager, &next.Paced, &next.Lockstep, &next.Unattended} {
+	for _, flag := range []*bool{&next.Lifelike, &next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Eager, &next.Paced, &next.Lockstep, &next.Unattended} {
 		if *flag {
 			*flag = false
 			all = append(all, next)
