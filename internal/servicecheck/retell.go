@@ -42,7 +42,7 @@ var remedies = []struct {
 	{model.DuplicateEffect, needsKey, "Send a key that follows from the event's id, to a receiver that honours it."},
 	{model.DuplicateEffect, underTwoIDs, "Give an event its id once, and repeat that id on every attempt (impl/outbox)."},
 	{model.OutOfOrder, aheadOfItsKey, "Send a key's next message only once the one before is confirmed (impl/outbox)."},
-	{model.OutOfOrder, changedPlaces, "Make a key's next call only once the one before has succeeded. If the receiver does not\nmind, say so with Receiver.Unordered."},
+	{model.OutOfOrder, changedPlaces, "Make a key's next call only once the one before has succeeded. If the receiver does not\nmind, or refuses a call that comes too early, say so with Receiver.Unordered."},
 	{model.Lost, inBackground, "Keep what is to be sent until its confirm, and look for all that is unsent, not only the newest (impl/outbox)."},
 	{model.Lost, oneKeyForTwo, "Make the key from the event's id, and from what the call is for."},
 	{model.Lost, firstTakesAll, "Record an event's id together with the subscription's name (impl/inbox)."},

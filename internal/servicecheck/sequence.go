@@ -39,7 +39,7 @@ func (o *outcome) sequences() []sequence {
 				continue
 			}
 			if key := o.commonKey(a, b); key != "" {
-				o.pairs = append(o.pairs, sequence{i, j, key, a.order == seam.InOrder || a.host() != "" && o.input.changeOneThing(a, b, o.began)})
+				o.pairs = append(o.pairs, sequence{i, j, key, a.order == seam.InOrder || a.host() != "" && (b.amends(a) || o.input.changeOneThing(a, b, o.began))})
 			}
 		}
 	}
