@@ -2,6 +2,7 @@ package props_test
 
 import (
 	"context"
+	"database/sql"
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
@@ -152,4 +153,69 @@ func TestAValueThatCannotBeTakenApartEarnsANote(t *testing.T) {
 	if r := props.CheckService(t, plain); strings.Contains(r.String(), note) {
 		t.Errorf("a mere time earns the note:\n%s", r)
 	}
+}
+
+// coding gives each message's row a code below limit, and swallows a failure if it is broken.
+func coding(schema string, limit int, broken bool) props.Service {
+	s := briefly(warehouse(nil))
+	s.Database.Schema, s.Observe = schema, props.Tables("parcels")
+	s.Start = subscribing(func(env *props.Env) model.Handler {
+		return func(ctx context.Context, m model.Message) error {
+			if _, err := env.DB.ExecContext(ctx, `INSERT INTO parcels (id, sent) VALUES ($1, 1) ON CONFLICT DO UPDATE SET sent = 1`, m.Key); err != nil {
+				return err
+			}
+			if _, err := env.DB.ExecContext(ctx, `UPDATE parcels SET code = $1 WHERE id = $2`, rand.N(limit), m.Key); !broken {
+				return err
+			}
+			return nil
+		}
+	})
+	return s
+}
+
+func TestAShortCodeThatKeepsItsPresetIsLost(t *testing.T) {
+	const table = `CREATE TABLE parcels (id TEXT PRIMARY KEY, sent, code`
+	for preset, schema := range map[string]string{
+		"123456": table + `); INSERT INTO parcels VALUES ('1001', 0, 123456), ('1002', 0, 123456), ('1003', 0, 123456)`,
+		"0":      table + `); INSERT INTO parcels VALUES ('1001', 0, 0), ('1002', 0, 0)`,
+		"000000": table + ` DEFAULT '000000')`,
+	} {
+		t.Run(preset, func(t *testing.T) {
+			twins(t, model.Lost, "code = "+preset+", but an id", func(broken bool) props.Service { return coding(schema, 1e6, broken) })
+		})
+	}
+}
+
+// Two codes in a row are now and then equal here, as two in ten thousand would be.
+func TestTwoShortCodesMayBeEqualByChance(t *testing.T) {
+	var drawn atomic.Int64
+	s := warehouse(func(db *sql.DB) model.Handler {
+		return once(db, func(ctx context.Context, tx *sql.Tx, m model.Message) error {
+			n := drawn.Add(1)
+			if n%41 == 0 {
+				n--
+			}
+			_, err := tx.ExecContext(ctx, `INSERT INTO stock VALUES ($1, $2)`, m.Key, 1000+n)
+			return err
+		})
+	})
+	cleared(t, s)
+}
+
+// Every other code is the preset here, as one in a million would be.
+func TestAShortCodeMayEqualItsPresetByChance(t *testing.T) {
+	var drawn atomic.Int64
+	s := withNotes(func(ctx context.Context, env *props.Env) error {
+		if _, err := env.DB.ExecContext(ctx, `UPDATE stock SET n = 0`); err != nil {
+			return err
+		}
+		n := drawn.Add(1)
+		if n > 3 && n%2 == 0 {
+			n = 0
+		}
+		return note(env, 1000+n)
+	})
+	s.Database.Schema += `; INSERT INTO notes VALUES (1, 1000)`
+	s.Observe = props.Tables("notes", "stock")
+	cleared(t, s)
 }

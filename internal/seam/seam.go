@@ -67,7 +67,9 @@ type Result struct {
 	// Err is what the caller gets.
 	Err error
 	// Wrote holds the statements that changed rows and have now been committed.
-	Wrote []string
+	Wrote []Write
+	// Read is the statement, if the call was a query.
+	Read string
 	// Effect, if set, is what the call did outside.
 	Effect *Effect
 	// Repeat, if set, is what it would have done, had its idempotency key been new.
@@ -78,6 +80,12 @@ type Result struct {
 	Empty bool
 	// Open says that the caller is left in a transaction.
 	Open bool
+}
+
+// A Write is a statement that has changed rows.
+type Write struct {
+	Statement string
+	Rows      int
 }
 
 // An Effect is a call that changed the world outside.

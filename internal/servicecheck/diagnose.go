@@ -19,7 +19,11 @@ type diagnosis struct {
 }
 
 func (o *oracle) diagnose(w *world, got *outcome, want *reference) *finding {
-	d := diagnosis{o.mask.compare(got, want.outcome), w, want.world, got, want.outcome, o.references}
+	m := &o.mask
+	if id, kept := o.keptPreset(got, want); kept != nil {
+		m = m.showing(id, kept)
+	}
+	d := diagnosis{m.compare(got, want.outcome), w, want.world, got, want.outcome, o.references}
 	if o.input.eve().set() && !d.repeats() {
 		return nil
 	}

@@ -59,8 +59,8 @@ func (m *mask) digest(o *outcome) (sum uint64) {
 	for i, r := range records {
 		hashes[i] = combine(hashes[i], uint64(r.place))
 		for j, f := range r.fields {
-			if g := m.hides(r, f); g != nil && !g.clock {
-				uses = append(uses, use{name{g.domain.root(), f.value}, i, j})
+			if g := m.hides(r, f); g != nil && !g.clock && !g.stamped {
+				uses = append(uses, use{name{g.domain.root(), g.identity(f.value)}, i, j})
 			}
 		}
 	}

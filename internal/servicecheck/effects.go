@@ -19,12 +19,17 @@ func (w *world) account(u *unit, guessed bool, res seam.Result) (progress bool) 
 	if res.Repeat != nil && w.serial {
 		_ = w.outward.call(res.Repeat, u, guessed) // its arguments are text
 	}
+	if res.Read != "" && w.serial {
+		w.read[res.Read] = true
+	}
 	if len(res.Wrote) == 0 && res.Effect == nil {
 		return false
 	}
 	what, chore := "", u == nil
-	for _, statement := range res.Wrote {
+	for _, write := range res.Wrote {
+		statement := write.Statement
 		w.wrote[statement]++
+		w.writes[statement] += write.Rows
 		observed := mentions(w.observed, statement)
 		if what, chore = statement, chore && !observed; u != nil {
 			u.wrote, u.showed = u.wrote+1, u.showed || observed

@@ -2,7 +2,6 @@ package servicecheck
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -16,12 +15,8 @@ import (
 // A field is a column, or a part of one that holds JSON.
 type field struct{ name, value string }
 
-// plainBase64 makes the four forms one. By chance they share some values, and a
-// field must not be taken apart in some runs only.
-var plainBase64 = strings.NewReplacer("-", "+", "_", "/", "=", "")
-
-// add appends v under name. JSON is taken apart, so that a generated value in
-// it does not hide the rest.
+// add appends v under name. JSON is taken apart and gzip opened, so that a
+// generated value in them does not hide the rest.
 func (r *record) add(name string, v any) {
 	switch v := v.(type) {
 	case nil:
@@ -29,9 +24,12 @@ func (r *record) add(name string, v any) {
 	case []byte:
 		r.add(name, string(v))
 	case string:
+		if inner, ok := inflate(v); ok {
+			v = inner
+		}
 		if strings.HasPrefix(v, "eyJ") { // how JSON begins in base64, as in an envelope's []byte
-			if inner, err := base64.RawStdEncoding.DecodeString(plainBase64.Replace(v)); err == nil && json.Valid(inner) {
-				v = string(inner)
+			if inner, ok := fromBase64(v); ok && json.Valid([]byte(inner)) {
+				v = inner
 			}
 		}
 		var tree any
@@ -67,12 +65,14 @@ var (
 func (r *record) addText(name, text string) {
 	lift := func(pattern *regexp.Regexp, suffix string) {
 		whole := text
-		text = pattern.ReplaceAllStringFunc(whole, func(part string) string {
-			if part == whole {
-				return part
-			}
-			r.fields = append(r.fields, field{name + suffix, part})
-			return "…"
+		text = replaceInside(whole, func(inner string) string {
+			return pattern.ReplaceAllStringFunc(inner, func(part string) string {
+				if part == whole {
+					return part
+				}
+				r.fields = append(r.fields, field{name + suffix, part})
+				return "…"
+			})
 		})
 	}
 	if strings.Count(text, "-") >= 2 {

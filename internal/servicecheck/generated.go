@@ -1,6 +1,7 @@
 package servicecheck
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 )
@@ -34,6 +35,9 @@ func (id fieldID) String() string {
 
 type generated struct {
 	clock bool
+	// stamped marks a packed value in which only a time is generated. Two that
+	// are equal were made at one moment, and are not one id.
+	stamped bool
 	// term marks a time that lies whole days from the run, such as an expiry. No
 	// fault delays a run that much, so its days are compared.
 	term bool
@@ -58,14 +62,15 @@ func (d *domain) root() *domain {
 
 func (r *record) id(f field) fieldID { return fieldID{r.kind, r.name, f.name} }
 
+// unset holds what stands in a field that has no value yet.
+var unset = map[string]bool{"NULL": true, "": true, "0": true, "-1": true, "0001-01-01T00:00:00Z": true, "00000000-0000-0000-0000-000000000000": true}
+
 func (m *mask) mark(id fieldID) *generated {
 	if m.fields[id] == nil {
 		if m.fields == nil {
 			m.fields = map[fieldID]*generated{}
 		}
-		m.fields[id] = &generated{domain: &domain{}, stable: map[string]bool{
-			"NULL": true, "": true, "0": true, "-1": true, "0001-01-01T00:00:00Z": true, "00000000-0000-0000-0000-000000000000": true,
-		}}
+		m.fields[id] = &generated{domain: &domain{}, stable: maps.Clone(unset)}
 	}
 	m.version++
 	return m.fields[id]
@@ -124,8 +129,8 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 				// Unshifted, it may be chance. A fixed time, as from a message, must not come
 				// to pass for one of the clock's just because a run takes longer.
 				g.stable[v] = g.stable[v] || shifted && (!clock || !g.fits(v, first.period) || !g.fits(v, second.period))
-			} else if home := homes[v]; home == nil {
-				homes[v] = g.domain
+			} else if home := homes[g.identity(v)]; home == nil {
+				homes[g.identity(v)] = g.domain
 			} else if home.root() != g.domain.root() {
 				g.domain.root().merged = home.root()
 			}
@@ -179,10 +184,14 @@ func (m *mask) names() (ids, times []string) {
 	return ids, times
 }
 
-// opaque lists the fields of which more is left out than what is generated.
-func (m *mask) opaque() (names []string) {
-	for id, g := range m.fields {
-		if g.composite && g.unworded && id.kind != resource {
+// opaque lists the fields of o of which more is left out than what is generated.
+func (m *mask) opaque(o *outcome) (names []string) {
+	for id, values := range valuesOf(o) {
+		g := m.fields[id]
+		if g == nil || id.kind == resource {
+			continue
+		}
+		if g.layout == nil && g.composite && g.unworded || slices.ContainsFunc(values, func(v string) bool { return !g.stable[v] && g.veils(v) }) {
 			names = append(names, id.String())
 		}
 	}

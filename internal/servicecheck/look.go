@@ -5,25 +5,34 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 )
 
 // A look is what the generated values of one field have had in common.
 type look struct {
 	shortest, longest int
-	// composite says that some value is more than an id or a time, as one in protobuf is.
+	// composite says that some value is more than an id or a time, as one in gob is.
 	composite bool
 	// unworded says that the values are not fixed words around counts since 1970.
 	unworded bool
+	// layout is nil unless the values are all protobuf.
+	layout layout
 }
 
 // learnLook takes in the values by which two runs of one order differ.
 func (l *look) learnLook(first, second []string) {
+	if l.longest == 0 {
+		l.layout = layout{}
+	}
 	for _, v := range slices.Concat(first, second) {
+		if l.layout != nil && messageIn(v) == nil {
+			l.layout = nil
+		}
 		l.shortest, l.longest = min(cmp.Or(l.shortest, len(v)), len(v)), max(l.longest, len(v))
 		l.composite = l.composite || isComposite(v)
 		l.unworded = l.unworded || countsIn(v) == nil
+	}
+	if l.layout != nil {
+		l.layout.learn(first, second)
 	}
 	wordsOf := func(values []string) (words []string) {
 		for _, v := range values {
@@ -31,7 +40,17 @@ func (l *look) learnLook(first, second []string) {
 		}
 		return words
 	}
-	l.unworded = l.unworded || !subset(wordsOf(first), wordsOf(second)) || !subset(wordsOf(second), wordsOf(first))
+	if !subset(wordsOf(first), wordsOf(second)) || !subset(wordsOf(second), wordsOf(first)) {
+		l.unworded, l.layout = true, nil
+	}
+}
+
+// veils reports whether more of v is left out than ids and times.
+func (l *look) veils(v string) bool {
+	if l.layout != nil {
+		return l.layout.veils(v)
+	}
+	return l.unworded && holdsMore(v)
 }
 
 // resembles reports whether v could have been generated as the field's other
@@ -45,6 +64,9 @@ func (l *look) resembles(v string) bool {
 // Counts are not made fields of their own, as other times are: a random order
 // number has the form of one in some runs and not in others.
 func (l *look) words(v string) string {
+	if l.layout != nil {
+		return l.layout.words("", messageIn(v))
+	}
 	if l.unworded || countsIn(v) == nil {
 		return ""
 	}
@@ -65,9 +87,29 @@ func countsIn(v string) []string {
 	return countInText.FindAllString(v, -1)
 }
 
+// holdsMore reports whether v is composite, and not just the bytes of a UUID or
+// a hash, a long token, or a password's hash such as "$argon2id$v=19$m=8,t=3…".
+func holdsMore(v string) bool {
+	if isBinary(v) {
+		return !slices.Contains([]int{12, 16, 20, 32, 64}, len(v))
+	}
+	return isComposite(v) && strings.ContainsAny(v, separators) && !strings.HasPrefix(v, "$")
+}
+
+// identity returns what must be equal for two generated values to be one id.
+func (l *look) identity(v string) string {
+	if l.layout == nil {
+		return v
+	}
+	var parts []string
+	l.layout.walk("", messageIn(v), func(path, value string) { parts = append(parts, path+"="+value) })
+	slices.Sort(parts) // a map is written in any order
+	return strings.Join(parts, " ")
+}
+
 // isComposite reports whether v is binary, or holds words or a list beside its time.
 func isComposite(v string) bool {
-	return !utf8.ValidString(v) || strings.ContainsFunc(v, unicode.IsControl) || len(v) > maxIDLength ||
+	return isBinary(v) || len(v) > maxIDLength ||
 		len(strings.FieldsFunc(timeInText.ReplaceAllString(v, ""), func(c rune) bool { return strings.ContainsRune(separators, c) })) > 1
 }
 

@@ -74,7 +74,10 @@ func (o *oracle) alike(out *outcome, allowed allowance) iter.Seq[*reference] {
 	return func(yield func(*reference) bool) {
 		digest := o.mask.digest(out)
 		for _, r := range o.references {
-			if o.digestOf(r) == digest && allowed.covers(r.used) && !yield(r) {
+			if o.digestOf(r) != digest || !allowed.covers(r.used) {
+				continue
+			}
+			if _, kept := o.keptPreset(out, r); kept == nil && !yield(r) {
 				return
 			}
 		}
@@ -180,9 +183,12 @@ func (o *oracle) calibrate(allowed allowance, choose chooser) (*reference, error
 		if twin != nil && (o.digestOf(r) == o.digestOf(twin) || twin.world.outputs() == r.world.outputs()) {
 			if o.mask.learn(r.outcome, twin.outcome, shift); shift {
 				o.mask.learnPresets(r.world.initial, twin.world.initial)
+			} else if o.digestOf(r) != o.digestOf(twin) {
+				o.mask.forgetLayouts()
 			}
 			if o.digestOf(r) == o.digestOf(twin) {
 				o.doubtLeads(r)
+				o.doubtIDs(r)
 				o.references = append(o.references, r)
 				return r, nil
 			}
@@ -198,6 +204,33 @@ func (o *oracle) calibrate(allowed allowance, choose chooser) (*reference, error
 	return nil, err
 }
 
+// try is add for an order in which the service may break. That blesses nothing,
+// and the search will come upon it.
+func (o *oracle) try(allowed allowance, choose chooser) (*reference, error) {
+	r, err := o.add(allowed, choose)
+	if _, broken := errors.AsType[brokenReference](err); broken {
+		err = nil
+	}
+	return r, err
+}
+
+// nearest returns the serial run in the order in which w's units took effect, or nil.
+func (o *oracle) nearest(w *world) (r *reference, err error) {
+	allowed, h := w.allowance(), w.hint()
+	key := allowed.key() + h.key()
+	r, ok := o.hinted[key]
+	if !ok {
+		if r, err = o.try(allowed, h.chooser()); err != nil {
+			return nil, err
+		}
+		if len(o.hinted) > maxOrders { // generated ids make every hint new
+			clear(o.hinted)
+		}
+		o.hinted[key] = r
+	}
+	return r, nil
+}
+
 // judge returns what is wrong with a run, given the outcomes at which it rested.
 func (o *oracle) judge(w *world, outcomes []*outcome) (*finding, error) {
 	allowed := w.allowance()
@@ -207,26 +240,9 @@ func (o *oracle) judge(w *world, outcomes []*outcome) (*finding, error) {
 	if right() {
 		return nil, nil
 	}
-	// An order in which the service breaks blesses nothing. The search will come upon it.
-	try := func(choose chooser) (*reference, error) {
-		r, err := o.add(allowed, choose)
-		if _, broken := errors.AsType[brokenReference](err); broken {
-			err = nil
-		}
-		return r, err
-	}
-	h := w.hint()
-	key := allowed.key() + h.key()
-	nearest, ok := o.hinted[key]
-	if !ok {
-		var err error
-		if nearest, err = try(h.chooser()); err != nil {
-			return nil, err
-		}
-		if len(o.hinted) > maxOrders { // generated ids make every hint new
-			clear(o.hinted)
-		}
-		o.hinted[key] = nearest
+	nearest, err := o.nearest(w)
+	if err != nil {
+		return nil, err
 	}
 	for _, out := range outcomes {
 		o.doubtLooks(cmp.Or(nearest, o.references[0]), out)
@@ -253,7 +269,7 @@ func (o *oracle) judge(w *world, outcomes []*outcome) (*finding, error) {
 		if e.budget == 0 {
 			return nil, errTooManyOrders
 		}
-		if _, err := try(e.next(&o.mask)); err != nil {
+		if _, err := o.try(allowed, e.next(&o.mask)); err != nil {
 			return nil, err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,8 +19,9 @@ type outcome struct {
 	records []record // in no order
 	period
 
-	input Input
-	calls []called // in order
+	input  Input
+	writes writes
+	calls  []called // in order
 	// revived says that a message came back from the dead letters, and so some calls late.
 	revived bool
 	// pairs caches [outcome.sequences], once sequenced is set.
@@ -84,6 +86,7 @@ func (w *world) observe() (*outcome, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	o.writes = maps.Clone(w.writes)
 	o.calls, o.period = w.outward.calls, period{w.began, w.lastWork.Sub(w.began) + w.quiet}
 	o.records = append(append(o.records, w.publications()...), w.outward.calledAndLeft(w.input)...)
 	o.records = slices.DeleteFunc(o.records, w.heartbeats.has)

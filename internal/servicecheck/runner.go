@@ -30,6 +30,7 @@ type runner struct {
 
 	readsWallClock bool
 	realRuns       int
+	redraws        int // of the run under way
 	// locksWhilePolling says that a live run has stalled, which a poller that is
 	// held with a mutex in hand can cause.
 	locksWhilePolling bool
@@ -232,16 +233,25 @@ func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome,
 	}
 	f, err := o.judge(w, outcomes)
 	r.noteGenerated(&o.mask)
+	var doubt string
 	if f == nil && err == nil && len(outcomes) > 0 && !o.mask.eve {
-		r.noteTolerated(o, outcomes[len(outcomes)-1], w)
+		last := outcomes[len(outcomes)-1]
+		r.noteTolerated(o, last, w)
+		doubt, err = o.unjudged(w, last)
 	}
 	switch {
 	case f != nil && o.mayBlameTheHour(w):
 		return r.run(in, plan, hour.Add(r.hourLength))
+	case f != nil && r.redraws < maxRedraws && o.mayBlameChance(outcomes[len(outcomes)-1]):
+		r.redraws++
+		defer func() { r.redraws-- }()
+		return r.run(in, plan, hour)
 	case errors.Is(err, errTooManyOrders):
 		return search.Outcome{Trace: trace, Result: model.Result{Reason: err.Error()}}, nil
 	case err != nil:
 		return search.Outcome{}, err
+	case doubt != "":
+		return search.Outcome{Trace: trace, Result: model.Result{Reason: story.Escape(doubt)}}, nil
 	}
 	return verdict(trace, f), nil
 }

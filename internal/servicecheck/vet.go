@@ -14,7 +14,7 @@ func (s *System) vet(runs []*reference) error {
 			return err
 		}
 	}
-	s.notes = append(s.notes, runs[0].world.blindSpots()...)
+	s.notes = append(s.notes, runs[0].blindSpots()...)
 	return nil
 }
 
@@ -103,7 +103,8 @@ func (s *System) vetObservations(runs []*reference) error {
 }
 
 // blindSpots lists what a serial run did that the check takes on trust.
-func (w *world) blindSpots() (notes []string) {
+func (r *reference) blindSpots() (notes []string) {
+	w := r.world
 	unobserved, trusted, versioned, unordered := map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for statement := range w.wrote {
 		for _, table := range targetsOf(statement) {
@@ -132,7 +133,7 @@ func (w *world) blindSpots() (notes []string) {
 		}
 	}
 	note("written but not observed: ", slices.Sorted(maps.Keys(unobserved)))
-	note("left out whole, since a part differs from run to run, so that a wrong value passes; check the rest in Finally: ", w.mask.opaque())
+	note("left out whole, since a part differs from run to run, so that a wrong value passes; check the rest in Finally: ", w.mask.opaque(r.outcome))
 	note("trusted to honour idempotency keys: ", slices.Sorted(maps.Keys(trusted)))
 	note("trusted to refuse a stale version: ", slices.Sorted(maps.Keys(versioned)))
 	note("taken as right in any order, so a stale one may land last: ", slices.Sorted(maps.Keys(unordered)))

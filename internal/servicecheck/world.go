@@ -56,6 +56,8 @@ type world struct {
 	expected     int           // stalls and restarts under way
 	wakings      []time.Time   // when each stall ends
 	wrote        map[string]int
+	writes       writes
+	read         map[string]bool   // the queries of a serial run
 	atBoot       map[string]uint64 // by call: the digest of its answer before there was any input
 	exits        int               // since the last fault
 	atLastFault  int64             // progress
@@ -92,7 +94,7 @@ func (f *finding) event() model.Event {
 func (w *world) open(run *chaos.Run, start time.Time, shift bool) error {
 	w.run, w.timing = run, w.spec.timing(run.Virtual())
 	w.callers, w.names, w.wrote = map[*chaos.Actor]*caller{}, map[string]int{}, map[string]int{}
-	w.atBoot = map[string]uint64{}
+	w.atBoot, w.writes, w.read = map[string]uint64{}, writes{}, map[string]bool{}
 	w.internet.Receivers = w.spec.Receivers
 	if run.Virtual() {
 		// A bubble starts in 2000, and inputs and column defaults speak of today.

@@ -62,7 +62,7 @@ func (s *Session) attempt(st *Statement, now time.Time, f work, force bool) (Rep
 		s.open, stage.owner = false, nil
 		s.locking.Store(s.sticky)
 	case st.kind == writes && s.open && reply.Rows > 0:
-		s.wrote = append(s.wrote, st.whole)
+		s.wrote = append(s.wrote, seam.Write{Statement: st.whole, Rows: int(reply.Rows)})
 	}
 	return reply, nil
 }

@@ -37,8 +37,8 @@ type Session struct {
 	tx       seam.Turn // of its first step; nil outside one
 	deadline time.Time
 	failed   bool
-	wrote    []string // guarded by the stage's lock
-	actor    string   // who began it; others read this only once it owns the database
+	wrote    []seam.Write // guarded by the stage's lock
+	actor    string       // who began it; others read this only once it owns the database
 }
 
 // A Reply sums up what a statement did.
@@ -164,7 +164,7 @@ func (s *Session) undo() (err error) {
 }
 
 // finish forgets the transaction, and returns what it wrote.
-func (s *Session) finish() (wrote []string) {
+func (s *Session) finish() (wrote []seam.Write) {
 	s.stage.mu.Lock()
 	defer s.stage.mu.Unlock()
 	wrote, s.wrote, s.tx, s.failed, s.deadline = s.wrote, nil, nil, false, time.Time{}
@@ -253,7 +253,9 @@ func (s *Session) account(turn seam.Turn, st *Statement, reply Reply) seam.Resul
 	case st.kind == commits:
 		res.Wrote = s.finish()
 	case changed && s.tx == nil:
-		res.Wrote = []string{st.whole}
+		res.Wrote = []seam.Write{{Statement: st.whole, Rows: int(reply.Rows)}}
+	case st.kind == reads:
+		res.Read = st.whole
 	}
 	res.Open, res.Empty = s.tx != nil, reply.Rows == 0 && res.Wrote == nil
 	return res
