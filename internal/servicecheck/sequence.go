@@ -39,7 +39,7 @@ func (o *outcome) sequences() []sequence {
 				continue
 			}
 			if key := o.commonKey(a, b); key != "" {
-				o.pairs = append(o.pairs, sequence{i, j, key, a.order == seam.InOrder || a.host() != "" && (b.amends(a) || o.input.changeOneThing(a, b, o.began))})
+				o.pairs = append(o.pairs, sequence{i, j, key, a.order == seam.InOrder || a.host() != "" && o.input.changeOneThing(a, b, o.began)})
 			}
 		}
 	}
@@ -145,7 +145,8 @@ func oneUndoes(a, b string) bool {
 
 // changeOneThing reports whether two HTTP calls say by themselves that their
 // order matters: they give one thing two states, or one takes back the other.
-// Anything else that differs may name another thing, or be a version.
+// Anything else that differs may name another thing, or be a version. A PATCH
+// that overtakes its create says nothing: a real server refuses it, and it comes again.
 func (in Input) changeOneThing(a, b *called, began time.Time) bool {
 	ours, theirs := a.facts(), b.facts()
 	samePath, sameNames := a.Name == b.Name, len(ours) == len(theirs)
