@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/ackward-dev/ackward/model"
@@ -95,4 +96,23 @@ func TestABrokerMayRejectWhatItCannotHold(t *testing.T) {
 		b.Search.Schedules = 200
 		says(t, props.CheckBroker(t, b), "so these are not checked: keys with spaces and non-ASCII letters, ids of 300 bytes\n")
 	}
+}
+
+func TestABrokerMayTakeLongToReject(t *testing.T) {
+	rejecting := func(after time.Duration) props.Broker {
+		return twist{publish: func(b model.Broker, ctx context.Context, msgs []model.Message) error {
+			if !slices.ContainsFunc(msgs, func(m model.Message) bool { return len(m.ID) > 18 }) {
+				return b.Publish(ctx, msgs...)
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(after):
+			}
+			return errors.New("no attempt succeeded")
+		}}.broker(inMemory)
+	}
+	slow, hanging := rejecting(10*time.Second), rejecting(24*time.Hour)
+	slow.Search.Schedules, hanging.Search = 20, props.Search{Schedules: 20, Expect: model.Stuck}
+	says(t, props.CheckBroker(t, slow), "not checked: ids that are UUIDs")
+	props.CheckBroker(t, hanging)
 }

@@ -116,6 +116,18 @@ func (w *world) noteAccepted(n int) {
 	}
 }
 
+// rejected follows the nth failure in a row. There are few, so each counts as
+// progress: a client may take long over each, as one does that retries by itself.
+func (p *publisher) rejected(n int) {
+	p.mu.Lock()
+	p.progress++
+	p.mu.Unlock()
+	if n == rejections {
+		p.tell(p.actor.Name(), "gives up", chaos.None)
+		p.batch, p.index = p.batch[:0], p.index[:0]
+	}
+}
+
 // Lifelike searches a little more, with ids and keys as users have them. The
 // contract sets no limit, so a broker may reject any: those are returned.
 func (s *System) Lifelike(ctx context.Context, cfg search.Config) (res search.Result[Workload], rejected []string) {

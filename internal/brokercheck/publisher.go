@@ -45,9 +45,8 @@ func (w *world) publish(a *chaos.Actor, n int) {
 			if err := p.attempt(l); len(p.batch) > 0 && (failures > 0 || !w.load.Eager) {
 				w.backOff(a, failures, "", err)
 			}
-			if w.load.Lifelike && failures+1 == rejections && len(p.batch) > 0 {
-				w.tell(a.Name(), "gives up", chaos.None)
-				p.batch, p.index = p.batch[:0], p.index[:0]
+			if w.load.Lifelike && len(p.batch) > 0 {
+				p.rejected(failures + 1)
 			}
 		}
 		if w.load.Paced {
