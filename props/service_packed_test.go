@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -139,10 +140,18 @@ func TestACountInAPackedValueIsCompared(t *testing.T) {
 }
 
 func TestARepeatInAValueThatCannotBeTakenApartLeavesNoVerdict(t *testing.T) {
-	s := tallying(gobbed, true)
-	s.Search.ReportOnly = true
-	if r := says(t, props.CheckService(t, s), "notes.v cannot be taken apart", "Finally"); r.Verdict != model.Inconclusive {
-		t.Error(r)
+	short := codec{
+		func(n int) []byte {
+			return binary.BigEndian.AppendUint64([]byte{byte(n)}, uint64(time.Now().UnixMilli()))
+		},
+		func(v []byte) int { return int(v[0]) },
+	}
+	for _, c := range []codec{gobbed, short} {
+		s := tallying(c, true)
+		s.Search.ReportOnly = true
+		if r := says(t, props.CheckService(t, s), "notes.v cannot be taken apart", "Finally"); r.Verdict != model.Inconclusive {
+			t.Error(r)
+		}
 	}
 	cleared(t, tallying(gobbed, false), "left out whole")
 
@@ -166,6 +175,8 @@ func TestARepeatThatCanHideNothingHolds(t *testing.T) {
 	}{
 		"it is not read":    {`SELECT id FROM notes`, func() []byte { return gobbed.pack(1) }},
 		"it is a mere hash": {`SELECT v FROM notes`, func() []byte { return randomBytes(32) }},
+		"it is a nonce":     {`SELECT v FROM notes`, func() []byte { return randomBytes(24) }},
+		"it holds a nonce":  {`SELECT v FROM notes`, func() []byte { return protobuf(func() []byte { return randomBytes(24) }).pack(1) }},
 		"it is a token":     {`SELECT * FROM notes`, func() []byte { return base64.StdEncoding.AppendEncode(nil, randomBytes(90)) }},
 		"it is taken apart": {`SELECT v FROM notes`, func() []byte {
 			return protobuf(func() []byte { return []byte(time.Now().Format(time.RFC3339Nano)) }).pack(1)

@@ -32,7 +32,15 @@ var (
 
 func looksLikeTime(v string, now time.Time) bool {
 	_, ok := parseTime(v, now)
-	return ok || timeOfDay.MatchString(v)
+	return ok || timeOfDay.MatchString(v) || numbersAWindow(v, now)
+}
+
+// numbersAWindow reports whether v counts the windows of some minutes from 1970 to about now.
+func numbersAWindow(v string, now time.Time) bool {
+	n, err := strconv.ParseFloat(v, 64)
+	return err == nil && slices.ContainsFunc([]float64{1, 2, 3, 5, 6, 10, 15, 20, 30}, func(minutes float64) bool {
+		return math.Abs(n*minutes*60-float64(now.Unix())) < 2*3600
+	})
 }
 
 // parseTime reads SQL's and JSON's times, and counts since 1970 in any usual

@@ -59,9 +59,11 @@ var (
 	timeInText = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| ?[+-]\d\d(:?\d\d)?( [A-Z]{3,4})?)?( m=[+-][\d.]+)?|` +
 		`\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d [\w+-]+`)
 	idInText = regexp.MustCompile(`(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}`)
+	// Only after a space, or a random token would hold one now and then.
+	spanInText = regexp.MustCompile(` (\d+h)?(\d+m)?\d+(\.\d+)?[nµm]?s\b`)
 )
 
-// addText takes times and UUIDs out of a longer text, for the same reason.
+// addText takes times, durations and UUIDs out of a longer text, for the same reason.
 func (r *record) addText(name, text string) {
 	lift := func(pattern *regexp.Regexp, suffix string) {
 		whole := text
@@ -70,8 +72,9 @@ func (r *record) addText(name, text string) {
 				if part == whole {
 					return part
 				}
-				r.fields = append(r.fields, field{name + suffix, part})
-				return "…"
+				bare := strings.TrimPrefix(part, " ")
+				r.fields = append(r.fields, field{name + suffix, bare})
+				return strings.TrimSuffix(part, bare) + "…"
 			})
 		})
 	}
@@ -80,6 +83,9 @@ func (r *record) addText(name, text string) {
 	}
 	if strings.Contains(text, ":") {
 		lift(timeInText, ".time")
+	}
+	if strings.Contains(text, " ") && spanInText.MatchString(text) {
+		lift(spanInText, ".duration")
 	}
 	r.fields = append(r.fields, field{name, text})
 }

@@ -123,6 +123,9 @@ func (t *turn) begin() error {
 	if err := t.ended(); err != nil {
 		return err
 	}
+	if w.slow > 0 && !t.idle && !t.boots && !t.routine && !t.step.Sealed {
+		return t.drag()
+	}
 	if t.faultOrOutage(fault) {
 		return nil
 	}

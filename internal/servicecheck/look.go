@@ -14,6 +14,8 @@ type look struct {
 	composite bool
 	// unworded says that the values are not fixed words around counts since 1970.
 	unworded bool
+	// token says that the values are a few random bytes.
+	token bool
 	// layout is nil unless the values are all protobuf.
 	layout layout
 }
@@ -21,7 +23,7 @@ type look struct {
 // learnLook takes in the values by which two runs of one order differ.
 func (l *look) learnLook(first, second []string) {
 	if l.longest == 0 {
-		l.layout = layout{}
+		l.layout, l.token = layout{}, slices.EqualFunc(first, second, areTokens)
 	}
 	for _, v := range slices.Concat(first, second) {
 		if l.layout != nil && messageIn(v) == nil {
@@ -50,7 +52,23 @@ func (l *look) veils(v string) bool {
 	if l.layout != nil {
 		return l.layout.veils(v)
 	}
-	return l.unworded && holdsMore(v)
+	return l.unworded && !l.token && holdsMore(v)
+}
+
+// shortestCipher is one byte with the nonce and the tag of AES-GCM. From that
+// length on, what looks random may be an encrypted count.
+const shortestCipher = 12 + 1 + 16
+
+// areTokens reports whether two runs' values are short, and share too few bytes
+// to hold a count beside a time.
+func areTokens(a, b string) bool {
+	shared := 0
+	for i := range min(len(a), len(b)) {
+		if a[i] == b[i] {
+			shared++
+		}
+	}
+	return len(a) == len(b) && len(a) < shortestCipher && 4*shared <= len(a) && (isBinary(a) || isBinary(b))
 }
 
 // resembles reports whether v could have been generated as the field's other

@@ -26,6 +26,8 @@ type oracle struct {
 	// paced says that the service does things in the background, so that it
 	// matters when an item arrives.
 	paced bool
+	// pace is set only in the copies that [oracle.doubtPace] makes.
+	pace pace
 	// broken is the guarantee that the plainest serial run breaks, if any.
 	broken model.Kind
 	// swallowed is how it does, if that takes more than one run to see.
@@ -44,7 +46,8 @@ type reference struct {
 	course
 	allowed allowance
 	// repeats counts the runs that were made to doubt it.
-	repeats int
+	repeats     int
+	doubtedPace bool
 	// stepwise is the same order with the background finishing after each unit, if that was run.
 	stepwise *reference
 	// digest is valid for one version of the mask.
@@ -246,6 +249,9 @@ func (o *oracle) judge(w *world, outcomes []*outcome) (*finding, error) {
 	}
 	for _, out := range outcomes {
 		o.doubtLooks(cmp.Or(nearest, o.references[0]), out)
+	}
+	if !right() {
+		o.doubtPace(cmp.Or(nearest, o.references[0]))
 	}
 	e := o.explored[allowed.key()]
 	if e == nil {

@@ -145,19 +145,21 @@ func (l layout) walk(prefix string, fields []wireField, yield func(path, value s
 	}
 }
 
+// byPath returns what the messages hold at each path, in order.
+func (l layout) byPath(messages []string) map[string][]string {
+	all := map[string][]string{}
+	for _, v := range messages {
+		l.walk("", messageIn(v), func(path, value string) { all[path] = append(all[path], value) })
+	}
+	for path := range all {
+		slices.Sort(all[path])
+	}
+	return all
+}
+
 // learn takes in the values by which two runs of one order differ.
 func (l layout) learn(first, second []string) {
-	byPath := func(values []string) map[string][]string {
-		all := map[string][]string{}
-		for _, v := range values {
-			l.walk("", messageIn(v), func(path, value string) { all[path] = append(all[path], value) })
-		}
-		for path := range all {
-			slices.Sort(all[path])
-		}
-		return all
-	}
-	a, b := byPath(first), byPath(second)
+	a, b := l.byPath(first), l.byPath(second)
 	for _, all := range []map[string][]string{a, b} {
 		for path := range all {
 			l[path] = l[path] || !slices.Equal(a[path], b[path])
@@ -202,7 +204,9 @@ func (m *mask) forgetLayouts() {
 func (l layout) veils(v string) (veils bool) {
 	l.walk("", messageIn(v), func(path, value string) {
 		generated, known := l[path]
-		veils = veils || !known || generated && holdsMore(value)
+		// A few random bytes are a token, and now and then read as a text.
+		short := len(value) < shortestCipher && isBinary(value) || len(value) < len("1 1700000000")
+		veils = veils || !known || generated && !short && holdsMore(value)
 	})
 	return veils
 }

@@ -1,6 +1,7 @@
 package servicecheck
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -97,11 +98,11 @@ func (r *runner) engine(mode Mode) chaos.Engine {
 
 // execute boots a world on e and hands it to body.
 func (r *runner) execute(e chaos.Engine, o *oracle, plan chaos.Plan, serial, shift bool, body func(*world)) (*world, *chaos.Trace) {
-	start := o.start()
+	start := cmp.Or(o.pace.start, o.start())
 	// An engine may give a run up and try again, and leaves its goroutines behind.
 	worlds := make(chan *world, 4)
 	trace := e.Run(plan, func(run *chaos.Run) {
-		w := &world{runner: r, input: o.input, mask: &o.mask, serial: serial, paced: o.paced}
+		w := &world{runner: r, input: o.input, mask: &o.mask, serial: serial, paced: o.paced, slow: o.pace.slow}
 		worlds <- w
 		defer w.close()
 		if err := w.open(run, start, shift); err != nil {

@@ -24,8 +24,9 @@ type world struct {
 	timing
 	// serial is set in a reference run, where nothing is handled until chosen.
 	serial bool
-	// paced is the oracle's.
+	// paced and slow are the oracle's.
 	paced    bool
+	slow     int
 	began    time.Time
 	stages   []*sqlseam.Stage // by part
 	internet httpseam.Internet

@@ -1,0 +1,109 @@
+package props_test
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ackward-dev/ackward/model"
+	"github.com/ackward-dev/ackward/props"
+)
+
+// timing stores a count of messages with what pack makes of the time that a call
+// took. It has no inbox if it is broken.
+func timing(broken bool, pack func(n int, took time.Duration) any) props.Service {
+	s := briefly(withNotes(nil))
+	s.Start = subscribing(func(env *props.Env) model.Handler {
+		return func(ctx context.Context, m model.Message) error {
+			began := time.Now()
+			time.Sleep(20 * time.Millisecond)
+			if err := env.Call(ctx, props.Call{Name: "look up", Ignored: true}, nil); err != nil {
+				return err
+			}
+			if broken {
+				m.ID = rand.Text()
+			}
+			return once(env.DB, func(ctx context.Context, tx *sql.Tx, _ model.Message) error {
+				var n int
+				if err := tx.QueryRowContext(ctx, `SELECT count(*) FROM seen`).Scan(&n); err != nil {
+					return err
+				}
+				_, err := tx.ExecContext(ctx, `INSERT OR REPLACE INTO notes VALUES (1, $1)`, pack(n, time.Since(began)))
+				return err
+			})(ctx, m)
+		}
+	})
+	return s
+}
+
+func TestWhatAnyDelayChangesIsLeftOut(t *testing.T) {
+	// The window turns during any long delay, wherever the clock stands.
+	window := func(took time.Duration) int { return int(time.Now().Unix()/600) + int(min(took/(2*time.Second), 1)) }
+	stamped := protobuf(func() []byte { return nil })
+	for name, c := range map[string]struct {
+		pack func(n int, took time.Duration) any
+		text string
+	}{
+		"a span in protobuf":   {func(n int, d time.Duration) any { return protoNumber(stamped.pack(n), 4, int(d.Milliseconds())) }, "v = {1:2 "},
+		"a window in protobuf": {func(n int, d time.Duration) any { return protoNumber(stamped.pack(n), 4, window(d)) }, "v = {1:2 "},
+		"a span in JSON":       {func(n int, d time.Duration) any { return fmt.Sprintf(`{"n":%d,"s":%v}`, n, d.Seconds()) }, "v.n = 2, but 1"},
+		"a window in JSON":     {func(n int, d time.Duration) any { return fmt.Sprintf(`{"n":%d,"w":%d}`, n, window(d)) }, "v.n = 2, but 1"},
+		"a span in a text":     {func(n int, d time.Duration) any { return fmt.Sprintf("%d done in %v", n, d) }, "2 done in …, but 1 done in …"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			twins(t, model.DuplicateEffect, c.text, func(broken bool) props.Service { return timing(broken, c.pack) })
+		})
+	}
+}
+
+// Each attempt overwrites the note, also in the runs at midnight.
+func TestASpanThatIsOverwritten(t *testing.T) {
+	cleared(t, withNotes(func(ctx context.Context, env *props.Env) error {
+		began := time.Now()
+		time.Sleep(20 * time.Millisecond)
+		if _, err := env.DB.ExecContext(ctx, `SELECT v FROM notes`); err != nil {
+			return err
+		}
+		return note(env, time.Since(began).Milliseconds())
+	}))
+}
+
+// The fee is another at the other time of the hour, and is compared all the same.
+func TestAnAmountThatDependsOnTheTimeIsCompared(t *testing.T) {
+	s := timing(true, func(n int, _ time.Duration) any { return n * (5 + time.Now().Minute()/30*2) })
+	s.Search.ReportOnly = true
+	if r := props.CheckService(t, s); r.Verdict != model.Violated || strings.Contains(r.String(), "left out as times") {
+		t.Error(r)
+	}
+}
+
+// Slow calls alone make these workers lose an update, and its count is no time for that.
+func TestARaceInSlowRunsIsNotLeftOut(t *testing.T) {
+	twins(t, model.WrongState, "n = ", func(broken bool) props.Service {
+		s := briefly(warehouse(nil))
+		s.Input = s.Input[:1]
+		s.Database.Schema += `; ALTER TABLE stock ADD takers DEFAULT 0`
+		s.Start = subscribing(func(env *props.Env) model.Handler {
+			take := func(ctx context.Context, taker int) error {
+				time.Sleep(time.Duration(taker) * time.Millisecond)
+				var n int
+				err := env.DB.QueryRowContext(ctx, `SELECT n FROM stock`).Scan(&n)
+				if err == nil {
+					_, err = env.DB.ExecContext(ctx, `UPDATE stock SET n = iif($1, $2, n) - 1, takers = takers | $3 WHERE NOT takers & $3`, broken, n, taker)
+				}
+				return err
+			}
+			return func(ctx context.Context, _ model.Message) error {
+				other := make(chan error)
+				go func() { other <- take(ctx, 2) }()
+				return errors.Join(take(ctx, 1), <-other)
+			}
+		})
+		return s
+	})
+}
