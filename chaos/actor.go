@@ -13,6 +13,7 @@ import (
 type Actor struct {
 	run    *Run
 	name   string
+	number int32 // see [Step.Actor]
 	counts [opCount]int32
 
 	// The pending step, and what was decided for it.

@@ -12,6 +12,10 @@ import (
 func (r *Run) decide(a *Actor, rivals *scheduler) {
 	a.fault, a.arg = None, 0
 	if !r.calm.Load() && !a.plain {
+		if a.number == 0 {
+			r.deciders++
+			a.number = r.deciders
+		}
 		r.trace.Offered |= a.offer
 		if len(r.pending) > 0 {
 			r.follow(a, rivals)
@@ -57,7 +61,7 @@ func (r *Run) improvise(a *Actor, rivals *scheduler) {
 		}
 	}
 	if pilot := r.plan.Pilot; pilot != nil {
-		if rivals != nil && pilot.Pause(a.site, rivals.countReady) && rivals.otherThan(a) {
+		if rivals != nil && pilot.Pause(a.step(), rivals.countReady) && rivals.otherThan(a) {
 			a.fault = Pause
 		} else if a.offer != 0 {
 			a.fault, a.arg = pilot.Fault(a.step())

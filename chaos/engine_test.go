@@ -92,7 +92,7 @@ type fairPilot struct {
 }
 
 func (p *fairPilot) Begin()                                    { p.rng = rand.New(rand.NewPCG(p.seed, 0)) }
-func (p *fairPilot) Pause(_ chaos.Site, ready func() int) bool { return p.rng.IntN(ready()) > 0 }
+func (p *fairPilot) Pause(_ chaos.Step, ready func() int) bool { return p.rng.IntN(ready()) > 0 }
 func (*fairPilot) Saw(chaos.Step, chaos.Fault, uint32)         {}
 
 func (p *fairPilot) Fault(at chaos.Step) (chaos.Fault, uint32) {

@@ -11,7 +11,7 @@ type Pilot interface {
 	// Pause reports whether the actor at site lets the others go first. ready
 	// counts the actors that could take this step and have not passed it up,
 	// that one included.
-	Pause(site Site, ready func() int) bool
+	Pause(at Step, ready func() int) bool
 	// Fault returns a member of the step's offer and its variant, or [None].
 	Fault(Step) (Fault, uint32)
 	// Saw tells of each decision, planned or not.
@@ -21,6 +21,9 @@ type Pilot interface {
 // A Step is what a pilot is told of a step.
 type Step struct {
 	Site Site
+	// Actor numbers the run's actors from 1, in the order of their first decisions.
+	Actor int32
+	Op    Op
 	// Offer holds the faults that can happen, and Ripe those among them that a [Hint] names.
 	Offer, Ripe Faults
 }
@@ -68,4 +71,4 @@ func callStack(s Site, verb string) Site {
 	return s
 }
 
-func (a *Actor) step() Step { return Step{a.site, a.offer, a.offer & a.ripe} }
+func (a *Actor) step() Step { return Step{a.site, a.number, a.op, a.offer, a.offer & a.ripe} }

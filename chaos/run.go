@@ -55,6 +55,7 @@ type Run struct {
 	rng       rand.PCG
 	pending   []Move // planned, and not yet made
 	faults    int
+	deciders  int32 // how many actors have a number
 	broken    bool // an actor has panicked
 	fired     [faultCount]struct{ times, restsUntil int }
 	askers    []*Actor
@@ -64,7 +65,7 @@ type Run struct {
 
 // reset prepares r for a plan, and keeps the memory of its last run.
 func (r *Run) reset(m machine, plan Plan) {
-	r.machine, r.plan, r.faults, r.broken, r.virtual = m, plan, 0, false, true
+	r.machine, r.plan, r.faults, r.deciders, r.broken, r.virtual = m, plan, 0, 0, false, true
 	if r.Serial() {
 		root := serial.Root()
 		r.ctx, r.cancel = root, root.Cancel

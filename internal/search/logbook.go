@@ -38,7 +38,7 @@ func (l *logbook) Begin() {
 	*l = logbook{acts: l.acts[:0], sightings: l.sightings[:0]}
 }
 
-func (*logbook) Pause(chaos.Site, func() int) bool { return false }
+func (*logbook) Pause(chaos.Step, func() int) bool { return false }
 
 func (*logbook) Fault(chaos.Step) (chaos.Fault, uint32) { return chaos.None, 0 }
 

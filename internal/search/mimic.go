@@ -39,8 +39,8 @@ func (m *mimic) Begin() {
 	}
 }
 
-func (m *mimic) Pause(site chaos.Site, _ func() int) bool {
-	f, _ := m.errand.next(&m.dice, site, 1<<chaos.Pause)
+func (m *mimic) Pause(at chaos.Step, _ func() int) bool {
+	f, _ := m.errand.next(&m.dice, at.Site, 1<<chaos.Pause)
 	return f != chaos.None || m.chance(m.pauseRate)
 }
 

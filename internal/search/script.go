@@ -43,8 +43,8 @@ func (s *script) due(site chaos.Site) bool {
 	return len(s.left) > 0 && s.left[0].site == site && s.passed >= s.left[0].skip
 }
 
-func (s *script) Pause(site chaos.Site, _ func() int) bool {
-	return s.due(site) && s.left[0].fault == chaos.Pause
+func (s *script) Pause(at chaos.Step, _ func() int) bool {
+	return s.due(at.Site) && s.left[0].fault == chaos.Pause
 }
 
 func (s *script) Fault(at chaos.Step) (chaos.Fault, uint32) {

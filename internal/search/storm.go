@@ -66,10 +66,10 @@ func (s *storm) Saw(at chaos.Step, f chaos.Fault, variant uint32) {
 	}
 }
 
-func (s *storm) Pause(site chaos.Site, ready func() int) bool {
+func (s *storm) Pause(at chaos.Step, ready func() int) bool {
 	switch w := &s.weather; {
 	case s.plot.running():
-		f, _ := s.plot.move(&s.dice, site, 1<<chaos.Pause)
+		f, _ := s.plot.move(&s.dice, at.Site, 1<<chaos.Pause)
 		return f != chaos.None
 	case w.pauseRate == 0:
 		return s.fairPause(ready)

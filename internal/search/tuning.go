@@ -28,7 +28,7 @@ type uniform struct {
 }
 
 func (u *uniform) Begin()                                    { u.rewind() }
-func (u *uniform) Pause(_ chaos.Site, ready func() int) bool { return u.fairPause(ready) }
+func (u *uniform) Pause(_ chaos.Step, ready func() int) bool { return u.fairPause(ready) }
 func (*uniform) Saw(chaos.Step, chaos.Fault, uint32)         {}
 
 func (u *uniform) Fault(at chaos.Step) (chaos.Fault, uint32) {
