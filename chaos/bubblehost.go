@@ -38,6 +38,9 @@ type bubbleHost struct {
 }
 
 func newBubbleHost(t *testing.T) *bubbleHost {
+	// A context makes its channel at the first use. If code under test made that
+	// inside one bubble, its use in the next would end the process.
+	t.Context().Done()
 	h := &bubbleHost{t: t, calls: make(chan func()), signals: make(chan chan struct{}, 16), ticker: time.NewTicker(watchInterval)}
 	h.returned = make(chan struct{}, 1)
 	go h.serve()

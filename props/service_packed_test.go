@@ -140,20 +140,27 @@ func TestACountInAPackedValueIsCompared(t *testing.T) {
 }
 
 func TestARepeatInAValueThatCannotBeTakenApartLeavesNoVerdict(t *testing.T) {
-	short := codec{
-		func(n int) []byte {
-			return binary.BigEndian.AppendUint64([]byte{byte(n)}, uint64(time.Now().UnixMilli()))
-		},
-		func(v []byte) int { return int(v[0]) },
+	// beside packs the count into a byte, and the time after it.
+	beside := func(stamp func([]byte, time.Time) []byte) codec {
+		return codec{func(n int) []byte { return stamp([]byte{byte(n)}, time.Now()) }, func(v []byte) int { return int(v[0]) }}
 	}
-	for _, c := range []codec{gobbed, short} {
-		s := tallying(c, true)
-		s.Search.ReportOnly = true
-		if r := says(t, props.CheckService(t, s), "notes.v cannot be taken apart", "Finally"); r.Verdict != model.Inconclusive {
-			t.Error(r)
-		}
+	for name, c := range map[string]codec{
+		"gob":     gobbed,
+		"seconds": beside(func(b []byte, at time.Time) []byte { return binary.BigEndian.AppendUint32(b, uint32(at.Unix())) }),
+		"a byte like a space": beside(func(b []byte, at time.Time) []byte {
+			return binary.BigEndian.AppendUint64(b, uint64(at.UnixMilli())|' '<<48)
+		}),
+		"as long as a UUID": beside(func(b []byte, at time.Time) []byte { b, _ = at.UTC().AppendBinary(b); return b }),
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := tallying(c, true)
+			s.Search.ReportOnly, s.Search.Schedules = true, 100
+			if r := says(t, props.CheckService(t, s), "notes.v cannot be taken apart", "Finally"); r.Verdict != model.Inconclusive {
+				t.Error(r)
+			}
+			cleared(t, tallying(c, false), "left out whole")
+		})
 	}
-	cleared(t, tallying(gobbed, false), "left out whole")
 
 	twins(t, model.Invariant, "counted 2", func(broken bool) props.Service {
 		s := tallying(gobbed, broken)

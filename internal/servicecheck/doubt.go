@@ -37,7 +37,7 @@ func (o *oracle) doubtIDs(r *reference) {
 	packed := valuesOf(r.outcome)
 	maps.DeleteFunc(packed, func(id fieldID, values []string) bool {
 		g := o.mask.fields[id]
-		return g == nil || g.layout == nil && !slices.ContainsFunc(values, func(v string) bool { return isBinary(v) && holdsMore(v) })
+		return g == nil || g.layout == nil && !slices.ContainsFunc(values, rawByte.MatchString)
 	})
 	// Runs begin on the second, so one that begins in another second is no twin.
 	for try := 0; try < 3 && len(packed) > 0; try++ {

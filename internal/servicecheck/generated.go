@@ -108,7 +108,7 @@ func (m *mask) learn(first, second *outcome, shifted bool) {
 		}
 		clock := shifted && m.eve || !slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeTime(v, second.began) })
 		isNew := m.fields[id] == nil
-		unclear := shifted && !clock && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) })
+		unclear := shifted && !clock && slices.ContainsFunc(fresh, func(v string) bool { return !looksLikeID.MatchString(v) && !rawByte.MatchString(v) })
 		if unclear && isNew {
 			continue
 		}
@@ -163,6 +163,15 @@ func (m *mask) hides(r *record, f field) *generated {
 
 var looksLikeID = regexp.MustCompile(`\d{7}|[^ ]{8}`)
 
+// rawByte is one that no text has. A packed time may be short, and now and then holds a space.
+var rawByte = regexp.MustCompile(`[\x00-\x08\x0e-\x1f\x{FFFD}]`)
+
+// hidesMore reports whether more of v is left out than ids and times. Bytes that
+// follow from the clock are no random id, even if they are as long as one.
+func (g *generated) hidesMore(v string) bool {
+	return !g.stable[v] && (g.veils(v) || g.stamped && g.layout == nil)
+}
+
 // names lists the generated fields, for the report.
 func (m *mask) names() (ids, times []string) {
 	for id, g := range m.fields {
@@ -191,7 +200,7 @@ func (m *mask) opaque(o *outcome) (names []string) {
 		if g == nil || id.kind == resource {
 			continue
 		}
-		if g.layout == nil && g.composite && g.unworded || slices.ContainsFunc(values, func(v string) bool { return !g.stable[v] && g.veils(v) }) {
+		if g.layout == nil && g.composite && g.unworded || slices.ContainsFunc(values, g.hidesMore) {
 			names = append(names, id.String())
 		}
 	}

@@ -112,7 +112,7 @@ func (o *oracle) unjudged(w *world, out *outcome) (string, error) {
 		}
 		asOften := func(r *reference) bool { return r != nil && r.writes.to(id) == out.writes.to(id) }
 		if slices.ContainsFunc(slices.Collect(o.alike(out, w.allowance())), asOften) || !o.references[0].world.readsBack(id) ||
-			!slices.ContainsFunc(valuesOf(out)[id], func(v string) bool { return !g.stable[v] && g.veils(v) }) {
+			!slices.ContainsFunc(valuesOf(out)[id], g.hidesMore) {
 			continue
 		}
 		if nearest, err := o.nearest(w); err != nil {
