@@ -131,7 +131,7 @@ func (d diagnosis) appliedTwice() *finding {
 			u = d.run.units[0]
 		}
 	case d.tables() != "" && len(d.run.wrote)+len(d.serial.wrote) == 0: // the state is not in SQL
-		if u = d.unit(func(u *unit) bool { return u.handled > 1 || d.isRepeat(u) }); u == nil {
+		if u = d.unit(func(u *unit) bool { return u.handled > 1 || d.isRepeat(u) }); u == nil || bulk(d.extra) < bulk(d.missing) {
 			return nil
 		}
 	default:
@@ -141,6 +141,17 @@ func (d diagnosis) appliedTwice() *finding {
 		return cmp.Or(d.sentTwice(), d.sentTooMuch(), &finding{model.DuplicateEffect, nil, "a write was applied twice"})
 	}
 	return &finding{model.DuplicateEffect, u, fmt.Sprintf("%s applied %s twice", who(u), u.label)}
+}
+
+// bulk counts the words of the records' values. A state that has fewer than
+// it should has more likely lost something than got something twice.
+func bulk(records []*record) (n int) {
+	for _, r := range records {
+		for _, f := range r.fields {
+			n += len(strings.Fields(f.value))
+		}
+	}
+	return n
 }
 
 // isRepeat reports whether u was published more than once.
