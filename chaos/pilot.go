@@ -8,7 +8,7 @@ import "runtime"
 type Pilot interface {
 	// Begin starts a run. An engine may give a run up and begin it again.
 	Begin()
-	// Pause reports whether the actor at site lets the others go first. ready
+	// Pause reports whether the actor at this step lets the others go first. ready
 	// counts the actors that could take this step and have not passed it up,
 	// that one included.
 	Pause(at Step, ready func() int) bool
@@ -23,7 +23,8 @@ type Step struct {
 	Site Site
 	// Actor numbers the run's actors from 1, in the order of their first decisions.
 	Actor int32
-	Op    Op
+	// Op is the kind of step.
+	Op Op
 	// Offer holds the faults that can happen, and Ripe those among them that a [Hint] names.
 	Offer, Ripe Faults
 }

@@ -56,7 +56,7 @@ type Run struct {
 	pending   []Move // planned, and not yet made
 	faults    int
 	deciders  int32 // how many actors have a number
-	broken    bool // an actor has panicked
+	broken    bool  // an actor has panicked
 	fired     [faultCount]struct{ times, restsUntil int }
 	askers    []*Actor
 	retired   []*Actor // of earlier serial runs, for their memory

@@ -61,13 +61,13 @@ func (s *scheduler) demote(a *Actor) {
 }
 
 func (s *scheduler) runnable(a *Actor) bool {
-	return a.state == stepping || s.poll(a)
+	return a.state == stepping || a.state == blocked && s.poll(a)
 }
 
-// poll reports whether a is blocked, and what it waits for has come.
+// poll reports whether what a, which is blocked, waits for has come.
 func (s *scheduler) poll(a *Actor) bool {
-	if a.state != blocked || a.polledAt == s.moment {
-		return a.state == blocked && a.woken
+	if a.polledAt == s.moment {
+		return a.woken
 	}
 	a.polledAt = s.moment
 	switch {
@@ -207,7 +207,8 @@ func (s *scheduler) until(limit time.Duration, done func() bool) bool {
 		to := deadline
 		if steps-rested > spinSteps {
 			s.run.hurried.Store(true)
-			to, nudge = min(to, s.now+nudge), min(nudge*8, limit)
+			// Work may be long and yet end, so no one nudge uses the limit up.
+			to, nudge = min(to, s.now+nudge), min(nudge*8, max(limit/64, time.Millisecond))
 		} else if a := s.pick(); a != nil {
 			s.driver.resume(a)
 			continue

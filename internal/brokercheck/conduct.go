@@ -56,6 +56,9 @@ func (w *world) conduct() {
 // operate is the actor that leads a run through faults, calm and verdict.
 func (w *world) operate(a *chaos.Actor) {
 	defer w.done.Store(true)
+	if w.piling.Load() {
+		w.pileUp(a)
+	}
 	if w.Server != nil {
 		w.disturb(a)
 	} else if w.drain(a, faultPatience*w.Lease) {
@@ -87,6 +90,23 @@ func (w *world) operate(a *chaos.Actor) {
 	if w.doubt == "" && !w.excused && !w.over() && !w.done.Load() {
 		w.finished = true
 		w.run.Record(model.Event{Op: model.OpDrained})
+	}
+}
+
+// pileUp waits for the backlog, and offers to crash the broker on it. The wait
+// is bounded, since a broker that is full takes no more until consumers make room.
+func (w *world) pileUp(a *chaos.Actor) {
+	defer w.piling.Store(false)
+	w.tell(a.Name(), "holds the consumers back while messages pile up", chaos.None)
+	// What a recovery spoils, only the next one shows.
+	for range 2 {
+		a.AwaitFor(w.patience(), w.isUp)
+		a.AwaitFor(2*w.Lease, func() bool { return w.publishing.Load() == 0 && w.isUp() })
+		offer := w.crashOffer()
+		a.Hint(chaos.Hint{Ripe: offer & chaos.SetOf(chaos.BrokerCrash, chaos.PowerLoss)})
+		if !w.maybeCrash(a.Step(chaos.OpServer, offer)) {
+			return
+		}
 	}
 }
 

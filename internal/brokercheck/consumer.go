@@ -122,6 +122,9 @@ func (c *consumer) session() (end ending) {
 	ctx := serial.WithCancel(c.life.ctx)
 	defer ctx.Cancel()
 	c.joined(ctx)
+	if c.piling.Load() {
+		c.actor.Await(func() bool { return !c.piling.Load() || ctx.Err() != nil })
+	}
 	for failures := 0; end == goOn && ctx.Err() == nil; {
 		var err error
 		if end, err = c.round(ctx); err == nil {
@@ -226,13 +229,7 @@ func (c *consumer) round(ctx context.Context) (ending, error) {
 	if end := c.handleAll(); end != goOn {
 		return end, nil
 	}
-	end := c.settleAll()
-	if f == chaos.DeliveryRepeated && end == goOn {
-		// The copy finds its work done, and is settled with the same receipt.
-		c.repeated()
-		c.send(model.OpAck, chaos.None)
-	}
-	return end, nil
+	return c.settleAll(f == chaos.DeliveryRepeated), nil
 }
 
 // afterLoss is what follows a lost delivery or ack. Without leases only a

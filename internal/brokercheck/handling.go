@@ -136,26 +136,32 @@ func (c *consumer) renewSlowly() {
 	}
 }
 
-// settleAll acks what succeeded and nacks the rest.
-func (c *consumer) settleAll() ending {
-	for _, verdict := range [...]model.Op{model.OpAck, model.OpNack} {
-		if !slices.ContainsFunc(c.turns, func(t turn) bool { return t.verdict == verdict }) {
+// settleAll acks what succeeded and nacks the rest. Repeats reach the broker by
+// the same line as first tries, or the search would take them for rare code.
+func (c *consumer) settleAll(deliveredTwice bool) ending {
+	for round, verdict := range [...]model.Op{model.OpAck, model.OpNack, model.OpAck} {
+		f, arg := chaos.None, uint32(0)
+		switch isCopy := round == 2; {
+		case isCopy && deliveredTwice: // The copy finds its work done, and is settled with the same receipt.
+			c.repeated()
+		case isCopy, !slices.ContainsFunc(c.turns, func(t turn) bool { return t.verdict == verdict }):
 			continue
+		case verdict == model.OpAck:
+			f, arg = c.actor.Step(chaos.OpAck, ackFaults)
+		default:
+			f, arg = c.actor.Step(chaos.OpNack, chaos.SetOf(chaos.AckDelayed))
 		}
-		op, offer := chaos.OpAck, ackFaults
-		if verdict == model.OpNack {
-			op, offer = chaos.OpNack, chaos.SetOf(chaos.AckDelayed)
-		}
-		f, arg := c.actor.Step(op, offer)
+		tries := []chaos.Fault{f}
 		switch f {
 		case chaos.ConsumerCrash:
 			return c.crashed(arg)
 		case chaos.AckDelayed:
 			c.actor.Sleep(c.pastLease())
+		case chaos.AckRepeated:
+			tries = []chaos.Fault{f, chaos.None}
 		}
-		c.send(verdict, f)
-		if f == chaos.AckRepeated {
-			c.send(verdict, chaos.None)
+		for _, f := range tries {
+			c.send(verdict, f)
 		}
 		if f == chaos.AckLost && c.afterLoss() != goOn {
 			return reconnect

@@ -33,6 +33,9 @@ func (w *world) publish(a *chaos.Actor, n int) {
 	}
 	for next := first; next < w.load.Messages && (w.load.Lifelike || !w.enough.Load()) && !w.over(); {
 		for ; next < w.load.Messages && len(p.batch) < w.load.Batch; next += stride {
+			if w.load.Echo && w.tooLateToEcho(next) {
+				continue
+			}
 			m := w.messages[next].Message
 			m.Payload = w.messages[next].lent
 			p.batch, p.index = append(p.batch, m), append(p.index, next)
@@ -53,9 +56,17 @@ func (w *world) publish(a *chaos.Actor, n int) {
 			a.Sleep(w.Lease / 16)
 		}
 		if w.load.Lockstep {
-			a.Await(func() bool { return w.unsettled.Load() == 0 })
+			a.Await(func() bool { return int(w.unsettled.Load()) <= w.load.Slack })
 		}
 	}
+}
+
+// tooLateToEcho keeps the promise that an id is repeated within sixty leases, with room for retries.
+func (w *world) tooLateToEcho(n int) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	m := &w.messages[n]
+	return m.confirmedTick != 0 && w.run.Now().Sub(m.firstSent) > 30*w.Lease
 }
 
 // attempt publishes the batch once, and leaves in it what must be sent again.

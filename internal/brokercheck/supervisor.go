@@ -17,6 +17,10 @@ import (
 // dropTimeout is a little less than the time that actors get to finish.
 const dropTimeout = 12 * time.Second
 
+// maxFalseStarts is how many starts in a row the disk's faults may spoil. A
+// restart takes no time, so the calm would never come to end such a loop.
+const maxFalseStarts = 20
+
 var powerFaults = chaos.SetOf(chaos.PowerLoss, chaos.TornWrite)
 
 // supervise is the actor that starts the broker, and starts it again after a crash.
@@ -24,11 +28,12 @@ func (w *world) supervise(a *chaos.Actor) {
 	for first := true; !w.over(); first = false {
 		l := w.start(first)
 		if l == nil {
-			if w.done.Load() {
+			if w.falseStarts.Add(1); w.done.Load() {
 				return
 			}
 			continue
 		}
+		w.falseStarts.Store(0)
 		a.Await(func() bool { return w.life.Load() != l || w.diskFailed.Load() })
 		// A broker may stop for good after a disk error, and an operator would then restart it.
 		if w.diskFailed.Load() && !a.AwaitFor(w.Lease/2, func() bool { return l.ctx.Err() != nil }) {
@@ -59,6 +64,7 @@ func (w *world) start(first bool) *life {
 	l := &life{ctx: serial.WithCancel(w.run.Context())}
 	w.mu.Lock()
 	d, restarts := w.disk, w.restarts
+	w.latest = l
 	w.mu.Unlock()
 	w.diskFailed.Store(false)
 
@@ -127,7 +133,7 @@ func (w *world) yield() {
 	}
 	a := w.run.Self(brokerName, "")
 	if w.run.Narrating() && !w.run.Live() {
-		a.IfPaused(&model.Note{Text: "pauses inside the broker", At: yieldSite()})
+		a.IfPaused(&model.Note{Text: "is inside the broker", At: yieldSite(), Fault: chaos.Pause.Phrase()})
 	}
 	offer := w.crashOffer()
 	if w.Server == nil && w.Guarantees.Has(model.Leases) {
@@ -200,9 +206,8 @@ func (w *world) crash(by string, f chaos.Fault, arg uint32) {
 		w.run.Record(model.Event{Op: model.OpCrash, By: by, Note: noteOf(f)})
 	}
 	w.died(backlog)
-	if l := w.life.Swap(nil); l != nil {
-		l.ctx.Cancel()
-	}
+	w.life.Store(nil)
+	w.latest.ctx.Cancel()
 }
 
 // died notes a death of the broker, which is the situation backlog if it held messages.
@@ -222,6 +227,9 @@ func (w *world) beforeDisk(op disk.Op) disk.Fault {
 	}
 	if !w.diskUsed.Load() {
 		w.diskUsed.Store(true)
+	}
+	if w.falseStarts.Load() >= maxFalseStarts {
+		return disk.None
 	}
 	step, offer := chaos.OpWrite, w.crashes&^chaos.SetOf(chaos.BitFlip)
 	trouble := chaos.DiskFull

@@ -53,6 +53,8 @@ func (r *runner) Run(load Workload, plan chaos.Plan) search.Outcome {
 	if err := load.validate(); err != nil {
 		return search.Outcome{Fatal: err}
 	}
+	// To a broker, a consumer that is held back is a slow one.
+	load.Backlog = load.Backlog && !plan.Without.Has(chaos.HandlerSlow)
 	if r.system.Server != nil {
 		// A run on a server is long, and must not use its faults up at once.
 		plan.Random.FaultRate, plan.Random.MaxFaults, plan.Random.Varied = 0.03, 400, false

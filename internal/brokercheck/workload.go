@@ -29,6 +29,12 @@ type Workload struct {
 	// taken effect. New traffic hides a missed wake-up, so without this only a
 	// run's last message can show one.
 	Lockstep bool `json:"lockstep,omitempty"`
+	// Slack is how many messages Lockstep lets be unsettled. A publish then meets
+	// a queue that is about to run dry, and a broker that is about to tidy up.
+	Slack int `json:"slack,omitempty"`
+	// Backlog keeps the consumers from receiving until all is published, and then
+	// offers crashes. A message that has taken effect hides that it was not stored.
+	Backlog bool `json:"backlog,omitempty"`
 	// Unattended leaves the dead letters unread until all has stood still for
 	// long. A read is a call too, and hides that a death woke nobody.
 	Unattended bool `json:"unattended,omitempty"`
@@ -58,7 +64,7 @@ const (
 )
 
 // sizes lists the fields that can be made smaller, with their bounds.
-func (w *Workload) sizes() [9]size {
+func (w *Workload) sizes() [10]size {
 	return [...]size{
 		{"subscriptions", &w.Subscriptions, 1, len(subNames)},
 		{"publishers", &w.Publishers, 1, maxActors},
@@ -68,6 +74,7 @@ func (w *Workload) sizes() [9]size {
 		{"batch", &w.Batch, 1, maxBatch},
 		{"prefetch", &w.Prefetch, 1, maxBatch},
 		{"keys", &w.Keys, min(max(w.Keys, 0), 1), maxKeys},
+		{"slack", &w.Slack, 0, maxMessages},
 		{"variant", &w.Variant, 0, 255},
 	}
 }
@@ -117,6 +124,10 @@ var Workloads = rapid.Custom(func(t *rapid.T) Workload {
 		w.Publishers, w.Batch, w.Subscriptions, w.Lockstep, w.Consumers = 1, 1, 1, true, max(w.Consumers, 2)
 	case 4: // consumers share a backlog
 		w.Consumers, w.Keys, w.Paced, w.Lockstep = 3, max(w.Keys, 3), false, false
+	case 5: // the queue keeps running dry
+		w.Lockstep, w.Slack, w.Paced, w.Subscriptions = true, 1, false, 1
+	case 6, 7: // all rests on what is stored
+		w.Backlog = true
 	}
 	return w
 })
@@ -141,7 +152,11 @@ func (s *System) Draw(seed uint64) Workload {
 			Batch: 3, Prefetch: 4, Poison: 5, Paced: true, Variant: int(seed >> 8 % 16),
 		}
 	}
-	return Workloads.Example(int(seed >> 33))
+	w := Workloads.Example(int(seed >> 33))
+	if w.Backlog = w.Backlog && s.Guarantees&(model.SurvivesKill|model.SurvivesPowerLoss) != 0; w.Backlog {
+		w.Lockstep = false
+	}
+	return w
 }
 
 // Smaller implements [search.System].
@@ -158,7 +173,7 @@ func (s *System) Smaller(w Workload) []Workload {
 		}
 		next = w
 	}
-	for _, flag := range []*bool{&next.Lifelike, &next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Eager, &next.Paced, &next.Lockstep, &next.Unattended} {
+	for _, flag := range []*bool{&next.Lifelike, &next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Eager, &next.Paced, &next.Lockstep, &next.Unattended, &next.Backlog} {
 		if *flag {
 			*flag = false
 			all = append(all, next)

@@ -32,16 +32,20 @@ type world struct {
 	// These are read by the conditions that actors wait for.
 	subscribed, publishing, busy atomic.Int32
 	confirms, unsettled, absent  atomic.Int32
-	done, enough                 atomic.Bool
+	done, enough, piling         atomic.Bool
 	diskUsed, diskFailed         atomic.Bool
 	// inPublish counts the calls of Publish that have not returned.
 	inPublish atomic.Int32
+	// falseStarts counts the starts of the broker that have failed since the last good one.
+	falseStarts atomic.Int32
 	// stalledUntil is when the last stall inside the broker ends, in Unix nanoseconds.
 	stalledUntil atomic.Int64
 
 	// mu guards the rest. It is never held across a step or a call to the broker.
-	mu       serial.Mutex
-	disk     *disk.Disk
+	mu   serial.Mutex
+	disk *disk.Disk
+	// latest is the life that is running, or whose Open has been called.
+	latest   *life
 	messages []messageState
 	subs     []subState
 	receipts uint64
@@ -154,6 +158,7 @@ func newWorld(old *world, s *System, load Workload, run *chaos.Run) *world {
 	if s.Server == nil && s.Guarantees.Has(model.ReportsDamage) {
 		w.crashes |= chaos.SetOf(chaos.BitFlip)
 	}
+	w.piling.Store(load.Backlog && w.crashes != 0 && run.Virtual())
 	w.disk.Before = w.askDisk
 	w.messages = resized(old.messages, load.Messages)
 	for i := range w.messages {
