@@ -23,8 +23,9 @@ import (
 type Search struct {
 	// Seed picks the random schedules. The same seed and budget run the same ones.
 	Seed uint64
-	// Schedules is the budget. 0 means 3,000 for a service, 9,000 for a broker,
-	// and one run for a broker on a real server.
+	// Schedules is the budget. 0 means 9,000 for a broker, and one run for a broker
+	// on a real server. For a service it means 3,000, or 6,000 if it has over
+	// 2,000 pairs of moves and no database server.
 	Schedules int
 	// For is a budget of time, used in place of Schedules.
 	For time.Duration
@@ -88,6 +89,7 @@ func (s Search) config(schedules int) (search.Config, error) {
 	cfg := search.Config{Seed: s.Seed, For: s.For, Shard: shard, Without: s.without(), Progress: s.Progress}
 	if s.For == 0 {
 		cfg.Schedules = cmp.Or(s.Schedules, schedules)
+		cfg.Stretch = s.Schedules == 0 && schedules == defaultSchedules
 	}
 	return cfg, err
 }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"math"
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
@@ -127,7 +128,7 @@ func (a *atlas) weigh() {
 	for _, m := range a.all {
 		faults := (m.offer & chaos.AllFaults).Len()
 		if m.rare = m.cost > 0 && faults > 1 && 5*m.runs <= 4*a.runs; m.rare {
-			total += float64(faults) / float64(m.runs)
+			total += float64(faults) / math.Sqrt(float64(m.runs))
 			a.rare, a.upTo = append(a.rare, m), append(a.upTo, total)
 		}
 	}

@@ -77,6 +77,25 @@ func (r *reducer[I]) hasten() bool {
 	return false
 }
 
+// spellOut puts a few plain failures in place of an outage.
+func (r *reducer[I]) spellOut() bool {
+	moves := r.current.Moves
+	at := slices.IndexFunc(moves, func(m chaos.Move) bool { return m.Fault == chaos.Outage })
+	if at < 0 {
+		return false
+	}
+	for f := range (failures & r.atlas.offered &^ chaos.SetOf(chaos.Outage)).Each() {
+		var plain []chaos.Move
+		for m := moves[at]; len(plain) < maxSpeltOut; m.Nth++ {
+			m.Fault, m.Arg = f, 0
+			if plain = append(plain, m); r.improve(r.try(r.current.Input, slices.Concat(moves[:at], plain, moves[at+1:]))) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // shrinkInput moves to a smaller input. The steps that the moves name may be
 // gone there, so it also searches afresh with the faults that were needed.
 func (r *reducer[I]) shrinkInput() bool {

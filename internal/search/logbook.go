@@ -21,7 +21,7 @@ type sighting struct {
 	site chaos.Site
 	// offer holds the moves that were possible there at any step of the run, and ripe those that a hint named.
 	offer, ripe chaos.Faults
-	// acts is how many moves had been made by then, and faults how many of those were faults.
+	// acts is how many moves had been noted by then, and faults how many of those were faults.
 	acts, faults int
 }
 
@@ -59,7 +59,8 @@ func (l *logbook) Saw(at chaos.Step, f chaos.Fault, variant uint32) {
 	s := l.sighting(at.Site)
 	s.offer |= at.Offer | chaos.SetOf(f)&^(1<<chaos.None)
 	s.ripe |= at.Ripe
-	if f != chaos.None {
+	// Most moves are pauses, and no recipe holds many.
+	if f > chaos.Pause || f == chaos.Pause && len(l.acts) <= recipePauses {
 		l.acts = append(l.acts, act{at.Site, f, variant})
 	}
 	if f != chaos.Pause {

@@ -90,13 +90,28 @@ func (p *planner[I]) plan(batch []job[I], size int) []job[I] {
 	return batch
 }
 
+// budget is the number of schedules to run, or 0. It may grow as the sweeps find more to do.
+func (p *planner[I]) budget() int {
+	if p.cfg.Stretch && !p.pairsFit(p.cfg.Schedules) {
+		return 2 * p.cfg.Schedules
+	}
+	return p.cfg.Schedules
+}
+
+// pairsFit reports whether all pairs would leave the storms a third of budget.
+func (p *planner[I]) pairsFit(budget int) bool { return 3*p.pairs.added <= 2*budget }
+
+// firstShare is the sweeps' share of the first jobs.
+const firstShare = 0.1
+
 // sweepsTurn shares the jobs out. The single moves show the storms the way to
-// rare code, so they come early. A pair finds a bug far less often than a storm
-// does, so the pairs start slowly. A sweep gets all of the budget's end if that
-// completes it, but the pairs only if the storms keep a third of the whole.
+// rare code, but a sweep finds a bug less often than a storm does, so it starts
+// slowly. It gets all of the budget's end if that completes it, but the pairs
+// only if they fit.
 func (p *planner[I]) sweepsTurn() bool {
 	p.turns++
-	budget := p.cfg.Schedules
+	budget := p.budget()
+	share := firstShare + float64(p.turns)/4096
 	left := budget - p.turns - len(p.roots) - budget/64 // with a margin
 	switch {
 	case p.cfg.Tuning.Lanes != AllLanes:
@@ -105,13 +120,13 @@ func (p *planner[I]) sweepsTurn() bool {
 		if p.singles.added < budget && left <= p.singles.Len() {
 			return true
 		}
-		p.owed += 0.25
-	case budget > 0 && 3*p.pairs.added > 2*budget:
-		p.owed += 0.125
+		p.owed += min(share, 0.3)
+	case budget > 0 && !p.pairsFit(budget):
+		p.owed += firstShare
 	case budget > 0 && left <= p.pairs.Len():
 		return true
 	default:
-		p.owed += min(0.125+float64(p.turns)/8192, 0.5)
+		p.owed += min(share, 0.5)
 	}
 	if p.owed < 1 {
 		return false
@@ -175,14 +190,15 @@ func (p *planner[I]) learn(j *job[I]) {
 	}
 }
 
-// staleness ranks a candidate by how much it resembles earlier ones. Last come
-// those that make a known move in a known state, as when they only reorder
-// independent steps; before them, those whose moves are at known sites; and
-// among equals, a move that is seldom possible goes first. Nothing is skipped,
-// so a sweep that ends is complete.
+// staleness ranks a candidate by how much it resembles earlier ones. First
+// comes one fault of each kin at each site. Last come those that make a known
+// move in a known state, as when they only reorder independent steps; before
+// them, those whose moves are at known sites; and among equals, a move that is
+// seldom possible goes first. Nothing is skipped, so a sweep that ends is complete.
 func (p *planner[I]) staleness(c candidate[I], state uint64) uint32 {
-	move := mix(c.from.spots[c.spot].site, uint64(c.fault))
-	return min(p.count(mix(move, state)), 1)<<18 | min(p.count(c.class()), 3)<<16 | min(p.count(^move), 1<<16-1)
+	site := c.from.spots[c.spot].site
+	move, kin := mix(site, uint64(c.fault)), mix(mix(^c.from.class, site), uint64(kinOf(c.fault)))
+	return min(p.count(kin), 1)<<19 | min(p.count(mix(move, state)), 1)<<18 | min(p.count(c.class()), 3)<<16 | min(p.count(^move), 1<<16-1)
 }
 
 func (p *planner[I]) count(key uint64) uint32 {

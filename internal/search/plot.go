@@ -10,21 +10,21 @@ import (
 // again. The way may work only later, as a crash does once there is a log to recover.
 const plotPatience = 15
 
-// holds are the moves that keep an actor where it is: for no time, for less than a lease, and for more.
-var holds = [...]chaos.Faults{
-	chaos.SetOf(chaos.Pause),
-	chaos.SetOf(chaos.CallSlow, chaos.HandlerRenews),
-	chaos.SetOf(chaos.Stall, chaos.HandlerSlow, chaos.DeliveryDelayed, chaos.AckDelayed),
-}
+// preludes are what a plot may do to one actor before it sets out with another.
+// Slowdowns come twice, since no redelivery mends what happens meanwhile.
+var preludes = [...]chaos.Faults{chaos.SetOf(chaos.Pause), slowdowns, slowdowns, stalls, chaos.AllFaults, chaos.AllFaults}
 
-// A plot is a few moves in a row, with none between them that could lead away
-// or undo them. It takes an actor to a rare site and makes a fault there, or
-// first holds another somewhere: rare code is seldom written with a rival in mind.
+// A plot is a few moves in a row, with no fault between them that could lead
+// away or undo them. It takes an actor to a rare site and makes a fault there,
+// or first holds or fails another somewhere: rare code is seldom written with a
+// rival in mind.
 type plot struct {
 	scenes []scene
 	// errand is what is left of the way to the first scene.
 	errand errand
 	waited int
+	// paced lets the actors interleave meanwhile, which may spoil the way or open it.
+	paced bool
 }
 
 // A scene is one of some moves at a site, and the way there. Without moves it
@@ -46,28 +46,30 @@ func (p *plot) draw(d *dice, a *atlas) {
 		return
 	}
 	last := scene{goal.recipes[d.below(len(goal.recipes))], goal.site, goal.offer & chaos.AllFaults}
-	if how := holds[d.below(len(holds))]; d.chance(0.65) {
+	if how := preludes[d.below(len(preludes))]; d.chance(0.6) {
 		if m := a.plainSite(d, how); m != nil {
 			p.scenes = append(p.scenes, scene{site: m.site, moves: how})
-			if d.chance(0.6) {
+			if d.chance(0.45) {
 				last.moves = 0
 			}
 		}
 	}
-	p.scenes = append(p.scenes, last)
+	p.scenes, p.paced = append(p.scenes, last), d.chance(0.55)
+	// Mostly the first chance at a move is the one that the recipe means.
+	p.errand.eager = d.oneOf(0.7, 1, 1, 1)
 	p.setOut()
 }
 
 func (p *plot) setOut() {
 	if p.running() {
-		p.errand, p.waited = errand{append(p.errand.recipe[:0], p.scenes[0].way...), 0.9}, 0
+		p.errand.recipe, p.waited = append(p.errand.recipe[:0], p.scenes[0].way...), 0
 	}
 }
 
 // move returns the member of offer that the plot makes at site.
 func (p *plot) move(d *dice, site chaos.Site, offer chaos.Faults) (chaos.Fault, uint32) {
 	if now := &p.scenes[0]; now.site == site {
-		return d.fault(offer&now.moves, 0.9)
+		return d.fault(offer&now.moves, p.errand.eager)
 	}
 	return p.errand.next(d, site, offer)
 }

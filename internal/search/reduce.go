@@ -26,6 +26,8 @@ const (
 	stormTries = 100
 	// maxHaste is how many ways to make a move sooner are tried.
 	maxHaste = 3
+	// maxSpeltOut is how many failures in a row are tried in place of an outage.
+	maxSpeltOut = 3
 	// replayTries is how often a failure must repeat to count as replayable.
 	replayTries = 5
 )
@@ -51,7 +53,7 @@ type reducer[I any] struct {
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {
 	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, atlas: cmp.Or(found.atlas, &atlas{}), thrift: 1}
-	if slow, ok := w.system.(Slow); ok && slow.Slow() {
+	if isSlow(w.system) {
 		r.thrift = 8
 	}
 	r.left = reduceBudget / r.thrift
@@ -86,7 +88,7 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 
 func (r *reducer[I]) descend() {
 	r.dropMoves()
-	for r.shrinkInput() || r.hasten() || len(r.current.Moves) <= fewMoves && r.changeMoves() {
+	for r.shrinkInput() || r.hasten() || r.spellOut() || len(r.current.Moves) <= fewMoves && r.changeMoves() {
 		r.dropMoves()
 	}
 }

@@ -21,6 +21,8 @@ func (r *reducer[I]) restart() {
 	}
 	small := func() []I { return append(slices.Clip(system.Sweeps()), r.current.Input) }
 	near := func() []I { return append(system.Smaller(r.current.Input), r.current.Input) }
+	// An outage is one move but many failed calls, which make a long story. Most of them are seldom needed.
+	storms := &storm{atlas: r.atlas, spared: chaos.SetOf(chaos.Outage)}
 	ways := []func() *Failure[I]{
 		func() *Failure[I] { return r.current },
 		func() *Failure[I] { return r.wander(far(), &mimic{model: r.cues()}, refindBudget/2) },
@@ -28,8 +30,8 @@ func (r *reducer[I]) restart() {
 			return r.wander(append(near(), small()...), &mimic{model: r.cues()}, refindBudget/2)
 		},
 		// Unlike a mimic, a storm may find a route that has nothing in common with the current one.
-		func() *Failure[I] { return r.wander(small(), &storm{atlas: r.atlas}, stormTries) },
-		func() *Failure[I] { return r.wander(far(), &storm{atlas: r.atlas}, stormTries) },
+		func() *Failure[I] { return r.wander(small(), storms, stormTries) },
+		func() *Failure[I] { return r.wander(far(), storms, stormTries) },
 	}
 	// Each way gets as many runs as the others, so one that finds much is asked often.
 	cost, walked := make([]int, len(ways)), map[route]bool{}
@@ -59,7 +61,11 @@ var patienceByMoves = [...]int{0, 0, 1000, 10_000, 12_000}
 func (r *reducer[I]) patience() int {
 	// A story of a few steps has little to gain.
 	worth := max(3000*(r.steps(r.shortest)-4), 1000)
-	runs := min(patienceByMoves[min(len(r.shortest.Moves), len(patienceByMoves)-1)], worth)
+	moves := len(r.shortest.Moves)
+	if moves > 1 && FaultsOf(r.shortest.Moves).Has(chaos.Outage) {
+		moves++
+	}
+	runs := min(patienceByMoves[min(moves, len(patienceByMoves)-1)], worth)
 	if r.kind == model.Stuck { // such a run may poll until it is given up, and take ten times as long
 		runs = min(runs, 2500)
 	}

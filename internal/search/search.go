@@ -18,6 +18,9 @@ type Config struct {
 	// The search ends after Schedules runs or after For, whichever is set.
 	Schedules int
 	For       time.Duration
+	// Stretch doubles Schedules if they are too few for all pairs: the more steps a
+	// system takes, the deeper a bug can hide. It spares a [Slow] system.
+	Stretch bool
 	// Workers changes how fast the search is, and nothing else. 0 means 1.
 	Workers int
 	Shard   Shard
@@ -94,6 +97,7 @@ func Run[I any](ctx context.Context, system System[I], cfg Config) Result[I] {
 		workers[i] = &worker[I]{system: system, runner: system.NewRunner()}
 		defer workers[i].runner.Close()
 	}
+	cfg.Stretch = cfg.Stretch && !cfg.Live && !isSlow(system)
 	res := explore(ctx, system.Sweeps(), workers, cfg)
 	if res.Failure != nil && !cfg.Live && !cfg.Tuning.KeepAsFound {
 		res.Failure = reduce(ctx, workers[0], cfg, res.Failure)
@@ -106,7 +110,7 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 	defer func() { res.Singles, res.Pairs = p.coverage() }()
 	start := time.Now()
 	var batch []job[I]
-	for cfg.Schedules == 0 || res.Schedules < cfg.Schedules {
+	for cfg.Schedules == 0 || res.Schedules < p.budget() {
 		if cfg.For > 0 && res.Schedules > 0 && time.Since(start) >= cfg.For {
 			break
 		}
@@ -116,7 +120,7 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 			size = 1
 		}
 		if cfg.Schedules > 0 {
-			size = min(size, cfg.Schedules-res.Schedules)
+			size = min(size, p.budget()-res.Schedules)
 		}
 		if batch = p.plan(batch, size); len(batch) == 0 {
 			break

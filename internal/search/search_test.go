@@ -183,3 +183,24 @@ func TestShrinkingIsTheSameOnAWorkerThatHasRunNothing(t *testing.T) {
 		t.Error("it made other runs")
 	}
 }
+
+type slowToy struct{ *toy }
+
+func (slowToy) Slow() bool { return true }
+
+func TestOnlyABudgetTooSmallForThePairsIsStretched(t *testing.T) {
+	for name, c := range map[string]struct {
+		system  System[int]
+		stretch bool
+		want    int
+	}{
+		"small":     {&toy{sweep: 1}, true, 200},
+		"large":     {&toy{sweep: 12}, true, 400},
+		"not asked": {&toy{sweep: 12}, false, 200},
+		"slow":      {slowToy{&toy{sweep: 12}}, true, 200},
+	} {
+		if res := Run(t.Context(), c.system, Config{Schedules: 200, Stretch: c.stretch}); res.Schedules != c.want {
+			t.Errorf("%s: %d schedules, want %d", name, res.Schedules, c.want)
+		}
+	}
+}

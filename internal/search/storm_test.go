@@ -149,3 +149,45 @@ func TestALoopOfCrashesIsShrunk(t *testing.T) {
 		t.Errorf("got %v", r.current.Moves)
 	}
 }
+
+// A random switch seldom lets one actor take twenty steps in a row, and one long pause opens the window only once.
+func TestAnActorIsHeldAtEachOfItsYields(t *testing.T) {
+	beatsChance(t, play{cast: func(run *chaos.Run, fail func()) {
+		taken := 0
+		run.Go("a", func(a *chaos.Actor) {
+			for range 3 {
+				before := taken
+				if a.Step(chaos.OpYield, 0); taken < before+15 {
+					return
+				}
+			}
+			fail()
+		})
+		run.Go("b", func(a *chaos.Actor) {
+			for ; taken < 100; taken++ {
+				a.Step(chaos.OpReceive, 0)
+			}
+		})
+	}}, 1000, 0.1)
+}
+
+// The hint is too seldom given to be passed over as a common one, and the bug lies behind it.
+func TestAHintShutsNoWay(t *testing.T) {
+	system := solo(func(a *chaos.Actor, fail func()) {
+		if f, _ := a.Step(chaos.OpPublish, dozen); f != chaos.PublishLost {
+			return
+		}
+		for range 20 {
+			a.Hint(chaos.Hint{Ripe: chaos.SetOf(chaos.SyncFailed)})
+			if f, _ := a.Step(chaos.OpSync, chaos.SetOf(chaos.SyncFailed)); f != chaos.None {
+				return
+			}
+		}
+		fail()
+	})
+	for seed := range uint64(5) {
+		if Run(t.Context(), system, Config{Seed: seed, Schedules: 9000, Tuning: Tuning{Lanes: StormsOnly, KeepAsFound: true}}).Failure == nil {
+			t.Errorf("seed %d did not find it", seed)
+		}
+	}
+}

@@ -23,8 +23,13 @@ type System[I any] interface {
 }
 
 // Slow is implemented by a [System] whose runs may take milliseconds. If they
-// do, shrinking makes fewer.
+// do, it gets fewer.
 type Slow interface{ Slow() bool }
+
+func isSlow(system any) bool {
+	s, ok := system.(Slow)
+	return ok && s.Slow()
+}
 
 // A Reteller is a [System] that tells its stories in a way of its own, which is
 // then what shrinking shortens.

@@ -6,7 +6,7 @@ import (
 	"github.com/ackward-dev/ackward/chaos"
 )
 
-// weather is how a storm draws its moves for a spell.
+// weather is how a storm draws its faults for a spell.
 type weather struct {
 	faults chaos.Faults
 	rate   float64
@@ -16,30 +16,45 @@ type weather struct {
 	stubborn bool
 	// curious weather makes more faults at rare sites, to learn what lies behind them.
 	curious bool
-	// pauseRate is 0 to let any ready actor go next. Otherwise an actor runs on
-	// until it pauses, and the fewer pauses there are, the longer each lasts.
-	pauseRate float64
+	// sluggish weather stalls actors often, but one at a time, so that the others get far ahead.
+	sluggish bool
 }
 
-// drawWeather returns one of four kinds. Their shares were measured on the zoo.
-func drawWeather(d *dice, a *atlas, afterPlot bool) weather {
+// drawWeather returns a quiet one with the given chance, or one of three other
+// kinds. Their shares were measured on the zoo.
+func drawWeather(d *dice, a *atlas, quiet float64) weather {
+	offered := cmp.Or(a.offered, chaos.AllFaults)
 	// A hint that is seldom given costs nothing to heed. One that every run has would crowd out all else.
-	w := weather{faults: chaos.AllFaults, heeded: chaos.AllFaults &^ a.oftenRipe, pauseRate: d.oneOf(0, 0, 0, 0.15, 0.15, 0.35)}
-	// Without hints quiet weather only interleaves, and runs soon repeat each other.
-	quiet := 0.1
-	if a.oftenRipe != 0 {
-		quiet = 0.3
-	}
+	w := weather{heeded: chaos.AllFaults &^ a.oftenRipe, curious: d.chance(0.25)}
 	switch {
-	case afterPlot: // Little that could undo it.
-		w.rate, w.heeded = d.oneOf(0, 0.15), w.heeded|d.half(chaos.AllFaults)
 	case d.chance(quiet): // Most faults make an actor wait, and so part those that would race.
-		w.pauseRate, w.heeded = d.oneOf(0, 0, 0.35), w.heeded|d.half(chaos.AllFaults)|d.half(chaos.AllFaults)
-	case d.chance(0.27): // For a chain of different faults, even chances for all are hard to beat.
-		w.rate, w.curious = d.oneOf(0.1, 0.3), true
+		w.curious, w.heeded = false, w.heeded|d.half(chaos.AllFaults)|d.half(chaos.AllFaults)
+	case d.chance(0.14):
+		w.sluggish, w.faults, w.rate = true, d.some(offered, 4), d.oneOf(0, 0.3)
+	case d.chance(0.2): // For a chain of different faults, even chances for many are hard to beat.
+		w.curious, w.faults, w.rate = true, d.some(offered, int(d.oneOf(8, 32))), 0.3
 	default: // One fault often hides what another has done, as a crash does a leak in memory.
-		w.faults = d.some(cmp.Or(a.offered, chaos.AllFaults), 2+d.below(6))
-		w.rate, w.stubborn, w.heeded = d.oneOf(0.2, 0.45, 0.45), d.chance(0.75), w.heeded|w.faults
+		if w.faults = d.some(offered, 2+d.below(5)); d.chance(0.4) {
+			w.faults = drawKin(d, offered) | d.half(offered)&drawKin(d, offered)
+		}
+		if d.chance(0.3) { // A slow call ends no attempt, so it adds to what the others do.
+			w.faults |= offered & slowdowns
+		}
+		w.rate, w.stubborn = d.oneOf(0.3, 0.55, 0.55), d.chance(0.75)
+	}
+	if w.heeded |= w.faults; d.chance(0.25) {
+		w.heeded = chaos.AllFaults
+	}
+	return w
+}
+
+// gentleWeather has whole kins of faults, at a low rate. It is for the bugs that
+// need a stretch of ordinary work, which the other kinds keep breaking into. So it
+// heeds only hints at a restart: those at a failure would let no retry succeed.
+func gentleWeather(d *dice, a *atlas) weather {
+	w := weather{rate: d.oneOf(0.01, 0.04, 0.04, 0.1, 0.1, 0.2), heeded: restarts &^ a.oftenRipe}
+	for range int(d.oneOf(2, 4, 16)) {
+		w.faults |= drawKin(d, cmp.Or(a.offered, chaos.AllFaults))
 	}
 	return w
 }
