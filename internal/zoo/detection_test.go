@@ -35,7 +35,8 @@ const (
 
 var lanesByName = map[string]search.Lanes{"sweeps": search.SweepsFirst, "storms": search.StormsOnly}
 
-var baselineRates = []float64{0.1, 0.3, 0.03, 0.6}
+// The rate that is most often the best comes first, so that the others are given up sooner.
+var baselineRates = []float64{0.3, 0.1, 0.03, 0.6}
 
 // A row is what was measured for one bug.
 type row struct {
@@ -50,18 +51,25 @@ type row struct {
 
 func TestDetection(t *testing.T) {
 	var rows []*row
+	t.Cleanup(func() { printTable(rows) }) // once the parallel rows are done
 	for _, bug := range All() {
 		t.Run(fmt.Sprintf("%02d", bug.Number), func(t *testing.T) {
 			r := &row{Bug: bug}
 			// The quick check leaves out the bugs that take hundreds of schedules.
-			if *seeds > 0 || bug.Number <= 44 {
+			sought := *seeds > 0 || bug.Number <= 44
+			if sought {
 				rows = append(rows, r)
+			}
+			if t.Parallel(); sought {
 				r.measureBug(t)
 			}
 			r.measureTwin(t)
 			r.measureBaseline(t)
 		})
 	}
+}
+
+func printTable(rows []*row) {
 	found, accused := 0, 0
 	fmt.Println("| Bug | Kind | Found | Median schedules | Baseline (rate) | Time | Story (shortest) |\n|---|---|---|---|---|---|---|")
 	for _, r := range rows {
@@ -75,6 +83,11 @@ func TestDetection(t *testing.T) {
 }
 
 func (r *row) reliable() bool { return r.tried > 0 && 100*r.found >= 99*r.tried }
+
+// isNamedBy allows for bug 93, whose message is lost unless later traffic brings it back.
+func (r *row) isNamedBy(kind model.Kind) bool {
+	return kind == r.Kind || r.Number == 93 && kind == model.Lost
+}
 
 func (r *row) measureBug(t *testing.T) {
 	// The race detector makes shrinking too slow for a quick check of every bug.
@@ -91,7 +104,7 @@ func (r *row) measureBug(t *testing.T) {
 			r.timed++
 		}
 		r.tried++
-		if report.Verdict != model.Violated || report.Violations[0].Kind != r.Kind && !storyless {
+		if report.Verdict != model.Violated || !storyless && !r.isNamedBy(report.Violations[0].Kind) {
 			t.Logf("seed %d did not find %s:\n%s", seed, r.Kind, report)
 			r.schedules = append(r.schedules, math.MaxInt)
 			continue
@@ -133,7 +146,7 @@ func (r *row) measureBug(t *testing.T) {
 }
 
 func TestEachDeepBugShowsInItsShortestSchedule(t *testing.T) {
-	for _, bug := range deepBugs {
+	for _, bug := range slices.Concat(deepBugs, blindBugs) {
 		t.Run(fmt.Sprint(bug.Number), func(t *testing.T) {
 			script, err := os.ReadFile(fmt.Sprintf("testdata/%d.txt", bug.Number))
 			if err != nil {

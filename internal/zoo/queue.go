@@ -213,3 +213,10 @@ func (q *queue) store(msgs []model.Message) error {
 }
 
 func (q *queue) Close() error { return nil }
+
+// yieldUnlocked lets others cut in on a caller that holds the lock.
+func (q *queue) yieldUnlocked() {
+	q.mu.Unlock()
+	defer q.mu.Lock()
+	q.Yield()
+}

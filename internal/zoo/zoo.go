@@ -27,7 +27,7 @@ type Bug struct {
 
 // All returns the bugs by number.
 func All() []Bug {
-	all := slices.Concat(serviceBugs, brokerBugs, deepBugs)
+	all := slices.Concat(serviceBugs, brokerBugs, deepBugs, blindBugs)
 	slices.SortFunc(all, func(a, b Bug) int { return a.Number - b.Number })
 	return all
 }
