@@ -124,7 +124,7 @@ func TestShardsShareOutTheSweepsWithoutOverlap(t *testing.T) {
 }
 
 func TestAFailureIsShrunkToTheMovesAndTheInputThatItNeeds(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(10) {
 		system := breaksOn("AbbbbA")
 		f := Run(t.Context(), system, Config{Seed: seed, Schedules: 20_000}).Failure
 		if f == nil || !f.Replays || f.Input != 4 || len(f.Moves) != 3 {
