@@ -97,7 +97,7 @@ func Run[I any](ctx context.Context, system System[I], cfg Config) Result[I] {
 		workers[i] = &worker[I]{system: system, runner: system.NewRunner()}
 		defer workers[i].runner.Close()
 	}
-	cfg.Stretch = cfg.Stretch && !cfg.Live && !isSlow(system)
+	cfg.Stretch = cfg.Stretch && !isSlow(system)
 	res := explore(ctx, system.Sweeps(), workers, cfg)
 	if res.Failure != nil && !cfg.Live && !cfg.Tuning.KeepAsFound {
 		res.Failure = reduce(ctx, workers[0], cfg, res.Failure)

@@ -163,7 +163,8 @@ func (m *mask) hides(r *record, f field) *generated {
 
 var looksLikeID = regexp.MustCompile(`\d{7}|[^ ]{8}`)
 
-// rawByte is one that no text has. A packed time may be short, and now and then holds a space.
+// rawByte is one that no text has: unlike [isBinary], it passes over tabs and line
+// ends. A packed time may be short, and now and then holds a space.
 var rawByte = regexp.MustCompile(`[\x00-\x08\x0e-\x1f\x{FFFD}]`)
 
 // hidesMore reports whether more of v is left out than ids and times. Bytes that

@@ -60,7 +60,8 @@ func TestDetection(t *testing.T) {
 			if sought {
 				rows = append(rows, r)
 			}
-			if t.Parallel(); sought {
+			t.Parallel()
+			if sought {
 				r.measureBug(t)
 			}
 			r.measureTwin(t)
