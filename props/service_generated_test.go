@@ -10,8 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -95,8 +94,8 @@ func TestWhatALostWriteLeavesIsNotTakenForGenerated(t *testing.T) {
 		preset bool
 		value  func() any
 	}{
-		"a placeholder": {"pending", false, func() any { return uuid.NewString() }},
-		"an old token":  {uuid.NewString(), true, func() any { return uuid.NewString() }},
+		"a placeholder": {"pending", false, func() any { return uuid.New().String() }},
+		"an old token":  {uuid.New().String(), true, func() any { return uuid.New().String() }},
 		"an old time":   {"2020-01-01 00:00:00", true, func() any { return time.Now().Add(rand.N(time.Hour)) }},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -99,7 +98,7 @@ func charging(key func(model.Message) string) props.Service {
 }
 
 func TestCallsCollapseByIdempotencyKey(t *testing.T) {
-	caught(t, charging(func(model.Message) string { return uuid.NewString() }), model.DuplicateEffect, "called POST pay.example/charges twice")
+	caught(t, charging(func(model.Message) string { return uuid.New().String() }), model.DuplicateEffect, "called POST pay.example/charges twice")
 
 	s := charging(func(m model.Message) string { return m.ID })
 	cleared(t, s)
@@ -135,7 +134,7 @@ func TestPublishesCollapseByID(t *testing.T) {
 		return s
 	}
 	cleared(t, forwarding(func(m model.Message) string { return "pick-" + m.ID }))
-	s := forwarding(func(model.Message) string { return uuid.NewString() })
+	s := forwarding(func(model.Message) string { return uuid.New().String() })
 	caught(t, s, model.DuplicateEffect, "under two ids")
 	s.Repeatable = []string{"picks"}
 	cleared(t, s)

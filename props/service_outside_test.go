@@ -8,8 +8,7 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -72,7 +71,7 @@ func TestAStaleWriteLandsLast(t *testing.T) {
 
 func TestAPutUnderANewIDIsADuplicate(t *testing.T) {
 	caught(t, mirroring(http.MethodPut, func(req *http.Request) (*http.Request, func()) {
-		req.URL.Path = "/notes/" + uuid.NewString()
+		req.URL.Path = "/notes/" + uuid.New().String()
 		return asItIs(req)
 	}), model.DuplicateEffect, "called PUT crm.example/notes/… twice")
 }
@@ -133,7 +132,7 @@ func TestAClientsRetryComesAfterMidnight(t *testing.T) {
 func TestASignedURLNamesOneResource(t *testing.T) {
 	cleared(t, mirroring(http.MethodPut, func(req *http.Request) (*http.Request, func()) {
 		ctx, cancel := context.WithTimeout(req.Context(), 5*time.Second)
-		req.URL.RawQuery = "signature=" + uuid.NewString()
+		req.URL.RawQuery = "signature=" + uuid.New().String()
 		return req.WithContext(ctx), cancel
 	}))
 }

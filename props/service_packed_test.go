@@ -15,8 +15,8 @@ import (
 	"io"
 	"testing"
 	"time"
+	"uuid"
 
-	"github.com/google/uuid"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/ackward-dev/ackward/model"
@@ -130,7 +130,7 @@ func TestACountInAPackedValueIsCompared(t *testing.T) {
 		"zlib":                 {compressed(zlib.NewWriter, zlib.NewReader), "v.n = 2, but 1"},
 		"protobuf":             {plain, `v = {1:2 2:{} 3:"mug"}, but {1:1 2:{} 3:"mug"}`},
 		"protobuf in base64":   {plain.inBase64(), "v = {1:2 "},
-		"protobuf with a UUID": {protobuf(func() []byte { return []byte(uuid.NewString()) }), "v = {1:2 "},
+		"protobuf with a UUID": {protobuf(func() []byte { return []byte(uuid.New().String()) }), "v = {1:2 "},
 		"protobuf with bytes":  {protobuf(func() []byte { return randomBytes(16) }), "v = {1:2 "},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"testing"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -66,7 +65,7 @@ func TestAHeartbeatChangesNoVerdict(t *testing.T) {
 			_, _ = env.DB.ExecContext(ctx, `UPDATE stock SET n = unixepoch()`)
 		}},
 		"a message": {"input: message on beats", func(ctx context.Context, env *props.Env) {
-			_ = env.Broker.Publish(ctx, model.Message{ID: uuid.NewString(), Topic: "beats", Payload: []byte(time.Now().Format(time.RFC3339))})
+			_ = env.Broker.Publish(ctx, model.Message{ID: uuid.New().String(), Topic: "beats", Payload: []byte(time.Now().Format(time.RFC3339))})
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -98,7 +97,7 @@ func TestJobsThatWaitAtBootAreNoHeartbeats(t *testing.T) {
 	s.Database.Schema += `; CREATE TABLE jobs (id); INSERT INTO jobs VALUES (1), (2), (3)`
 	caught(t, every(time.Second, s, func(ctx context.Context, env *props.Env) {
 		var id int
-		if env.DB.QueryRowContext(ctx, `SELECT id FROM jobs`).Scan(&id) == nil && callCRM(ctx, env, uuid.NewString(), "POST /print") == nil {
+		if env.DB.QueryRowContext(ctx, `SELECT id FROM jobs`).Scan(&id) == nil && callCRM(ctx, env, uuid.New().String(), "POST /print") == nil {
 			_, _ = env.DB.ExecContext(ctx, `DELETE FROM jobs WHERE id = $1`, id) // or it is printed again
 		}
 	}), model.DuplicateEffect)

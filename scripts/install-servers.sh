@@ -10,8 +10,7 @@
 # service, which ackward never uses.
 set -eu
 
-# Later releases of nats-server need a newer Go than this module does.
-nats_version=v2.15.3
+nats_version=v2.15.4
 kafka_version=4.4.0
 slf4j_version=1.7.36
 

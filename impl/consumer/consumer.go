@@ -8,7 +8,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -122,7 +122,7 @@ func (r *runner) retry(ctx context.Context, try func() error, hopeless func(err 
 		return struct{}{}, err
 	}, backoff.WithBackOff(newBackOff()), backoff.WithMaxElapsedTime(0),
 		backoff.WithNotify(func(err error, _ time.Duration) { r.report(err) }))
-	return err
+	return backoff.LastError(err)
 }
 
 func (r *runner) subscribe(ctx context.Context) (c model.Consumer, err error) {

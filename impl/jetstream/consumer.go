@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	njs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
@@ -33,7 +33,7 @@ func (f *feed) create(ctx context.Context) error {
 		return c, err
 	}, backoff.WithBackOff(remote.NewBackoff()))
 	if err != nil {
-		return err
+		return backoff.LastError(err)
 	}
 	f.consumer = c
 	return remote.SameTopic(topicOf(c), f.topic)

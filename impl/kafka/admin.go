@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -37,13 +37,14 @@ func passes(err error) bool {
 
 // retry repeats f while it fails with an error that passes.
 func retry[T any](ctx context.Context, f func() (T, error)) (T, error) {
-	return backoff.Retry(ctx, func() (T, error) {
+	value, err := backoff.Retry(ctx, func() (T, error) {
 		value, err := f()
 		if err != nil && !passes(err) {
 			err = backoff.Permanent(err)
 		}
 		return value, err
 	}, backoff.WithBackOff(remote.NewBackoff()))
+	return value, backoff.LastError(err)
 }
 
 func (d *driver) create(ctx context.Context, topic string, partitions int32, policy string) error {

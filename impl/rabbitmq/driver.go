@@ -10,7 +10,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
@@ -232,7 +232,7 @@ func (d *driver) insist(ctx context.Context, f func() error) error {
 		}
 		return nil, err
 	}, backoff.WithBackOff(remote.NewBackoff()), backoff.WithMaxElapsedTime(d.config.Timeout/2))
-	return err
+	return backoff.LastError(err)
 }
 
 func (d *driver) Drop(ctx context.Context) error {

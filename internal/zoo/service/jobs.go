@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -51,7 +50,7 @@ func claimed(env *props.Env, me string, finish func(context.Context, stored) err
 // the worker with all that it owns. The twin leaves the rest for the next page.
 func DropsDeadConsumer(broken bool) props.Service {
 	return jobs("", func(env *props.Env, b bell, finish func(context.Context, stored) error) {
-		me := uuid.NewString()
+		me := uuid.New().String()
 		work := claimed(env, me, finish)
 		poll(env, "worker", b, func(ctx context.Context) error {
 			const abandoned = `owner <> $1 AND since < $2`

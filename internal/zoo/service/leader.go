@@ -4,8 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -23,7 +22,7 @@ func CachesAcrossTerms(broken bool) props.Service {
 		claim = `UPDATE work SET done = true WHERE seq = $1 AND NOT done AND (SELECT term FROM leader) = $2`
 	)
 	s := subscriber(tables, func(env *props.Env) model.Handler {
-		me, b := uuid.NewString(), newBell()
+		me, b := uuid.New().String(), newBell()
 		var cachedIn, total int // cachedIn is the term of the cached total, or 0
 		poll(env, "leader", b, func(ctx context.Context) error {
 			next, err := load(ctx, env.DB, `SELECT seq, id, key FROM work WHERE NOT done ORDER BY seq LIMIT 1`)

@@ -6,8 +6,7 @@ import (
 	"errors"
 	"sync"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -184,7 +183,7 @@ func NewIDEachAttempt(broken bool) props.Service {
 	return relayed(sqliteOutbox, func(env *props.Env) func(context.Context) error {
 		return eachRow(env, selectOutbox+`ORDER BY seq`, func(ctx context.Context, s stored) error {
 			if broken {
-				s.ID = uuid.NewString()
+				s.ID = uuid.New().String()
 			}
 			return forward(ctx, env, s)
 		})

@@ -8,8 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -74,7 +73,7 @@ func LateCompensation(broken bool) props.Service {
 		})
 		return func(ctx context.Context, m model.Message) error {
 			owed.Delete(m.Key)
-			h := hold{m.ID, uuid.NewString()}
+			h := hold{m.ID, uuid.New().String()}
 			if err := callRemote(ctx, env, "warehouse", func(holds *[]hold) { *holds = append(*holds, h) }); err != nil {
 				return err
 			}

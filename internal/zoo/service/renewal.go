@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -55,7 +54,7 @@ func AssumesRenewal(broken bool) props.Service {
 			return until, err
 		}
 		env.Subscribe("payments", "manifest", func(ctx context.Context, m model.Message) error {
-			me := uuid.NewString()
+			me := uuid.New().String()
 			until, err := lock(ctx, me, false)
 			for errors.Is(err, errLocked) && sleep(ctx, 7*time.Second, nil) {
 				until, err = lock(ctx, me, false)

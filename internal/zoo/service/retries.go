@@ -8,8 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -89,7 +88,7 @@ func NewKeyWhenRefused(broken bool) props.Service {
 			var key string
 			for refusals := 0; ; refusals++ {
 				if renew := broken && refusals == 2; key == "" || renew {
-					if err := env.DB.QueryRowContext(ctx, keyOf, m.ID, uuid.NewString(), renew).Scan(&key); err != nil {
+					if err := env.DB.QueryRowContext(ctx, keyOf, m.ID, uuid.New().String(), renew).Scan(&key); err != nil {
 						return err
 					}
 				}

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -57,7 +56,7 @@ func TakesAnyDecision(broken bool) props.Service {
 			return err
 		})
 		return func(ctx context.Context, m model.Message) error {
-			id := uuid.NewString()
+			id := uuid.New().String()
 			err := callRemote(ctx, env, "bank", func(p *participant) { p.prepared = append(p.prepared, preparedOrder{id, m.ID, time.Now()}) })
 			if err != nil {
 				return err
