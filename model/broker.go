@@ -18,6 +18,11 @@ type Message struct {
 	// Payload is opaque to the broker. Nobody may change its bytes once it has
 	// been passed to Publish: an in-process broker shares them with consumers.
 	Payload []byte
+	// Headers travel beside the payload, unchanged, on a broker that declares
+	// [KeepsHeaders]. [CheckHeaders] has their limits. As with Payload, nobody may
+	// change the map once it has been passed to Publish, so a handler that adds
+	// a header to a message of its own clones it first.
+	Headers map[string]string
 }
 
 // A Delivery is one consumer's turn at a message.
@@ -88,6 +93,23 @@ type Extender interface {
 	// Extend starts the leases of ds afresh.
 	Extend(ctx context.Context, ds ...Delivery) error
 }
+
+// A Delayer is a [Broker] that can publish for later. One that does declares
+// [Delays].
+type Delayer interface {
+	// PublishAfter is Publish for messages that no consumer receives until delay
+	// has passed since the call began. They are durable once it returns nil, and
+	// owed to the subscriptions that exist at the call.
+	//
+	// A delayed message has no place in the order of its key: it holds up no
+	// other while it waits, and may come before or after any other once it is
+	// due. A delay of zero or less is a plain Publish, and one above [MaxDelay]
+	// is refused.
+	PublishAfter(ctx context.Context, delay time.Duration, msgs ...Message) error
+}
+
+// MaxDelay is the longest delay that a [Delayer] accepts.
+const MaxDelay = 366 * 24 * time.Hour
 
 // A DeadLetterer is a [Broker] whose dead-letter queues can be read and sent
 // back.

@@ -40,9 +40,15 @@ const (
 	// ReportsDamage: with a stored bit flipped, the broker refuses to open
 	// rather than lose or change a message.
 	ReportsDamage
+	// KeepsHeaders: every delivery and dead letter has the headers that the
+	// message was published with, and no others.
+	KeepsHeaders
+	// Delays: a message published for later comes no sooner than that. The
+	// broker is a [Delayer].
+	Delays
 
 	// AllGuarantees holds every one of the above.
-	AllGuarantees = ReportsDamage<<1 - 1
+	AllGuarantees = Delays<<1 - 1
 )
 
 var guaranteeNames = [...]string{
@@ -56,6 +62,8 @@ var guaranteeNames = [...]string{
 	"dead-lettering",
 	"redelivery after a lease",
 	"damage is reported",
+	"headers are kept",
+	"delayed messages wait",
 }
 
 // Has reports whether g includes all of want.

@@ -91,4 +91,6 @@ var guarantees = [...]struct {
 	{"dead-letters", model.DeadLetters},
 	{"leases", model.Leases},
 	{"reports-damage", model.ReportsDamage},
+	{"keeps-headers", model.KeepsHeaders},
+	{"delays", model.Delays},
 }
