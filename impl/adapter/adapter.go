@@ -37,6 +37,10 @@ type Options struct {
 type Broker interface {
 	model.Broker
 	model.DeadLetterer
+	// PublishAfter is that of a [model.Delayer]. Unless Guarantees has
+	// [model.Delays], it is refused with an error that also wraps
+	// [errors.ErrUnsupported].
+	PublishAfter(ctx context.Context, delay time.Duration, msgs ...model.Message) error
 	// Guarantees returns what this broker promises, given its configuration
 	// and what the server told of its own.
 	Guarantees() model.Guarantees

@@ -22,6 +22,7 @@ type Broker struct {
 	config     Config
 	guarantees model.Guarantees
 	maxPayload int
+	checker    Checker // nil unless driver is one
 	herald     *herald // nil unless driver is an Announcer
 	depot      *depot  // nil if driver is a Pipeliner
 	shared     atomic.Pointer[deadline]
@@ -40,7 +41,8 @@ type Broker struct {
 	consumers map[*consumer]struct{}
 }
 
-// New returns a Broker that owns d. The Config must be complete.
+// New returns a Broker that owns d. The Config must be complete, and d must be
+// a [Delayer] if g has [model.Delays].
 func New(d Driver, c Config, g model.Guarantees, maxPayload int) *Broker {
 	b := &Broker{
 		driver: d, config: c, guarantees: g, maxPayload: maxPayload, jobs: make(chan func()),
@@ -61,6 +63,7 @@ func New(d Driver, c Config, g model.Guarantees, maxPayload int) *Broker {
 		b.work.Wait()
 		return err
 	})
+	b.checker, _ = d.(Checker)
 	if a, ok := d.(Announcer); ok {
 		b.herald = newHerald(b, a)
 	}

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -35,8 +36,11 @@ type depot struct {
 	lastSize int // of a convoy, as a guess at the next
 }
 
-// send publishes a batch of one topic, whose payloads have size bytes.
-func (b *Broker) send(ctx context.Context, batch []model.Message, size int) error {
+// send publishes a batch of one topic, whose messages have size bytes.
+func (b *Broker) send(ctx context.Context, delay time.Duration, batch []model.Message, size int) error {
+	if delay > 0 {
+		return b.sendDelayed(ctx, delay, slices.Clone(batch))
+	}
 	if direct, ok := b.driver.(Direct); ok && ctx.Err() == nil {
 		if err := b.sendDirect(ctx, direct, batch); !errors.Is(err, ErrNotConnected) {
 			return err
@@ -67,6 +71,12 @@ func (b *Broker) sendNow(ctx context.Context, batch []model.Message) error {
 	topic := batch[0].Topic
 	defer b.herald.spread(topic)
 	return b.call(ctx, func(ctx context.Context) error { return b.driver.Publish(ctx, topic, batch) })
+}
+
+func (b *Broker) sendDelayed(ctx context.Context, delay time.Duration, batch []model.Message) error {
+	topic := batch[0].Topic
+	defer b.herald.spread(topic) // so that idle consumers learn when it falls due
+	return b.call(ctx, func(ctx context.Context) error { return b.driver.(Delayer).PublishAfter(ctx, topic, delay, batch) })
 }
 
 // board adds batch to a convoy, and reports whether its topic was idle.

@@ -33,6 +33,22 @@ type Driver interface {
 	Close() error
 }
 
+// A Checker is a [Driver] whose server cannot take every message that the model
+// allows, such as one with a header that the server acts on.
+type Checker interface {
+	// Check returns an error made by [Refuse] if m must not be published, and
+	// then nothing of its call is. It does not ask the server.
+	Check(m *model.Message) error
+}
+
+// A Delayer is a [Driver] that can publish for later. It is asked only if its
+// broker declares [model.Delays].
+type Delayer interface {
+	// PublishAfter is Publish for messages that wait for delay, which is above
+	// zero and at most [model.MaxDelay]. [model.Delayer] has the rules.
+	PublishAfter(ctx context.Context, topic string, delay time.Duration, msgs []model.Message) error
+}
+
 // A Pipeliner is a [Driver] that is best given each publish as it comes. For the
 // others, small publishes that overlap are sent together.
 type Pipeliner interface {
