@@ -199,6 +199,10 @@ func (c *Checker) publish(e *Event, r ref, m *message) {
 	if first(&m.published, c.now) {
 		m.lane = c.lane(c.topic(e.Topic), e.Key)
 	}
+	if e.Delay > 0 {
+		m.lane = c.lane(*c.lanes.at(m.lane), "")
+		put(&c.delayed, r, true)
+	}
 }
 
 func (c *Checker) addConsumerEvent(e *Event) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -37,6 +38,9 @@ func damagedRun(r *rand.Rand, messages int, declared bool) []model.Event {
 		}
 		if previous = p; r.IntN(4) == 0 {
 			h = append(h, p, model.Event{Op: []model.Op{model.OpRefuse, model.OpStep}[r.IntN(2)], ID: p.ID})
+		}
+		if r.IntN(10) == 0 {
+			p.Delay = time.Second
 		}
 		if h = append(h, p); r.IntN(6) > 0 {
 			h = append(h, model.Event{Op: model.OpConfirm, ID: p.ID})

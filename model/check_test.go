@@ -8,12 +8,14 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ackward-dev/ackward/model"
 )
 
 // script reads a history such as "subscribe; publish a; deliver a w1 1". After
-// the op come the id, the actor and the receipt. "publish b a" puts b after a.
+// the op come the id, the actor and the receipt. "publish b a" puts b after a,
+// and "publish b 1s" delays it.
 func script(text string, terms model.Terms) (h []model.Event) {
 	for line := range strings.SplitSeq(text, ";") {
 		words := append(strings.Fields(line), "", "", "")
@@ -24,7 +26,9 @@ func script(text string, terms model.Terms) (h []model.Event) {
 		e.Receipt, _ = strconv.ParseUint(words[3], 10, 64)
 		switch e.Op {
 		case model.OpPublish:
-			e.After = e.By
+			if e.Delay, _ = time.ParseDuration(e.By); e.Delay == 0 {
+				e.After = e.By
+			}
 		case model.OpCrash:
 			e.By = e.ID
 		case model.OpFinding:
@@ -73,6 +77,10 @@ func TestRules(t *testing.T) {
 		{"overlapping publishes", plain, "subscribe; publish a; publish b; confirm a; effect b; effect a", "held"},
 		{"one call", plain, "subscribe; publish a; publish b a; effect b; effect a", "out-of-order a [1 2 3 4]"},
 		{"one call, retried apart", plain, "subscribe; publish a; publish b a; publish b; publish a; effect b; effect a", "held"},
+		{"a delayed one is overtaken", plain, "subscribe; publish a 1s; confirm a; publish b a; effect b; effect a", "held"},
+		{"a delayed one overtakes", plain, a + "publish b 1s; effect b; effect a", "held"},
+		{"a delayed one excuses no other", plain, a + "publish x 1s; publish b; effect b; effect a", "out-of-order a [2 4 5 6]"},
+		{"a delayed one is owed", plain, "subscribe; publish a 1s; confirm a; drained", "lost a [0 1 2 3]"},
 		{"dead before", plain, ab + "dead a; effect b; revive a; effect a", "held"},
 		{"dead too late", plain, ab + "effect b; dead a; revive a; effect a", "out-of-order a [2 3 5 8]"},
 		{"a finding replaces the loss", plain, a + "finding a; drained", "stuck a [3]"},
@@ -84,6 +92,7 @@ func TestRules(t *testing.T) {
 		{"the first crashed", declare(model.Exclusive), a + "deliver a w1 1; crash w1; deliver a w2 2; ack a w2 2", "held"},
 		{"no receipts", declare(model.Exclusive), a + "deliver a w1; nack a w1; deliver a w2; ack a w2", "held"},
 		{"two holders of a key", declare(model.Exclusive), ab + "deliver a w1 1; deliver b w2 2", "two-holders b [5 6]"},
+		{"a delayed one is held beside its key", declare(model.Exclusive), a + "publish b 1s; deliver a w1 1; deliver b w2 2; ack a w1 1", "held"},
 		{"one holder of a key", declare(model.Exclusive), ab + "deliver a w1 1; deliver b w1 2; ack a w1 1; ack b w1 2", "held"},
 		{"stale ack", declare(model.StaleAcksRefused), a + "deliver a w1 1; deliver a w2 2; ack a w1 1; acked a w1 1", "stale-ack a [3 4 5 6]"},
 		{"the ack came first", declare(model.StaleAcksRefused), a + "deliver a w1 1; ack a w1 1; deliver a w2 2; acked a w1 1", "held"},

@@ -1,6 +1,9 @@
 package model
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // An Op is the type of an [Event].
 type Op uint8
@@ -76,6 +79,10 @@ type Event struct {
 	// After, on a publish, names the message of the same key that the same call
 	// carries just before this one, and which must therefore take effect first.
 	After string
+	// Delay, on a publish, is how long the message must wait: see [Delayer]. A
+	// message with such a publish has no place in the order of its key, and may
+	// be held while another of that key is.
+	Delay time.Duration
 
 	// Note is what a story adds to the event. It may be nil.
 	Note *Note

@@ -13,6 +13,7 @@ type ledger struct {
 
 	// Facts that few messages have stay out of the rows.
 	refused  map[ref]pos     // by message: the last refuse
+	delayed  map[ref]bool    // by message: some publish of it had a delay
 	troubles map[ref]trouble // by slot
 	wide     map[[2]ref]ref  // by message and subscription: slots past the first few
 
@@ -47,6 +48,7 @@ func (l *ledger) forget() {
 	l.keys.reset()
 	l.messages.len, l.lanes.len, l.slots.len = 0, 0, 0
 	clear(l.refused)
+	clear(l.delayed)
 	clear(l.troubles)
 	clear(l.wide)
 }

@@ -23,7 +23,7 @@ func (c *Checker) judgeOrder() {
 		}
 	}
 	for b := ref(1); b <= c.messages.len; b++ {
-		if m := c.messages.at(b); m.after != 0 {
+		if m := c.messages.at(b); m.after != 0 && !c.delayed[m.after] && !c.delayed[b] {
 			c.judgeAfter(m.after, b)
 		}
 	}

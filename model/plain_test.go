@@ -69,9 +69,14 @@ func (p plainRules) possible(id string) bool {
 	return p.first(model.OpPublish, id, "*") != never && (p.copies(id) > 0 || p.first(model.OpConfirm, id, "*") != never)
 }
 
+func (p plainRules) delayed(id string) bool {
+	return slices.ContainsFunc(p.all(model.OpPublish, id, "*"), func(i int) bool { return p.h[i].Delay > 0 })
+}
+
 func (p plainRules) sameKey(a, b string) bool {
 	i, j := p.first(model.OpPublish, a, "*"), p.first(model.OpPublish, b, "*")
-	return i != never && j != never && p.h[i].Key != "" && p.h[i].Key == p.h[j].Key && p.h[i].Topic == p.h[j].Topic
+	return i != never && j != never && p.h[i].Key != "" && p.h[i].Key == p.h[j].Key && p.h[i].Topic == p.h[j].Topic &&
+		!p.delayed(a) && !p.delayed(b)
 }
 
 // after returns the message that b's publishes bind it to follow.
@@ -89,7 +94,7 @@ func (p plainRules) after(b string) (a string) {
 
 func (p plainRules) overtook(b, a, sub string) bool {
 	waits := p.after(b) == a || p.sameKey(a, b) && p.precedes(p.first(model.OpConfirm, a, "*"), p.first(model.OpPublish, b, "*"))
-	if !waits {
+	if !waits || p.delayed(a) || p.delayed(b) {
 		return false
 	}
 	dead := p.first(model.OpDead, a, sub)

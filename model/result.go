@@ -55,6 +55,8 @@ const (
 	Stuck           Kind = "stuck"            // still there, but does not finish by itself
 	WrongDeadLetter Kind = "dead-letter"      // dead-lettered too soon, or never
 	Corrupt         Kind = "corrupt"          // arrived with another topic, key or payload
+	WrongHeaders    Kind = "wrong-headers"    // arrived with other headers, which breaks KeepsHeaders
+	Early           Kind = "early"            // arrived before its delay had passed, which breaks Delays
 	NotLinearizable Kind = "not-linearizable" // no order of the calls fits the specification
 	WrongState      Kind = "wrong-state"      // matches no fault-free run
 	Invariant       Kind = "invariant"        // the user's own check failed

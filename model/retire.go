@@ -209,6 +209,9 @@ func (l *ledger) copyMessage(from *ledger, r ref) ref {
 	if at, ok := from.refused[r]; ok {
 		put(&l.refused, to, at)
 	}
+	if from.delayed[r] {
+		put(&l.delayed, to, true)
+	}
 	for i := head; i != 0; i = from.slots.at(i).next {
 		old := from.slots.at(i)
 		j := l.slot(to, old.sub)

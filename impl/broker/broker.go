@@ -45,7 +45,7 @@ func newBroker(opts Options) *Broker {
 
 // Guarantees returns what b promises with the options that it was given.
 func (b *Broker) Guarantees() model.Guarantees {
-	g := model.AllGuarantees
+	g := model.AllGuarantees &^ (model.KeepsHeaders | model.Delays)
 	if b.log == nil {
 		g &^= model.SurvivesKill | model.SurvivesPowerLoss | model.ReportsDamage
 	}

@@ -62,6 +62,14 @@ var wordings = map[model.Kind]wording{
 		label: "corrupt", headline: "{id} reached {sub} changed", mark: "changed",
 		remedy: "Copy a buffer before reusing it, and checksum what is stored.",
 	},
+	model.WrongHeaders: {
+		label: "wrong headers", headline: "{id} reached {sub} with other headers than it was published with", mark: "has other headers",
+		remedy: "Store each message's own headers with it, byte for byte, and carry them wherever the message goes.",
+	},
+	model.Early: {
+		label: "early", headline: "{id} reached {sub} before its delay had passed", mark: "came early",
+		remedy: "Store the time at which a message is due with the message, round it up, and check it on every way to a consumer.",
+	},
 	model.NotLinearizable: {
 		label: "not linearizable", headline: "no order of the calls fits a queue", mark: "fits no order",
 		remedy: "Make each call take effect at one instant between its start and its return.",

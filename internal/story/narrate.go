@@ -59,6 +59,9 @@ func (n *Narrator) Say(e model.Event) Phrase {
 			p.Tail = " again"
 		}
 		n.seen[key] = true
+		if e.Delay > 0 {
+			p.Tail += " with a delay of " + e.Delay.String()
+		}
 	case model.OpSubscribe:
 		p.Verb, p.ID = "subscribes to "+Name(e.Topic), ""
 	case model.OpFinding:

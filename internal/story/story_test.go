@@ -49,7 +49,7 @@ func TestEveryKindHasARemedy(t *testing.T) {
 	for _, kind := range []model.Kind{
 		model.Lost, model.DuplicateEffect, model.OutOfOrder, model.Phantom, model.TwoHolders, model.StaleAck, model.AckUndone,
 		model.DuplicateMessage, model.Stuck, model.WrongDeadLetter, model.Corrupt, model.NotLinearizable, model.WrongState,
-		model.Invariant, model.Panic,
+		model.Invariant, model.Panic, model.WrongHeaders, model.Early,
 	} {
 		if s := story.Tell(nil, model.Violation{Kind: kind}); s.Remedy == "" || strings.ContainsAny(s.Remedy+s.Headline, "\n{") {
 			t.Errorf("%s: %+v", kind, s)

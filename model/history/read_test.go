@@ -132,6 +132,7 @@ func fill(r *rand.Rand, v reflect.Value) {
 		v.SetBool(r.IntN(2) == 0)
 	case reflect.Uint64:
 		v.SetUint(r.Uint64() * r.Uint64N(2))
+	case reflect.Int64: // a delay, for which the file has no field yet
 	case reflect.Uint16:
 		v.SetUint(r.Uint64() & uint64(model.AllGuarantees))
 	case reflect.Uint8:
