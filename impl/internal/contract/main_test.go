@@ -85,6 +85,13 @@ var contract = map[string]func(*rig){
 	"close ends calls":                 closeEndsCalls,
 	"a publish ends with its context":  fullSocket,
 	"an absent server is an error":     absentServer,
+	"headers are kept":                 headersAreKept,
+	"a delivery can be republished":    republish,
+	"bad headers are refused":          badHeaders,
+	"a delay never ends early":         neverEarly,
+	"a delay holds up nothing":         delayHoldsUpNothing,
+	"a delay is owed from the call":    delayIsOwedAtTheCall,
+	"a bad delay is refused":           badDelay,
 	"TLS":                              secure,
 }
 
@@ -103,6 +110,7 @@ func suite(t *testing.T, name string, unsafe catalog.Config, kinds ...model.Kind
 	tests.Go(func() { t.Run("an unsafe configuration is caught", func(t *testing.T) { breaks(t, unsafe, kinds) }) })
 	tests.Wait()
 	t.Run("a new subscription survives a kill", func(t *testing.T) { earlyKill(newRig(t, name, target)) })
+	t.Run("a delay survives a kill", func(t *testing.T) { delayIsDurable(newRig(t, name, target)) })
 	t.Run("every fault", func(t *testing.T) { holds(t, target) })
 }
 

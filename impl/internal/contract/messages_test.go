@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +15,7 @@ import (
 )
 
 func same(a, b model.Message) bool {
-	return a.ID == b.ID && a.Topic == b.Topic && a.Key == b.Key && bytes.Equal(a.Payload, b.Payload)
+	return a.ID == b.ID && a.Topic == b.Topic && a.Key == b.Key && bytes.Equal(a.Payload, b.Payload) && maps.Equal(a.Headers, b.Headers)
 }
 
 func anyBytes(r *rig) {
