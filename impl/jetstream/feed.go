@@ -13,7 +13,6 @@ import (
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
 	"github.com/ackward-dev/ackward/impl/internal/window"
-	"github.com/ackward-dev/ackward/model"
 )
 
 const (
@@ -43,10 +42,10 @@ func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func())
 	return window.New(window.Config{Lease: d.config.Lease, Limit: d.prefetch, Ring: ring, Feed: f.run, Bury: f.bury}), nil
 }
 
-func (f *feed) bury(ctx context.Context, msgs []model.Message) error {
+func (f *feed) bury(ctx context.Context, msgs []window.Entry) error {
 	letters := make([]*nats.Msg, len(msgs))
 	for i, m := range msgs {
-		letters[i] = encode(f.root+"dead."+f.name, m)
+		letters[i] = encode(f.root+"dead."+f.name, m.Message)
 	}
 	return f.send(ctx, letters...)
 }
@@ -191,7 +190,7 @@ func (s *session) admit(msg *nats.Msg) error {
 		return nil
 	}
 	s.newest = ack.Seq
-	s.lane.Add([]window.Entry{{Message: decode(msg.Header, msg.Data, ack.Seq), Ack: ack}})
+	s.lane.Add([]window.Entry{{Message: decode(msg.Header, msg.Data, ack.Seq), Ack: ack, Copy: ack.Seq}})
 	return nil
 }
 

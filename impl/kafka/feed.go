@@ -42,7 +42,7 @@ func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func())
 	f := &feed{driver: d, group: d.subName(name), topic: d.topicName(topic), start: b.Offsets, session: d.config.Takeover()}
 	return window.New(window.Config{
 		Lease: d.config.Lease, Limit: d.prefetch, Ring: ring, Feed: f.run,
-		Bury: func(ctx context.Context, msgs []model.Message) error { return d.bury(ctx, name, msgs) },
+		Bury: func(ctx context.Context, entries []window.Entry) error { return d.bury(ctx, name, entries) },
 	}), nil
 }
 

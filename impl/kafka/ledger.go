@@ -120,7 +120,11 @@ func (d *driver) register(ctx context.Context, topic, name string) (*birth, erro
 	return l.birth, err
 }
 
-func (d *driver) bury(ctx context.Context, name string, msgs []model.Message) error {
+func (d *driver) bury(ctx context.Context, name string, entries []window.Entry) error {
+	var msgs []model.Message
+	for _, e := range entries {
+		msgs = append(msgs, e.Message)
+	}
 	records := encode(d.subName(name), msgs)
 	for _, r := range records {
 		r.Headers = append(r.Headers, kgo.RecordHeader{Key: keyHeader, Value: r.Key})

@@ -11,7 +11,6 @@ import (
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
 	"github.com/ackward-dev/ackward/impl/internal/window"
-	"github.com/ackward-dev/ackward/model"
 )
 
 // ackEvery spaces the acks, each of which the server syncs, but not so far that
@@ -36,10 +35,10 @@ func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func())
 	}), nil
 }
 
-func (f *feed) bury(ctx context.Context, msgs []model.Message) error {
+func (f *feed) bury(ctx context.Context, msgs []window.Entry) error {
 	letters := make([]amqp.Publishing, len(msgs))
 	for i, m := range msgs {
-		letters[i] = encode(m, amqp.Persistent)
+		letters[i] = encode(m.Message, amqp.Persistent)
 	}
 	return f.sendTo(ctx, f.dead(f.name), letters...)
 }

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -113,6 +114,8 @@ func (c *consumer) Receive(ctx context.Context, into []model.Delivery) (int, err
 				_ = c.recall(got.turns[0].Token) // or they come again after their lease
 				return 0, model.ErrClosed
 			}
+		case errors.As(got.err, new(Notice)):
+			return 0, fmt.Errorf("subscription %.64q: %w", s.name, got.err)
 		case c.ended(ctx) != nil:
 			continue
 		case c.failingSince.IsZero():

@@ -82,6 +82,13 @@ type Runner interface {
 	Run(ctx context.Context)
 }
 
+// A Notice is an error of [Store.Take] that is news and not an outage, so
+// Receive returns it at once.
+type Notice struct{ Err error }
+
+func (n Notice) Error() string { return n.Err.Error() }
+func (n Notice) Unwrap() error { return n.Err }
+
 // Forever is the wait of a [Store] in which nothing will fall due.
 const Forever = time.Duration(1<<63 - 1)
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/ackward-dev/ackward/impl/internal/remote"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -19,7 +20,22 @@ type Ack struct {
 type Entry struct {
 	model.Message
 	Ack
+	// Copy tells this stored message from others with its id, and stays the same
+	// when the server sends it again. Without it, a revived letter could inherit
+	// the failures that this process counted before another buried it.
+	Copy uint64
+	// Raw is for [Config.Bury]: whatever the server's message has that Message
+	// cannot hold, such as another producer's repeated headers. It may be nil.
+	Raw any
 }
+
+// An identity names a stored message from one lane to the next.
+type identity struct {
+	id   string
+	copy uint64
+}
+
+func (e *Entry) identity() identity { return identity{e.ID, e.Copy} }
 
 // A Lane is a run of messages that the server sends in order, for as long as
 // this process owns it: a partition, a channel, or a pinned consumer.
@@ -57,13 +73,14 @@ func (l *Lane) Add(entries []Entry) {
 		}
 		it := &items[i]
 		it.Entry, it.lane = e, l
-		if t, ok := w.carried[e.ID]; ok {
+		if t, ok := w.carried[e.identity()]; ok {
 			it.tally = t
-			delete(w.carried, e.ID)
+			delete(w.carried, e.identity())
 		}
 		l.items = append(l.items, it)
 		w.count++
-		w.bytes += len(e.Payload)
+		it.size = int32(remote.Size(&it.Message))
+		w.bytes += int(it.size)
 
 		var ahead *item
 		if w.keyed(it) {
@@ -143,7 +160,7 @@ func (w *Window) drop(l *Lane) {
 			continue
 		}
 		if it.attempts > 0 {
-			w.carried[it.ID] = it.tally
+			w.carried[it.identity()] = it.tally
 		}
 		switch it.lane = nil; it.list {
 		case &w.held:

@@ -24,7 +24,7 @@ import (
 // until it notices, while the server has given its lane to another.
 const Guarantees = model.Ordered | model.DeadLetters | model.Leases
 
-// maxBytes is the size of payloads at which a Window has no more [Window.Room].
+// maxBytes is the size of payloads and headers at which a Window has no more [Window.Room].
 const maxBytes = 64 << 20
 
 // Limit returns the size of a window for an adapter's Prefetch option.
@@ -47,7 +47,7 @@ type Config struct {
 	// Its lanes are then dropped, and after a failure it is called again.
 	Feed func(ctx context.Context, w *Window) error
 	// Bury stores dead letters durably.
-	Bury func(ctx context.Context, msgs []model.Message) error
+	Bury func(ctx context.Context, entries []Entry) error
 }
 
 // A Window is a [remote.Store] and a [remote.Runner].
@@ -55,6 +55,7 @@ type Window struct {
 	config  Config
 	settled remote.Bell // for Report
 	freed   remote.Bell // for Room
+	notices chan error  // from Notify to Take
 
 	mu    sync.Mutex
 	lanes map[*Lane]bool
@@ -63,7 +64,7 @@ type Window struct {
 	// before those in fresh and go first, which keeps acks close to their order.
 	fresh, again, held, resting list
 	count, bytes                int
-	carried                     map[string]tally // by id, from dropped lanes
+	carried                     map[identity]tally // from dropped lanes
 	outage                      error
 }
 
@@ -76,6 +77,7 @@ type item struct {
 	behind *item // the next of its key
 	token  uint64
 	due    time.Time
+	size   int32
 	lapsed bool
 	gone   bool
 
@@ -86,8 +88,8 @@ type item struct {
 // New returns an empty Window.
 func New(c Config) *Window {
 	return &Window{
-		config: c, settled: remote.NewBell(), freed: remote.NewBell(),
-		lanes: map[*Lane]bool{}, tails: map[string]*item{}, carried: map[string]tally{},
+		config: c, settled: remote.NewBell(), freed: remote.NewBell(), notices: make(chan error),
+		lanes: map[*Lane]bool{}, tails: map[string]*item{}, carried: map[identity]tally{},
 	}
 }
 
@@ -112,6 +114,24 @@ func (w *Window) SetOutage(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.outage = err
+}
+
+// Notify makes one Receive return news, such as that the server has lost
+// messages. It waits until one has, so that Feed moves past nothing untold.
+func (w *Window) Notify(ctx context.Context, news error) error {
+	// A consumer that the bell wakes may look before the news is on offer.
+	again := time.NewTicker(10 * time.Millisecond)
+	defer again.Stop()
+	for {
+		w.config.Ring()
+		select {
+		case w.notices <- remote.Notice{Err: news}:
+			return nil
+		case <-again.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // Room waits until the window can take more, and returns how many messages.
@@ -150,6 +170,11 @@ func (w *Window) Report(ctx context.Context, period time.Duration, send func() e
 
 // Take implements [remote.Store].
 func (w *Window) Take(_ context.Context, token uint64, n int) ([]remote.Turn, time.Duration, error) {
+	select {
+	case notice := <-w.notices:
+		return nil, 0, notice
+	default:
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
@@ -230,21 +255,21 @@ func (w *Window) Settle(ctx context.Context, verb remote.Verb, changes []remote.
 // bury copies the turns that still stand to the dead letters. Only once that
 // is confirmed may the originals go.
 func (w *Window) bury(ctx context.Context, changes []remote.Change) error {
-	var msgs []model.Message
+	var entries []Entry
 	w.mu.Lock()
 	due := time.Now().Add(w.config.Lease)
 	for _, c := range changes {
 		if it := c.Ref.(*item); it.token == c.Token && it.lane != nil {
 			it.lapsed = false
 			w.held.insert(it, due)
-			msgs = append(msgs, it.Message)
+			entries = append(entries, it.Entry)
 		}
 	}
 	w.mu.Unlock()
-	if len(msgs) == 0 {
+	if len(entries) == 0 {
 		return nil
 	}
-	if err := w.config.Bury(ctx, msgs); err != nil {
+	if err := w.config.Bury(ctx, entries); err != nil {
 		// The cause is only quoted: a refusal may be of one copy among several.
 		return errors.New("store a dead letter: " + err.Error())
 	}
@@ -290,7 +315,7 @@ func (w *Window) discard(it *item) {
 	if !it.gone {
 		it.unlink()
 		w.count--
-		w.bytes -= len(it.Payload)
-		it.gone, it.token, it.Payload = true, 0, nil
+		w.bytes -= int(it.size)
+		it.gone, it.token, it.Payload, it.Headers, it.Raw = true, 0, nil, nil, nil
 	}
 }

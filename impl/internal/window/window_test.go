@@ -30,9 +30,9 @@ func walk(ctx context.Context, r *rand.Rand) error {
 	const total, lease = 40, time.Second
 	log := make([]Entry, total)
 	for i := range log {
-		log[i] = Entry{model.Message{ID: fmt.Sprint(i), Key: []string{"", "a", "b", "c"}[r.IntN(4)]}, Ack{Seq: uint64(i)}}
+		log[i] = Entry{Message: model.Message{ID: fmt.Sprint(i), Key: []string{"", "a", "b", "c"}[r.IntN(4)]}, Ack: Ack{Seq: uint64(i)}}
 	}
-	w := New(Config{Lease: lease, Limit: total, Ring: func() {}, Bury: func(context.Context, []model.Message) error {
+	w := New(Config{Lease: lease, Limit: total, Ring: func() {}, Bury: func(context.Context, []Entry) error {
 		return []error{nil, errors.New("no confirm")}[r.IntN(2)]
 	}})
 	type hand struct {
@@ -109,7 +109,7 @@ func TestStuckMessageKeepsLittleMemory(t *testing.T) {
 	w := New(Config{Lease: time.Hour, Limit: 10, Ring: func() {}})
 	lane := w.NewLane()
 	for i := range uint64(20_000) {
-		lane.Add([]Entry{{model.Message{ID: "m"}, Ack{Seq: i}}})
+		lane.Add([]Entry{{Message: model.Message{ID: "m"}, Ack: Ack{Seq: i}}})
 		if turns, _, _ := w.Take(t.Context(), 1, 1); i > 0 {
 			if _, err := w.Settle(t.Context(), remote.Remove, []remote.Change{{Turn: &turns[0]}}); err != nil {
 				t.Fatal(err)
@@ -118,5 +118,52 @@ func TestStuckMessageKeepsLittleMemory(t *testing.T) {
 	}
 	if floor := lane.Floor(); floor != 0 || len(lane.items) > 2000 {
 		t.Errorf("the floor is %d, with %d items kept", floor, len(lane.items))
+	}
+}
+
+func TestFailuresFollowTheStoredMessageAndNotItsID(t *testing.T) {
+	for copy, want := range map[uint64]int{1: 2, 2: 0} {
+		w := New(Config{Lease: time.Hour, Limit: 10, Ring: func() {}})
+		lane := w.NewLane()
+		lane.Add([]Entry{{ID: "m", Copy: 1}})
+		turns, _, _ := w.Take(t.Context(), 1, 1)
+		if _, err := w.Settle(t.Context(), remote.Return, []remote.Change{{Turn: &turns[0], Failed: 2}}); err != nil {
+			t.Fatal(err)
+		}
+		lane.Drop()
+		w.NewLane().Add([]Entry{{ID: "m", Copy: copy}})
+		if turns, _, _ = w.Take(t.Context(), 2, 1); turns[0].Failures != want {
+			t.Errorf("copy %d has %d failures, want %d", copy, turns[0].Failures, want)
+		}
+	}
+}
+
+func TestNewsWaitsForAConsumer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, news, told := New(Config{Ring: func() {}}), errors.New("lost"), make(chan error, 1)
+		go func() { told <- w.Notify(t.Context(), news) }()
+		synctest.Wait()
+		if len(told) > 0 {
+			t.Fatal("Notify returned before anyone had heard")
+		}
+		if _, _, err := w.Take(t.Context(), 1, 1); !errors.Is(err, news) || <-told != nil {
+			t.Errorf("Take returned %v", err)
+		}
+		if _, _, err := w.Take(t.Context(), 1, 1); err != nil {
+			t.Errorf("the next Take returned %v", err)
+		}
+	})
+}
+
+func TestLettersDropOnlyTrueRepeats(t *testing.T) {
+	letters := Letters{Limit: 10}
+	distinct := []model.Message{
+		{ID: "a"}, {ID: "b"}, {ID: "a", Key: "k"}, {ID: "a", Payload: []byte("p")}, {ID: "a", Headers: map[string]string{"h": ""}},
+	}
+	for _, m := range slices.Repeat(distinct, 2) {
+		letters.Add(m)
+	}
+	if len(letters.List) != len(distinct) {
+		t.Errorf("it kept %v", letters.List)
 	}
 }
