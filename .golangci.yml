@@ -34,11 +34,15 @@ linters:
         chaos:
           files: ["${base-path}/chaos/**", "!$test"]
           list-mode: lax
-          allow: [github.com/ackward-dev/ackward/model, github.com/ackward-dev/ackward/chaos]
+          allow: [github.com/ackward-dev/ackward/model, github.com/ackward-dev/ackward/chaos, github.com/ackward-dev/ackward/internal/serial]
           deny:
-            - {pkg: github.com/ackward-dev/ackward, desc: chaos imports only model and chaos}
+            - {pkg: github.com/ackward-dev/ackward, desc: chaos imports only model, chaos and internal/serial}
+        runtime:
+          files: ["$all", "!${base-path}/internal/engine/runtime*.go"]
+          deny:
+            - {pkg: github.com/petermattis/goid, desc: only internal/engine/runtime*.go relies on the runtime's internals}
         harness:
-          files: ["${base-path}/props/**", "${base-path}/internal/{search,story,brokercheck,servicecheck}/**", "!$test"]
+          files: ["${base-path}/props/**", "${base-path}/internal/{engine,search,story,brokercheck,servicecheck}/**", "!$test"]
           deny:
             - {pkg: github.com/ackward-dev/ackward/impl, desc: the harness knows no one broker}
             - {pkg: github.com/ackward-dev/ackward/bench, desc: props and bench do not import each other}

@@ -23,7 +23,8 @@ const (
 	OpServer // a chance to disturb a real server
 	OpSQL    // a statement, or the start of a transaction
 	OpCommit
-	OpCall // an HTTP request, or another call to the outside
+	OpCall    // an HTTP request, or another call to the outside
+	OpRequest // a caller sends a request to the service
 
 	opCount
 )
@@ -34,7 +35,7 @@ var opNames = [opCount]string{
 	OpPublish: "publish", OpConfirm: "confirm", OpReceive: "receive", OpDeliver: "deliver",
 	OpHandle: "handle", OpAck: "ack", OpNack: "nack",
 	OpWrite: "write", OpSync: "sync", OpServer: "server",
-	OpSQL: "sql", OpCommit: "commit", OpCall: "call",
+	OpSQL: "sql", OpCommit: "commit", OpCall: "call", OpRequest: "request",
 }
 
 // String returns the op's name in schedules.

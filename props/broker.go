@@ -11,6 +11,7 @@ import (
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/brokercheck"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/internal/story"
 	"github.com/ackward-dev/ackward/model"
@@ -60,12 +61,12 @@ const brokerLiveRuns = 20
 // crashes, and fails t unless it keeps its guarantees.
 func CheckBroker(t *testing.T, b Broker) Report {
 	t.Helper()
-	c, err := b.check(t.Context(), func() chaos.Engine { return chaos.NewBubble(t) })
+	c, err := b.check(t.Context(), func() engine.Engine { return engine.NewBubble(t) })
 	if err != nil {
 		t.Fatal("ackward:", err)
 	}
 	if b.Server == nil {
-		c.live = b.system(t.Context(), b.Lease, func() chaos.Engine { return chaos.NewLive(t) })
+		c.live = b.system(t.Context(), b.Lease, func() engine.Engine { return engine.NewLive(t) })
 		c.fallback = b.onRealTime(t.Context())
 		c.liveRuns, c.fallbackRuns = brokerLiveRuns, brokerLiveRuns
 	}
@@ -78,7 +79,7 @@ func (b Broker) onRealTime(ctx context.Context) *brokercheck.System {
 	if b.Server != nil {
 		lease = time.Second / 2
 	}
-	return b.system(ctx, cmp.Or(b.Lease, lease), func() chaos.Engine { return chaos.NewLive(nil) })
+	return b.system(ctx, cmp.Or(b.Lease, lease), func() engine.Engine { return engine.NewLive(nil) })
 }
 
 func (b Broker) budget() int {
@@ -89,7 +90,7 @@ func (b Broker) budget() int {
 	return 3 * defaultSchedules
 }
 
-func (b Broker) check(ctx context.Context, simulator func() chaos.Engine) (check[brokercheck.Workload], error) {
+func (b Broker) check(ctx context.Context, simulator func() engine.Engine) (check[brokercheck.Workload], error) {
 	c := check[brokercheck.Workload]{target: cmp.Or(b.Name, "broker"), situations: brokercheck.SituationNames, finish: b.finish}
 	switch {
 	case b.Open == nil:
@@ -125,10 +126,10 @@ func (onServer) Retell(s *story.Story, f *search.Failure[brokercheck.Workload]) 
 	*s = story.Tell(brokercheck.Focus(f.History, v), v)
 }
 
-func (b Broker) system(interrupt context.Context, lease time.Duration, engine func() chaos.Engine) *brokercheck.System {
+func (b Broker) system(interrupt context.Context, lease time.Duration, newEngine func() engine.Engine) *brokercheck.System {
 	lease = cmp.Or(lease, time.Second)
 	return &brokercheck.System{
-		Guarantees: b.Guarantees, Lease: lease, Server: b.Server, Interrupt: interrupt, NewEngine: engine,
+		Guarantees: b.Guarantees, Lease: lease, Server: b.Server, Interrupt: interrupt, NewEngine: newEngine,
 		Open: func(ctx context.Context, env model.Env, prefix string, variant int) (model.Broker, error) {
 			return b.Open(ctx, Setup{Env: env, Lease: lease, MaxAttempts: brokercheck.MaxAttempts, Prefix: prefix, Variant: variant})
 		},

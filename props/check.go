@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/internal/story"
 	"github.com/ackward-dev/ackward/model"
@@ -70,16 +71,16 @@ func (c check[I]) search(ctx context.Context, cfg search.Config) Report {
 			goLive(c.live, c.liveRuns*max(1, res.Schedules/defaultSchedules))
 		}
 	}
-	stalled := errors.Is(res.Err, chaos.ErrStalled) && c.fallback != nil
+	stalled := errors.Is(res.Err, engine.ErrStalled) && c.fallback != nil
 	if stalled {
 		stall, instead := res.Err, "it ran live instead, which covers less and cannot be replayed"
 		if c.narrowed != nil {
-			if narrow := search.Run(ctx, c.narrowed, cfg); !errors.Is(narrow.Err, chaos.ErrStalled) {
+			if narrow := search.Run(ctx, c.narrowed, cfg); !errors.Is(narrow.Err, engine.ErrStalled) {
 				res, liveRuns, instead = narrow, 0, "the simulation ran one handler at a time, and only live runs let them overlap"
 			}
 		}
 		notes = append(notes, fmt.Sprintf("%v; so %s", stall, instead))
-		if res.Failure == nil && (res.Err == nil || errors.Is(res.Err, chaos.ErrStalled)) {
+		if res.Failure == nil && (res.Err == nil || errors.Is(res.Err, engine.ErrStalled)) {
 			goLive(c.fallback, c.fallbackRuns)
 		}
 	}
@@ -138,14 +139,15 @@ func (c check[I]) report(res search.Result[I], needFault bool) Report {
 		Singles: Sweep(res.Singles), Pairs: Sweep(res.Pairs), subject: c.target,
 	}
 	r.Violations = []model.Violation{}
-	for f := range (res.Offered & chaos.AllFaults).Each() {
-		r.Faults[f] = res.Fired[f]
+	for f := range res.Offered.Intersect(chaos.AllFaults).Each() {
+		r.Faults[f] = res.Fired.Of(f)
 	}
 	for bit, name := range c.situations {
 		if res.Situations[bit] == 0 {
 			r.Unseen = append(r.Unseen, name)
 		}
 	}
+	r.Declare = res.Declare
 	if res.Leaked {
 		r.Notes = append(r.Notes, "goroutines outlived their run and were left behind; the verdict stands")
 	}
@@ -170,7 +172,7 @@ func (c check[I]) report(res search.Result[I], needFault bool) Report {
 }
 
 func (c check[I]) tell(r *Report, f *search.Failure[I]) {
-	r.Result, r.History, r.files = f.Result, f.History, f.Files
+	r.Result, r.History, r.files, r.Declare = f.Result, f.History, f.Files, f.Declare
 	r.story = story.Tell(f.History, f.Result.Violations[0])
 	subject := c.simulated
 	if subject == nil {

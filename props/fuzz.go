@@ -7,8 +7,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/brokercheck"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -28,12 +28,12 @@ func FuzzBroker(f *testing.F, b Broker) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		c, err := b.check(t.Context(), func() chaos.Engine { return chaos.NewBubble(t) })
+		c, err := b.check(t.Context(), func() engine.Engine { return engine.NewBubble(t) })
 		if err != nil {
 			t.Fatal("ackward:", err)
 		}
 		var load brokercheck.Workload
-		plan := chaos.Plan{Without: b.Search.without()}
+		plan := engine.Plan{Without: b.Search.without()}
 		rapid.MakeFuzz(func(t *rapid.T) {
 			load = brokercheck.Workloads.Draw(t, "workload")
 			plan.Pilot = search.NewStorm(rapid.Uint64().Draw(t, "schedule"))

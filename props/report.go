@@ -35,6 +35,9 @@ type Report struct {
 	Guarantees []Guarantee `json:"guarantees,omitempty"`
 	// Unseen lists the situations of interest that no run reached.
 	Unseen []string `json:"unseen,omitempty"`
+	// Declare holds lines of Go for the [Service] literal. One that is true of
+	// the service may settle the check.
+	Declare []string `json:"declare,omitempty"`
 	// Notes are things to know about the verdict.
 	Notes []string `json:"notes,omitempty"`
 
@@ -73,11 +76,11 @@ func (r Report) String() string {
 	var b strings.Builder
 	switch {
 	case r.Story != "":
-		b.WriteString(strings.TrimRight(r.Story, "\n") + "\n")
+		b.WriteString(strings.TrimRight(r.Story, "\n") + "\n" + r.declarations())
 	case r.Verdict == model.Held:
 		fmt.Fprintf(&b, "held: %s\n%s", r.effort(), r.Coverage())
 	default:
-		fmt.Fprintf(&b, "inconclusive: %s\n", r.Reason)
+		fmt.Fprintf(&b, "inconclusive: %s\n%s", r.Reason, r.declarations())
 		if r.Schedules > 0 {
 			fmt.Fprintf(&b, "  after %s\n%s", r.effort(), r.Coverage())
 		}
@@ -86,6 +89,14 @@ func (r Report) String() string {
 		fmt.Fprintf(&b, "  Note: %s\n", note)
 	}
 	return b.String()
+}
+
+func (r Report) declarations() string {
+	if len(r.Declare) == 0 {
+		return ""
+	}
+	lines := strings.ReplaceAll(strings.Join(r.Declare, "\n"), "\n", "\n    ")
+	return "  Add to the Service, if it is true:\n    " + lines + "\n"
 }
 
 func (r Report) effort() string {

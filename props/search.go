@@ -95,9 +95,9 @@ func (s Search) config(schedules int) (search.Config, error) {
 }
 
 func (s Search) without() chaos.Faults {
-	without := chaos.SetOf(s.Without...) & chaos.AllFaults
+	without := chaos.SetOf(s.Without...).Intersect(chaos.AllFaults)
 	if without.Has(chaos.Stall) {
-		without |= chaos.SetOf(chaos.CallSlow)
+		without = without.With(chaos.CallSlow)
 	}
 	return without
 }

@@ -34,7 +34,7 @@ func TestSlowCallsAreLeftOutWithStalls(t *testing.T) {
 		chaos.Stall: chaos.SetOf(chaos.Stall, chaos.CallSlow), chaos.CallSlow: chaos.SetOf(chaos.CallSlow),
 	} {
 		if cfg, err := (Search{Without: []chaos.Fault{left}}).config(1); err != nil || cfg.Without != want {
-			t.Errorf("without %s: got %b, %v", left, cfg.Without, err)
+			t.Errorf("without %s: got %v, %v", left, cfg.Without, err)
 		}
 	}
 }

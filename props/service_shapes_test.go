@@ -23,7 +23,7 @@ import (
 // raise a false alarm, or hide a bug.
 
 func allBut(f chaos.Fault) []chaos.Fault {
-	return slices.Collect((chaos.AllFaults &^ chaos.SetOf(f)).Each())
+	return slices.Collect(chaos.AllFaults.Minus(chaos.SetOf(f)).Each())
 }
 
 // around checks a wrapper with a correct handler and with a broken one.

@@ -78,7 +78,7 @@ func TestTheHourOfAnotherZoneRaisesNoAlarm(t *testing.T) {
 		return err
 	})
 	s.Input, s.Broker.Lease = s.Input[:1], 14*time.Minute
-	s.Search = props.Search{Schedules: 8, Without: slices.Collect((chaos.AllFaults &^ chaos.SetOf(chaos.Stall)).Each())}
+	s.Search = props.Search{Schedules: 8, Without: slices.Collect(chaos.AllFaults.Minus(chaos.SetOf(chaos.Stall)).Each())}
 	s.Search.ReportOnly = true
 	r := props.CheckService(t, s)
 	// Three stalls or more may outlast the whole of the next hour.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -55,7 +55,7 @@ func VerifyBroker(ctx context.Context, b Broker) (Report, error) {
 const verifyTick, verifyPatience = 100 * time.Millisecond, 200
 
 func (b Broker) verify(ctx context.Context) (Report, error) {
-	c, err := b.check(ctx, chaos.NewCoroutines)
+	c, err := b.check(ctx, engine.NewCoroutines)
 	if err != nil {
 		return Report{}, err
 	}

@@ -10,7 +10,7 @@ import (
 
 // Faults implements [chaos.Server].
 func (s *Server) Faults() chaos.Faults {
-	return s.proxy.Faults() | chaos.SetOf(chaos.BrokerCrash, chaos.BrokerPause)
+	return s.proxy.Faults().With(chaos.BrokerCrash, chaos.BrokerPause)
 }
 
 // Inject implements [chaos.Server]. [chaos.BrokerCrash] is SIGKILL and, after

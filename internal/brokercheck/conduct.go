@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -43,7 +44,7 @@ func (w *world) conduct() {
 		}
 	}
 	for n := range w.load.Publishers {
-		w.run.Go(names().publishers[n], func(a *chaos.Actor) { w.publish(a, n) })
+		w.run.Go(names().publishers[n], func(a *engine.Actor) { w.publish(a, n) })
 	}
 	w.run.Go(operatorName, w.operate)
 
@@ -54,7 +55,7 @@ func (w *world) conduct() {
 }
 
 // operate is the actor that leads a run through faults, calm and verdict.
-func (w *world) operate(a *chaos.Actor) {
+func (w *world) operate(a *engine.Actor) {
 	defer w.done.Store(true)
 	if w.piling.Load() {
 		w.pileUp(a)
@@ -95,7 +96,7 @@ func (w *world) operate(a *chaos.Actor) {
 
 // pileUp waits for the backlog, and offers to crash the broker on it. The wait
 // is bounded, since a broker that is full takes no more until consumers make room.
-func (w *world) pileUp(a *chaos.Actor) {
+func (w *world) pileUp(a *engine.Actor) {
 	defer w.piling.Store(false)
 	w.tell(a.Name(), "holds the consumers back while messages pile up", chaos.None)
 	// What a recovery spoils, only the next one shows.
@@ -103,7 +104,7 @@ func (w *world) pileUp(a *chaos.Actor) {
 		a.AwaitFor(w.patience(), w.isUp)
 		a.AwaitFor(2*w.Lease, func() bool { return w.publishing.Load() == 0 && w.isUp() })
 		offer := w.crashOffer()
-		a.Hint(chaos.Hint{Ripe: offer & chaos.SetOf(chaos.BrokerCrash, chaos.PowerLoss)})
+		a.Hint(engine.Hint{Ripe: offer.Intersect(chaos.SetOf(chaos.BrokerCrash, chaos.PowerLoss))})
 		if !w.maybeCrash(a.Step(chaos.OpServer, offer)) {
 			return
 		}
@@ -124,7 +125,7 @@ func (w *world) settledAll() bool {
 // drain waits, with no traffic of its own, until every message has taken
 // effect, and sends dead letters back on the way. It reports false if nothing
 // has moved for as long as patience.
-func (w *world) drain(a *chaos.Actor, patience time.Duration) bool {
+func (w *world) drain(a *engine.Actor, patience time.Duration) bool {
 	// Reading dead letters is a call too, and may wake a broker that has dozed
 	// off, so it is put off until the broker has had time to act by itself.
 	wait, idle, last := w.pastLease(), time.Duration(0), w.count(&w.progress)

@@ -7,14 +7,15 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/chaos/serial"
+	"github.com/ackward-dev/ackward/internal/engine"
+	"github.com/ackward-dev/ackward/internal/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
 // A consumer receives, applies and settles messages, one session after another.
 type consumer struct {
 	*world
-	actor  *chaos.Actor
+	actor  *engine.Actor
 	name   string
 	number int // within its subscription
 	subAt  int
@@ -92,7 +93,7 @@ func (w *world) earlySubs() int {
 	return w.load.Subscriptions
 }
 
-func (c *consumer) work(a *chaos.Actor) {
+func (c *consumer) work(a *engine.Actor) {
 	c.actor = a
 	if c.subAt >= c.earlySubs() {
 		a.Await(func() bool { return c.confirms.Load() > 0 || c.publishing.Load() == 0 })
@@ -199,7 +200,7 @@ func (c *consumer) stayAway() {
 
 // round receives one batch and sees it through.
 func (c *consumer) round(ctx context.Context) (ending, error) {
-	c.actor.Step(chaos.OpReceive, 0)
+	c.actor.Step(chaos.OpReceive, chaos.Faults{})
 	asked := c.asking()
 	n, err := c.handle.Receive(ctx, c.inbox)
 	if err != nil {

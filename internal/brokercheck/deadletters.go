@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -21,7 +21,7 @@ func (w *world) mayHideDead() bool {
 	})
 }
 
-func (w *world) inspectAll(a *chaos.Actor) {
+func (w *world) inspectAll(a *engine.Actor) {
 	for i := range w.subs {
 		sub := &w.subs[i]
 		w.mu.Lock()
@@ -35,7 +35,7 @@ func (w *world) inspectAll(a *chaos.Actor) {
 
 // inspectLate reads the dead letters after a long standstill. A message that
 // was owed all that time must not have been waiting for the read.
-func (w *world) inspectLate(a *chaos.Actor) {
+func (w *world) inspectLate(a *engine.Actor) {
 	type debt struct{ sub, message int }
 	var debts []debt
 	w.mu.Lock()
@@ -62,7 +62,7 @@ func (w *world) inspectLate(a *chaos.Actor) {
 }
 
 // inspect reads a subscription's dead letters, and records those that are news.
-func (w *world) inspect(a *chaos.Actor, sub *subState) error {
+func (w *world) inspect(a *engine.Actor, sub *subState) error {
 	l := w.up(a)
 	if l == nil {
 		return nil
@@ -118,7 +118,7 @@ const reviving = 1 << 62
 
 // revive sends back the dead letters that are known, and reports whether there
 // were any. The poison message is cured first.
-func (w *world) revive(a *chaos.Actor, sub *subState) bool {
+func (w *world) revive(a *engine.Actor, sub *subState) bool {
 	var ids []string
 	var fates []*fate
 	w.mu.Lock()
@@ -150,7 +150,7 @@ func (w *world) revive(a *chaos.Actor, sub *subState) bool {
 }
 
 // persist repeats a call to the broker until it succeeds, or the run is over.
-func (w *world) persist(a *chaos.Actor, call func(*life) error) {
+func (w *world) persist(a *engine.Actor, call func(*life) error) {
 	for failures := 0; ; failures++ {
 		l := w.up(a)
 		if l == nil {

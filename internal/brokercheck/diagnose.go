@@ -3,13 +3,13 @@ package brokercheck
 import (
 	"slices"
 
-	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
 // diagnose tells a stuck message from a lost one, now that the calm has failed
 // to bring it, by sending new traffic after it.
-func (w *world) diagnose(a *chaos.Actor) {
+func (w *world) diagnose(a *engine.Actor) {
 	w.mu.Lock()
 	var sub *subState
 	n := -1
@@ -50,7 +50,7 @@ func (w *world) diagnose(a *chaos.Actor) {
 		return !sub.fates[n].open(), slices.Contains(sub.probes, sameKey.ID), len(sub.probes) > 0
 	}
 	// The probes have an actor of their own, since their publish may block too.
-	w.run.Go("prober", func(a *chaos.Actor) {
+	w.run.Go("prober", func(a *engine.Actor) {
 		w.persist(a, func(l *life) error {
 			ctx, cancel := w.callContext(l.ctx)
 			defer cancel()

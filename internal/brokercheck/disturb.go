@@ -6,16 +6,17 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
 // disturb puts a real server through each of its faults once, with traffic
 // under way, and then stops the publishers.
-func (w *world) disturb(a *chaos.Actor) {
+func (w *world) disturb(a *engine.Actor) {
 	defer w.enough.Store(true)
 	offer := w.Server.Faults()
 	if !w.Guarantees.Has(model.SurvivesKill) {
-		offer &^= chaos.SetOf(chaos.BrokerCrash)
+		offer = offer.Minus(chaos.SetOf(chaos.BrokerCrash))
 	}
 	faults := slices.Collect(offer.Each())
 	rand.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
@@ -39,7 +40,7 @@ func (w *world) disturb(a *chaos.Actor) {
 
 // flow waits until messages move again, and then lets them for a while: holds
 // can be checked only between faults.
-func (w *world) flow(a *chaos.Actor) bool {
+func (w *world) flow(a *engine.Actor) bool {
 	confirms, deliveries := w.confirms.Load(), w.count(&w.deliveries)
 	moving := a.AwaitFor(w.patience(), func() bool {
 		return w.publishing.Load() == 0 || w.confirms.Load() > confirms && w.count(&w.deliveries) > deliveries

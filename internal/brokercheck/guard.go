@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"regexp"
 	"runtime"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -58,21 +58,18 @@ func (g *guard) stopsStranger(what string) bool {
 	return true
 }
 
-var createdBy = regexp.MustCompile(`(?m)^created by (\S+) in goroutine (\d+)$`)
-
 // count looks, in the first run, for a goroutine that the caller has started and
 // that still runs. One that works by a ticker may never call a hook.
 func (g *guard) count(where string) {
 	if g == nil || g.runs > 1 {
 		return
 	}
-	buffer := make([]byte, 1<<20)
-	dump := string(buffer[:runtime.Stack(buffer, true)])
-	self, _, _ := strings.Cut(strings.TrimPrefix(dump, "goroutine "), " ") // the caller comes first
-	for _, match := range createdBy.FindAllStringSubmatch(dump, -1) {
-		if match[2] == self && !strings.HasPrefix(match[1], "iter.Pull") { // which makes the actors
-			g.report(fmt.Sprintf("%s, from %s", where, match[1]))
-		}
+	creators, err := engine.Spawned()
+	if err != nil {
+		g.breach.CompareAndSwap(nil, &err)
+	}
+	for _, creator := range creators {
+		g.report(fmt.Sprintf("%s, from %s", where, creator))
 	}
 }
 

@@ -16,7 +16,7 @@ var (
 func (c *consumer) handleAll() ending {
 	offer := handlerFaults
 	if _, ok := c.handle.(model.Extender); ok {
-		offer |= chaos.SetOf(chaos.HandlerRenews)
+		offer = offer.With(chaos.HandlerRenews)
 	}
 	for i := range c.turns {
 		t := &c.turns[i]
@@ -24,7 +24,7 @@ func (c *consumer) handleAll() ending {
 			continue
 		}
 		c.hintHandling(t)
-		f, arg := c.actor.Step(chaos.OpHandle, offer|c.crashOffer())
+		f, arg := c.actor.Step(chaos.OpHandle, offer.Union(c.crashOffer()))
 		switch f {
 		case chaos.ConsumerCrash:
 			return c.crashed(arg)

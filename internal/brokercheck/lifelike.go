@@ -154,7 +154,7 @@ func (s *System) Lifelike(ctx context.Context, cfg search.Config) (res search.Re
 // undisturbed spares a server its faults, which take seconds each.
 type undisturbed struct{ chaos.Server }
 
-func (undisturbed) Faults() chaos.Faults { return 0 }
+func (undisturbed) Faults() chaos.Faults { return chaos.Faults{} }
 
 type lifelike struct {
 	System

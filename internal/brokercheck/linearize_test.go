@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -22,11 +22,11 @@ func TestPorcupineCatchesADeliveryAheadOfItsTurn(t *testing.T) {
 		false: {{model.OpDeliver, 1}, {model.OpAck, 0}},
 	} {
 		system := &System{Guarantees: model.Ordered | model.AcksStick}
-		w := newWorld(nil, system, Workload{Messages: 2, Publishers: 1, Subscriptions: 1, Keys: 1}, new(chaos.Run))
+		w := newWorld(nil, system, Workload{Messages: 2, Publishers: 1, Subscriptions: 1, Keys: 1}, new(engine.Run))
 		for _, s := range append(published[:3:3], rest...) {
 			w.calls = append(w.calls, call{0, s.message, s.op, w.nextTick(), w.nextTick(), model.Done})
 		}
-		out := search.Outcome{Trace: &chaos.Trace{}}
+		out := search.Outcome{Trace: &engine.Trace{}}
 		new(runner).linearize(w, &out)
 		if legal && (out.Situations != uint64(Linearized) || out.Result.Verdict == model.Violated) {
 			t.Errorf("the legal calls gave %+v", out)
@@ -41,7 +41,7 @@ func TestPorcupineCatchesADeliveryAheadOfItsTurn(t *testing.T) {
 func TestPorcupineIsSparedPublishesWithTooManyOrders(t *testing.T) {
 	for _, together := range []bool{false, true} {
 		system := &System{Guarantees: model.Ordered | model.AcksStick}
-		w := newWorld(nil, system, Workload{Messages: 12, Publishers: 3, Subscriptions: 1, Keys: 1}, new(chaos.Run))
+		w := newWorld(nil, system, Workload{Messages: 12, Publishers: 3, Subscriptions: 1, Keys: 1}, new(engine.Run))
 		for n := range w.messages {
 			began := w.nextTick()
 			if together {

@@ -3,6 +3,7 @@ package brokercheck
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -32,7 +33,7 @@ type nameTable struct {
 	keys       [maxKeys]string
 	publishers [maxActors]string
 	consumers  [len(subNames)][maxActors + maxJoins]string
-	faults     [64]model.Note
+	faults     []model.Note // by fault
 }
 
 var names = sync.OnceValue(func() *nameTable {
@@ -53,7 +54,9 @@ var names = sync.OnceValue(func() *nameTable {
 			t.consumers[s][i] = fmt.Sprint(subNames[s], "/", i+1)
 		}
 	}
-	for f := range chaos.AllFaults.Each() {
+	all := slices.Collect(chaos.AllFaults.Each())
+	t.faults = make([]model.Note, slices.Max(all)+1)
+	for _, f := range all {
 		t.faults[f].Fault = f.Phrase()
 	}
 	return &t
@@ -64,7 +67,10 @@ func noteOf(f chaos.Fault) *model.Note {
 	if f == chaos.None {
 		return nil
 	}
-	return &names().faults[f]
+	if notes := names().faults; int(f) < len(notes) {
+		return &notes[f]
+	}
+	return &model.Note{Fault: f.Phrase()} // it was defined after the table was made
 }
 
 // indexOf returns the number, from 0, of the message with this id, or -1.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -15,14 +16,14 @@ var errInjected = errors.New("an injected fault")
 // batch until it is confirmed before it sends the next.
 type publisher struct {
 	*world
-	actor  *chaos.Actor
+	actor  *engine.Actor
 	number int
 	// batch holds the messages still to be confirmed, and index their numbers.
 	batch []model.Message
 	index []int
 }
 
-func (w *world) publish(a *chaos.Actor, n int) {
+func (w *world) publish(a *engine.Actor, n int) {
 	defer w.publishing.Add(-1)
 	early := int32(w.earlySubs())
 	a.Await(func() bool { return w.subscribed.Load() >= early })
@@ -73,7 +74,7 @@ func (w *world) tooLateToEcho(n int) bool {
 func (p *publisher) attempt(l *life) error {
 	offer := chaos.SetOf(chaos.PublishLost)
 	if len(p.batch) > 1 {
-		offer |= chaos.SetOf(chaos.BatchPartial)
+		offer = offer.With(chaos.BatchPartial)
 	}
 	f, arg := p.actor.Step(chaos.OpPublish, offer)
 	reached := len(p.batch)
@@ -100,10 +101,10 @@ func (p *publisher) attempt(l *life) error {
 	offer = chaos.SetOf(chaos.PublisherCrash)
 	if err == nil {
 		p.hintConfirm()
-		offer |= chaos.SetOf(chaos.ConfirmLost) | p.crashOffer()
+		offer = offer.With(chaos.ConfirmLost).Union(p.crashOffer())
 		if p.load.Consumers > 1 {
 			// Here a consumer's leaving can race with the wake-up that was meant for it.
-			offer |= chaos.SetOf(chaos.ConsumerLeave)
+			offer = offer.With(chaos.ConsumerLeave)
 		}
 	}
 	after, arg := p.actor.Step(chaos.OpConfirm, offer)

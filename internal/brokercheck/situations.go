@@ -83,7 +83,7 @@ func Blame(kind model.Kind, declared model.Guarantees, faults chaos.Faults) mode
 	case model.WrongDeadLetter:
 		return model.DeadLetters
 	case model.Lost, model.Stuck:
-		if faults&powerFaults != 0 {
+		if !faults.Intersect(powerFaults).Empty() {
 			return model.SurvivesPowerLoss
 		}
 		if faults.Has(chaos.BrokerCrash) {

@@ -10,7 +10,8 @@ import (
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/chaos/disk"
-	"github.com/ackward-dev/ackward/chaos/serial"
+	"github.com/ackward-dev/ackward/internal/engine"
+	"github.com/ackward-dev/ackward/internal/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -24,7 +25,7 @@ const maxFalseStarts = 20
 var powerFaults = chaos.SetOf(chaos.PowerLoss, chaos.TornWrite)
 
 // supervise is the actor that starts the broker, and starts it again after a crash.
-func (w *world) supervise(a *chaos.Actor) {
+func (w *world) supervise(a *engine.Actor) {
 	for first := true; !w.over(); first = false {
 		l := w.start(first)
 		if l == nil {
@@ -137,7 +138,7 @@ func (w *world) yield() {
 	}
 	offer := w.crashOffer()
 	if w.Server == nil && w.Guarantees.Has(model.Leases) {
-		offer |= chaos.SetOf(chaos.Stall)
+		offer = offer.With(chaos.Stall)
 	}
 	f, arg := a.Step(chaos.OpYield, offer)
 	if f != chaos.Stall {
@@ -168,9 +169,9 @@ func yieldSite() string {
 // the disk's own steps, where there is a write to tear.
 func (w *world) crashOffer() chaos.Faults {
 	if w.life.Load() == nil {
-		return 0
+		return chaos.Faults{}
 	}
-	return w.crashes &^ chaos.SetOf(chaos.TornWrite)
+	return w.crashes.Minus(chaos.SetOf(chaos.TornWrite))
 }
 
 // maybeCrash carries f out if it is a crash of the broker, and reports whether it was.
@@ -231,14 +232,14 @@ func (w *world) beforeDisk(op disk.Op) disk.Fault {
 	if w.falseStarts.Load() >= maxFalseStarts {
 		return disk.None
 	}
-	step, offer := chaos.OpWrite, w.crashes&^chaos.SetOf(chaos.BitFlip)
+	step, offer := chaos.OpWrite, w.crashes.Minus(chaos.SetOf(chaos.BitFlip))
 	trouble := chaos.DiskFull
 	syncs := op.Kind == disk.Sync || op.Kind == disk.SyncDir
 	if syncs {
 		step, trouble = chaos.OpSync, chaos.SyncFailed
 	}
-	if offer&powerFaults != 0 && (syncs || op.Grows) {
-		offer |= chaos.SetOf(trouble)
+	if !offer.Intersect(powerFaults).Empty() && (syncs || op.Grows) {
+		offer = offer.With(trouble)
 	}
 	f, arg := w.run.Ask(diskName, step, offer, w.diskHint())
 	if f == chaos.None {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -31,7 +32,7 @@ type System struct {
 	Server chaos.Server
 	// Interrupt cuts a run on real time short.
 	Interrupt context.Context
-	NewEngine func() chaos.Engine
+	NewEngine func() engine.Engine
 }
 
 // NewRunner implements [search.System].
@@ -41,7 +42,7 @@ func (s *System) NewRunner() search.Runner[Workload] {
 
 type runner struct {
 	system  *System
-	engine  chaos.Engine
+	engine  engine.Engine
 	checker model.Checker
 	spare   atomic.Pointer[world] // the last run's, for its memory
 	guard   guard
@@ -49,7 +50,7 @@ type runner struct {
 
 func (r *runner) Close() { r.engine.Close() }
 
-func (r *runner) Run(load Workload, plan chaos.Plan) search.Outcome {
+func (r *runner) Run(load Workload, plan engine.Plan) search.Outcome {
 	if err := load.validate(); err != nil {
 		return search.Outcome{Fatal: err}
 	}
@@ -61,7 +62,7 @@ func (r *runner) Run(load Workload, plan chaos.Plan) search.Outcome {
 	}
 	// The engine may give up on a run and start it again, from another goroutine.
 	var current atomic.Pointer[world]
-	trace := r.engine.Run(plan, func(run *chaos.Run) {
+	trace := r.engine.Run(plan, func(run *engine.Run) {
 		w := newWorld(r.spare.Swap(nil), r.system, load, run)
 		if run.Serial() {
 			r.guard.watch(w)
@@ -75,7 +76,7 @@ func (r *runner) Run(load Workload, plan chaos.Plan) search.Outcome {
 	return r.judge(current.Load(), trace)
 }
 
-func (r *runner) judge(w *world, trace *chaos.Trace) search.Outcome {
+func (r *runner) judge(w *world, trace *engine.Trace) search.Outcome {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if trace.Err == nil && !trace.Leaked {

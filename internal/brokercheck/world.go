@@ -8,7 +8,8 @@ import (
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/chaos/disk"
-	"github.com/ackward-dev/ackward/chaos/serial"
+	"github.com/ackward-dev/ackward/internal/engine"
+	"github.com/ackward-dev/ackward/internal/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -16,7 +17,7 @@ import (
 type world struct {
 	*System
 	load   Workload
-	run    *chaos.Run
+	run    *engine.Run
 	prefix string
 	// crashes are the ways in which a step may bring the broker down.
 	crashes chaos.Faults
@@ -129,7 +130,7 @@ type fate struct {
 
 func (f *fate) open() bool { return f.owed && !f.applied && !f.dead }
 
-func newWorld(old *world, s *System, load Workload, run *chaos.Run) *world {
+func newWorld(old *world, s *System, load Workload, run *engine.Run) *world {
 	if old == nil {
 		old = &world{}
 	}
@@ -150,15 +151,15 @@ func newWorld(old *world, s *System, load Workload, run *chaos.Run) *world {
 	w.load.Unattended = load.Unattended && run.Virtual()
 	w.load.LateJoin = load.LateJoin && load.Subscriptions > 1
 	if s.Server == nil && s.Guarantees.Has(model.SurvivesKill) {
-		w.crashes |= chaos.SetOf(chaos.BrokerCrash)
+		w.crashes = w.crashes.With(chaos.BrokerCrash)
 	}
 	if s.Server == nil && s.Guarantees.Has(model.SurvivesPowerLoss) {
-		w.crashes |= powerFaults
+		w.crashes = w.crashes.Union(powerFaults)
 	}
 	if s.Server == nil && s.Guarantees.Has(model.ReportsDamage) {
-		w.crashes |= chaos.SetOf(chaos.BitFlip)
+		w.crashes = w.crashes.With(chaos.BitFlip)
 	}
-	w.piling.Store(load.Backlog && w.crashes != 0 && run.Virtual())
+	w.piling.Store(load.Backlog && !w.crashes.Empty() && run.Virtual())
 	w.disk.Before = w.askDisk
 	w.messages = resized(old.messages, load.Messages)
 	for i := range w.messages {
@@ -202,7 +203,7 @@ func (w *world) change(f *fate, apply func()) {
 func (w *world) over() bool { return w.run.Context().Err() != nil }
 
 // up waits for the broker, and returns nil once the run is over.
-func (w *world) up(a *chaos.Actor) *life {
+func (w *world) up(a *engine.Actor) *life {
 	for !w.over() {
 		if l := w.life.Load(); l != nil {
 			return l
@@ -221,7 +222,7 @@ func (w *world) callContext(ctx context.Context) (context.Context, context.Cance
 }
 
 // backOff waits before the next try after the failure of a call, longer for each failure in a row.
-func (w *world) backOff(a *chaos.Actor, failures int, call string, err error) {
+func (w *world) backOff(a *engine.Actor, failures int, call string, err error) {
 	w.mu.Lock()
 	w.lastCall, w.lastErr = call, err
 	w.mu.Unlock()

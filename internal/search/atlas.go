@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 )
 
 const (
@@ -19,7 +20,7 @@ type recipe []act
 
 // A landmark is a site that some run has reached.
 type landmark struct {
-	site chaos.Site
+	site engine.Site
 	// offer holds the moves that have been possible there.
 	offer chaos.Faults
 	runs  int
@@ -36,7 +37,7 @@ type landmark struct {
 //
 // Workers read it during a batch, and it changes only between batches.
 type atlas struct {
-	bySite map[chaos.Site]*landmark
+	bySite map[engine.Site]*landmark
 	// all is in the order of discovery, which unlike a site's value is the same in every process.
 	all  []*landmark
 	runs int
@@ -46,13 +47,13 @@ type atlas struct {
 	rare []*landmark
 	upTo []float64
 	// ripeRuns counts the runs in which a hint named each fault, and oftenRipe holds those of many.
-	ripeRuns  [64]int
+	ripeRuns  Counts
 	oftenRipe chaos.Faults
 }
 
 // A visit is what a run has to tell the atlas of one site.
 type visit struct {
-	site        chaos.Site
+	site        engine.Site
 	offer, ripe chaos.Faults
 	cost        int
 	// way is nil unless it may be worth keeping.
@@ -95,7 +96,7 @@ func (l *logbook) wayTo(s sighting) recipe {
 
 func (a *atlas) learn(visits []visit) {
 	if a.runs++; a.bySite == nil {
-		a.bySite = map[chaos.Site]*landmark{}
+		a.bySite = map[engine.Site]*landmark{}
 	}
 	var ripe chaos.Faults
 	for _, v := range visits {
@@ -110,12 +111,12 @@ func (a *atlas) learn(visits []visit) {
 			m.recipes = append(m.recipes, v.way)
 		}
 		m.runs++
-		m.offer |= v.offer
-		a.offered |= v.offer & chaos.AllFaults
-		ripe |= v.ripe
+		m.offer = m.offer.Union(v.offer)
+		a.offered = a.offered.Union(v.offer.Intersect(chaos.AllFaults))
+		ripe = ripe.Union(v.ripe)
 	}
 	for f := range ripe.Each() {
-		a.ripeRuns[f]++
+		a.ripeRuns.Add(f, 1)
 	}
 }
 
@@ -123,24 +124,24 @@ func (a *atlas) learn(visits []visit) {
 // that some runs miss, the rarer the likelier. A site with only one fault to
 // offer is the harness's own, such as a nack.
 func (a *atlas) weigh() {
-	a.rare, a.upTo, a.oftenRipe = a.rare[:0], a.upTo[:0], 0
+	a.rare, a.upTo, a.oftenRipe = a.rare[:0], a.upTo[:0], chaos.Faults{}
 	total := 0.0
 	for _, m := range a.all {
-		faults := (m.offer & chaos.AllFaults).Len()
+		faults := m.offer.Intersect(chaos.AllFaults).Len()
 		if m.rare = m.cost > 0 && faults > 1 && 5*m.runs <= 4*a.runs; m.rare {
 			total += float64(faults) / math.Sqrt(float64(m.runs))
 			a.rare, a.upTo = append(a.rare, m), append(a.upTo, total)
 		}
 	}
-	for f := range chaos.AllFaults.Each() {
-		if 3*a.ripeRuns[f] > a.runs {
-			a.oftenRipe |= chaos.SetOf(f)
+	for f := range a.offered.Each() {
+		if 3*a.ripeRuns.Of(f) > a.runs {
+			a.oftenRipe = a.oftenRipe.With(f)
 		}
 	}
 }
 
 // isRare counts a site that no run has reached as rare, once there has been a run.
-func (a *atlas) isRare(site chaos.Site) bool {
+func (a *atlas) isRare(site engine.Site) bool {
 	if m := a.bySite[site]; m != nil {
 		return m.rare
 	}
@@ -161,7 +162,7 @@ func (a *atlas) goal(d *dice) *landmark {
 func (a *atlas) plainSite(d *dice, moves chaos.Faults) (drawn *landmark) {
 	seen := 0
 	for _, m := range a.all {
-		if m.cost == 0 && m.offer&moves != 0 && m.offer&chaos.AllFaults != 0 {
+		if m.cost == 0 && overlap(m.offer, moves) && overlap(m.offer, chaos.AllFaults) {
 			if seen++; d.below(seen) == 0 {
 				drawn = m
 			}

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 )
 
 // mix scrambles two numbers into one.
@@ -38,14 +39,30 @@ func (d *dice) chance(p float64) bool { return d.fraction() < p }
 
 func (d *dice) oneOf(values ...float64) float64 { return values[d.below(len(values))] }
 
-// half keeps each member of set or not, as a coin falls.
-func (d *dice) half(set chaos.Faults) chaos.Faults { return set & chaos.Faults(d.Uint64()) }
+// half keeps each member of set or not, as a coin falls. No member's coin
+// depends on which other faults there are.
+func (d *dice) half(set chaos.Faults) (kept chaos.Faults) {
+	coins := d.Uint64()
+	for f := range set.Each() {
+		coin := coins >> f
+		if !basic.Has(f) {
+			coin = coins
+			for _, letter := range f.String() {
+				coin = mix(coin, uint64(letter))
+			}
+		}
+		if coin&1 != 0 {
+			kept = kept.With(f)
+		}
+	}
+	return kept
+}
 
 // some draws from set, which is not empty, so many times.
 func (d *dice) some(set chaos.Faults, draws int) (drawn chaos.Faults) {
 	for range draws {
 		f, _ := set.Draw(d.Uint64())
-		drawn |= chaos.SetOf(f)
+		drawn = drawn.With(f)
 	}
 	return drawn
 }
@@ -56,13 +73,13 @@ func (d *dice) fairPause(ready func() int) bool { return d.below(ready()) > 0 }
 
 // fault draws a member of offer and a variant at this rate.
 func (d *dice) fault(offer chaos.Faults, rate float64) (chaos.Fault, uint32) {
-	if offer == 0 || !d.chance(rate) {
+	if offer.Empty() || !d.chance(rate) {
 		return chaos.None, 0
 	}
 	return offer.Draw(d.Uint64())
 }
 
-func drawLive(seed uint64) chaos.Random {
+func drawLive(seed uint64) engine.Random {
 	// Few live runs are made, so each gets many faults.
-	return chaos.Random{Seed: seed, Faults: chaos.AllFaults, FaultRate: 0.03 * float64(1+seed%6), PauseRate: 0.2, MaxFaults: 24, Varied: true}
+	return engine.Random{Seed: seed, Faults: chaos.AllFaults, FaultRate: 0.03 * float64(1+seed%6), PauseRate: 0.2, MaxFaults: 24, Varied: true}
 }

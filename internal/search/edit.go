@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 )
 
 // These are the reducer's steps that edit the current schedule. Most try an
@@ -84,7 +85,7 @@ func (r *reducer[I]) spellOut() bool {
 	if at < 0 {
 		return false
 	}
-	for f := range (failures & r.atlas.offered &^ chaos.SetOf(chaos.Outage)).Each() {
+	for f := range ofKin(r.atlas.offered, failure).Minus(chaos.SetOf(chaos.Outage)).Each() {
 		var plain []chaos.Move
 		for m := moves[at]; len(plain) < maxSpeltOut; m.Nth++ {
 			m.Fault, m.Arg = f, 0
@@ -126,9 +127,9 @@ func (r *reducer[I]) shrinkInput() bool {
 }
 
 // pointsAfter returns the steps of the current input at which a move could follow these.
-func (r *reducer[I]) pointsAfter(moves []chaos.Move) []chaos.Point {
+func (r *reducer[I]) pointsAfter(moves []chaos.Move) []engine.Point {
 	r.left--
-	survey := r.worker.runner.Run(r.current.Input, chaos.Plan{Moves: moves, Without: r.cfg.Without, Survey: true})
+	survey := r.worker.runner.Run(r.current.Input, engine.Plan{Moves: moves, Without: r.cfg.Without, Survey: true})
 	if survey.Fatal != nil {
 		return nil
 	}
@@ -156,7 +157,7 @@ func (r *reducer[I]) plainVariants() {
 	for i := 0; i < len(r.current.Moves); i++ {
 		if moves := slices.Clone(r.current.Moves); moves[i].Arg != 0 {
 			moves[i].Arg = 0
-			if f := r.run(r.current.Input, chaos.Plan{Moves: moves}); f != nil && r.compare(f, r.current) <= 0 {
+			if f := r.run(r.current.Input, engine.Plan{Moves: moves}); f != nil && r.compare(f, r.current) <= 0 {
 				r.current = f
 			}
 		}

@@ -12,26 +12,70 @@ var (
 	// unheard faults leave one side unaware of what the other has done.
 	unheard = chaos.SetOf(chaos.ConfirmLost, chaos.BatchPartial, chaos.PublisherCrash, chaos.DeliveryLost, chaos.DeliveryRepeated,
 		chaos.AckLost, chaos.AckRepeated, chaos.CommitReplyLost, chaos.CallReplyLost, chaos.HTTPGatewayTimeout)
-	// failures are the rest: the call does not act, and says so.
-	failures = chaos.AllFaults &^ (slowdowns | stalls | restarts | churn | unheard)
-
-	kins = [...]chaos.Faults{slowdowns, stalls, restarts, churn, unheard, failures}
 )
 
-// kinOf returns the faults that are like f. A pause has none.
-func kinOf(f chaos.Fault) chaos.Faults {
-	for _, kin := range kins {
-		if kin.Has(f) {
-			return kin
+// basic holds the faults that are placed in their kins by hand. A storm that has
+// seen no run draws from them, so that a fault which is only defined changes nothing.
+var basic = func() (set chaos.Faults) {
+	for f := chaos.PublishLost; f <= chaos.Midnight; f++ {
+		set = set.With(f)
+	}
+	return set
+}()
+
+var pauses = chaos.SetOf(chaos.Pause)
+
+// A kin is a kind of faults that are alike.
+type kin int
+
+const (
+	slowdown kin = iota
+	stall
+	restart
+	churning
+	unaware
+	failure // the rest: the call does not act, and says so
+	noKin
+)
+
+var kins = [noKin]chaos.Faults{slowdowns, stalls, restarts, churn, unheard,
+	basic.Minus(slowdowns).Minus(stalls).Minus(restarts).Minus(churn).Minus(unheard)}
+
+// kinOf goes by the class of a fault that is not basic. A pause has no kin.
+func kinOf(f chaos.Fault) kin {
+	for k, members := range kins {
+		if members.Has(f) {
+			return kin(k)
 		}
 	}
-	return 0
+	switch class := f.Class(); {
+	case f == chaos.Pause:
+		return noKin
+	case class == chaos.Slow:
+		return stall
+	case class == chaos.Unknown, class == chaos.Partial:
+		return unaware
+	}
+	return failure
+}
+
+// ofKin returns the members of set that are of kin k.
+func ofKin(set chaos.Faults, k kin) chaos.Faults {
+	members := set.Intersect(kins[k])
+	for f := range set.Minus(basic).Each() {
+		if kinOf(f) == k {
+			members = members.With(f)
+		}
+	}
+	return members
 }
 
 // drawKin returns the members of set, which is not empty, that are of one kin.
 func drawKin(d *dice, set chaos.Faults) (drawn chaos.Faults) {
-	for drawn == 0 {
-		drawn = set & kins[d.below(len(kins))]
+	for drawn.Empty() {
+		drawn = ofKin(set, kin(d.below(len(kins))))
 	}
 	return drawn
 }
+
+func overlap(a, b chaos.Faults) bool { return !a.Intersect(b).Empty() }

@@ -4,14 +4,14 @@ import (
 	"hash/maphash"
 	"strings"
 
-	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
 // A spot is a point of a run, with hashes that say which others it resembles.
 // They only ever set the order of schedules, so a collision costs nothing else.
 type spot struct {
-	chaos.Point
+	engine.Point
 	// site is the place in the code: the actor's role, its step, and what it last did.
 	site uint64
 	// state is what has happened to the messages, whichever of two like actors
@@ -39,7 +39,7 @@ func hash(s string) uint64 { return maphash.String(hashSeed, s) }
 // role is an actor's name without its number.
 func role(actor string) uint64 { return hash(strings.TrimRight(actor, "0123456789")) }
 
-func (o *observer) observe(trace *chaos.Trace) []spot {
+func (o *observer) observe(trace *engine.Trace) []spot {
 	if o.actors == nil {
 		o.actors, o.messages = map[string]actorPast{}, map[[2]string]uint64{}
 	}

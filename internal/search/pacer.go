@@ -1,6 +1,9 @@
 package search
 
-import "github.com/ackward-dev/ackward/chaos"
+import (
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
+)
 
 // holdRate is the chance that an actor is held at a yield, and at the step after a hold.
 const holdRate = 0.5
@@ -15,7 +18,7 @@ type pacer struct {
 	// holdSteps is the mean length of a hold: time for the others to finish a
 	// call or two. If they finished all their work, the window would open only once.
 	holdSteps int
-	// actors is indexed by [chaos.Step.Actor].
+	// actors is indexed by [engine.Step.Actor].
 	actors []pace
 }
 
@@ -39,7 +42,7 @@ func (p *pacer) of(actor int32) *pace {
 }
 
 // pause decides on a run that has had so many steps.
-func (p *pacer) pause(d *dice, at chaos.Step, steps int, ready func() int) bool {
+func (p *pacer) pause(d *dice, at engine.Step, steps int, ready func() int) bool {
 	a := p.of(at.Actor)
 	if a.askedAt > steps { // everyone has passed this step up
 		return false

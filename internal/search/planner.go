@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 )
 
 // Lanes says where schedules come from.
@@ -68,7 +69,7 @@ func (p *planner[I]) plan(batch []job[I], size int) []job[I] {
 	batch = slices.Grow(batch[:0], size)[:size]
 	for i := range batch {
 		j := &batch[i]
-		*j = job[I]{tally: j.tally, visits: j.visits[:0], plan: chaos.Plan{Without: p.cfg.Without}}
+		*j = job[I]{tally: j.tally, visits: j.visits[:0], plan: engine.Plan{Without: p.cfg.Without}}
 		if p.rooted < len(p.roots) {
 			j.input, j.plan.Survey, j.origin.borrowed = &p.roots[p.rooted], true, !p.cfg.Shard.owns(0)
 			p.rooted++

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 )
 
 // plotPatience is how many steps without a move make a plot start its way
@@ -12,7 +13,7 @@ const plotPatience = 15
 
 // preludes are what a plot may do to one actor before it sets out with another.
 // Slowdowns come twice, since no redelivery mends what happens meanwhile.
-var preludes = [...]chaos.Faults{chaos.SetOf(chaos.Pause), slowdowns, slowdowns, stalls, chaos.AllFaults, chaos.AllFaults}
+var preludes = [...]chaos.Faults{pauses, slowdowns, slowdowns, stalls, chaos.AllFaults, chaos.AllFaults}
 
 // A plot is a few moves in a row, with no fault between them that could lead
 // away or undo them. It takes an actor to a rare site and makes a fault there,
@@ -31,7 +32,7 @@ type plot struct {
 // only passes through.
 type scene struct {
 	way   recipe
-	site  chaos.Site
+	site  engine.Site
 	moves chaos.Faults
 }
 
@@ -45,12 +46,12 @@ func (p *plot) draw(d *dice, a *atlas) {
 	if goal == nil {
 		return
 	}
-	last := scene{goal.recipes[d.below(len(goal.recipes))], goal.site, goal.offer & chaos.AllFaults}
+	last := scene{goal.recipes[d.below(len(goal.recipes))], goal.site, goal.offer.Intersect(chaos.AllFaults)}
 	if how := preludes[d.below(len(preludes))]; d.chance(0.6) {
 		if m := a.plainSite(d, how); m != nil {
 			p.scenes = append(p.scenes, scene{site: m.site, moves: how})
 			if d.chance(0.45) {
-				last.moves = 0
+				last.moves = chaos.Faults{}
 			}
 		}
 	}
@@ -67,16 +68,16 @@ func (p *plot) setOut() {
 }
 
 // move returns the member of offer that the plot makes at site.
-func (p *plot) move(d *dice, site chaos.Site, offer chaos.Faults) (chaos.Fault, uint32) {
+func (p *plot) move(d *dice, site engine.Site, offer chaos.Faults) (chaos.Fault, uint32) {
 	if now := &p.scenes[0]; now.site == site {
-		return d.fault(offer&now.moves, p.errand.eager)
+		return d.fault(offer.Intersect(now.moves), p.errand.eager)
 	}
 	return p.errand.next(d, site, offer)
 }
 
-func (p *plot) saw(site chaos.Site, f chaos.Fault) {
+func (p *plot) saw(site engine.Site, f chaos.Fault) {
 	switch now := &p.scenes[0]; {
-	case now.site == site && (now.moves == 0 || now.moves.Has(f)):
+	case now.site == site && (now.moves.Empty() || now.moves.Has(f)):
 		p.scenes = slices.Delete(p.scenes, 0, 1)
 		p.setOut()
 	case f != chaos.None:
@@ -95,7 +96,7 @@ type errand struct {
 	eager  float64
 }
 
-func (e *errand) next(d *dice, site chaos.Site, offer chaos.Faults) (chaos.Fault, uint32) {
+func (e *errand) next(d *dice, site engine.Site, offer chaos.Faults) (chaos.Fault, uint32) {
 	for i, a := range e.recipe {
 		if a.site == site && offer.Has(a.fault) && d.chance(e.eager) {
 			e.recipe = slices.Delete(e.recipe, i, i+1)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/story"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -74,7 +75,7 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 	var told *Failure[I]
 	repeats := 0
 	for range replayTries {
-		if again := r.run(r.current.Input, chaos.Plan{Moves: r.current.Moves, Narrate: true}); again != nil {
+		if again := r.run(r.current.Input, engine.Plan{Moves: r.current.Moves, Narrate: true}); again != nil {
 			told = again
 			repeats++
 		}
@@ -95,8 +96,17 @@ func (r *reducer[I]) descend() {
 
 // compare puts the failure that is easier to read first.
 func (r *reducer[I]) compare(a, b *Failure[I]) int {
-	// The faults that come first in the list are the better known.
-	return cmp.Or(r.length(a)-r.length(b), len(a.Moves)-len(b.Moves), len(a.History)-len(b.History), cmp.Compare(FaultsOf(a.Moves), FaultsOf(b.Moves)))
+	if order := cmp.Or(r.length(a)-r.length(b), len(a.Moves)-len(b.Moves), len(a.History)-len(b.History)); order != 0 {
+		return order
+	}
+	// The faults that come first in the list are the better known, so the last that only one of them has decides.
+	ofA, ofB, order := FaultsOf(a.Moves), FaultsOf(b.Moves), 0
+	for f := range ofA.Union(ofB).Minus(ofA.Intersect(ofB)).Each() {
+		if order = 1; ofB.Has(f) {
+			order = -1
+		}
+	}
+	return order
 }
 
 // length counts a story's lines and its moves, since a pause that the story
@@ -120,7 +130,7 @@ func (r *reducer[I]) steps(f *Failure[I]) int {
 }
 
 // run returns the failure that plan brings about, if it is of the right kind.
-func (r *reducer[I]) run(input I, plan chaos.Plan) *Failure[I] {
+func (r *reducer[I]) run(input I, plan engine.Plan) *Failure[I] {
 	plan.Without = r.cfg.Without
 	out := r.worker.runner.Run(input, plan)
 	if out.Fatal != nil || out.Result.Verdict != model.Violated || out.Result.Violations[0].Kind != r.kind {
@@ -130,7 +140,7 @@ func (r *reducer[I]) run(input I, plan chaos.Plan) *Failure[I] {
 	// Narrating is slow, but only its story has the length that the user will see.
 	if !plan.Narrate && len(f.Moves) <= shortSchedule {
 		r.left--
-		return cmp.Or(r.run(input, chaos.Plan{Moves: f.Moves, Narrate: true}), f)
+		return cmp.Or(r.run(input, engine.Plan{Moves: f.Moves, Narrate: true}), f)
 	}
 	return f
 }
@@ -138,7 +148,7 @@ func (r *reducer[I]) run(input I, plan chaos.Plan) *Failure[I] {
 func (r *reducer[I]) spent() bool { return r.left <= 0 || r.ctx.Err() != nil }
 
 // spend is run, within the budget.
-func (r *reducer[I]) spend(input I, plan chaos.Plan) *Failure[I] {
+func (r *reducer[I]) spend(input I, plan engine.Plan) *Failure[I] {
 	if r.spent() {
 		return nil
 	}
@@ -147,11 +157,11 @@ func (r *reducer[I]) spend(input I, plan chaos.Plan) *Failure[I] {
 }
 
 func (r *reducer[I]) try(input I, moves []chaos.Move) *Failure[I] {
-	return r.spend(input, chaos.Plan{Moves: moves})
+	return r.spend(input, engine.Plan{Moves: moves})
 }
 
 func (r *reducer[I]) tryCues(input I, cues []cue) *Failure[I] {
-	return r.spend(input, chaos.Plan{Pilot: &script{cues: cues}})
+	return r.spend(input, engine.Plan{Pilot: &script{cues: cues}})
 }
 
 func (r *reducer[I]) accept(f *Failure[I]) bool {
@@ -171,7 +181,7 @@ func (r *reducer[I]) cues() []cue {
 	if f := r.current; f.notes == nil {
 		f.notes = &scribe{}
 		r.left--
-		r.worker.runner.Run(f.Input, chaos.Plan{Moves: f.Moves, Without: r.cfg.Without, Pilot: f.notes})
+		r.worker.runner.Run(f.Input, engine.Plan{Moves: f.Moves, Without: r.cfg.Without, Pilot: f.notes})
 	}
 	return r.current.notes.cues
 }
@@ -183,7 +193,7 @@ func (f *Failure[I]) same(g *Failure[I]) bool {
 // FaultsOf returns the faults that moves make.
 func FaultsOf(moves []chaos.Move) (faults chaos.Faults) {
 	for _, m := range moves {
-		faults |= chaos.SetOf(m.Fault)
+		faults = faults.With(m.Fault)
 	}
 	return faults
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -74,7 +75,7 @@ func (r *reducer[I]) patience() int {
 
 // A wanderer is a pilot that goes by chance.
 type wanderer interface {
-	chaos.Pilot
+	engine.Pilot
 	reseed(seed uint64)
 }
 
@@ -82,7 +83,7 @@ type wanderer interface {
 func (r *reducer[I]) wander(inputs []I, pilot wanderer, tries int) *Failure[I] {
 	for ; tries > 0 && len(inputs) > 0 && !r.spent(); tries-- {
 		pilot.reseed(uint64(r.left))
-		if f := r.spend(inputs[r.left%len(inputs)], chaos.Plan{Pilot: pilot}); f != nil {
+		if f := r.spend(inputs[r.left%len(inputs)], engine.Plan{Pilot: pilot}); f != nil {
 			return f
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -41,8 +42,9 @@ func Replay[I any](system System[I], s chaos.Schedule) (Result[I], Outcome) {
 	}
 	runner := system.NewRunner()
 	defer runner.Close()
-	out := runner.Run(input, chaos.Plan{Moves: s.Moves, Narrate: true})
+	out := runner.Run(input, engine.Plan{Moves: s.Moves, Narrate: true})
 	if res.Err = out.Fatal; res.Err != nil {
+		res.Declare = addLines(nil, out.Declare)
 		return res, Outcome{}
 	}
 	out = out.clone()

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -63,7 +64,7 @@ type job[I any] struct {
 	// The input is a sweep's or, if that is nil, drawn from inputSeed.
 	input     *I
 	inputSeed uint64
-	plan      chaos.Plan
+	plan      engine.Plan
 	origin    origin
 	// storm has the worker pilot the run.
 	storm     bool
@@ -133,7 +134,7 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 				res.Err = context.Cause(ctx)
 				return res
 			case j.fatal != nil:
-				res.Err = j.fatal
+				res.Err, res.Declare = j.fatal, addLines(res.Declare, j.tally.declare)
 				return res
 			case j.origin.borrowed && j.failure == nil:
 			default:
@@ -192,11 +193,12 @@ func (w *worker[I]) run(j *job[I], known *atlas) bool {
 	log.Begin() // a live run leaves it empty
 	if j.storm {
 		w.storm.start, w.storm.atlas, plan.Pilot = j.stormSeed, known, &w.storm
-	} else if plan.Pilot == nil && plan.Random == (chaos.Random{}) {
+	} else if plan.Pilot == nil && plan.Random == (engine.Random{}) {
 		plan.Pilot = log
 	}
 	out := w.runner.Run(*input, plan)
 	if j.ran, j.fatal = true, out.Fatal; out.Fatal != nil {
+		j.tally = tally{declare: addLines(nil, out.Declare)}
 		return false
 	}
 	j.tally.take(out)
@@ -213,13 +215,13 @@ func (w *worker[I]) run(j *job[I], known *atlas) bool {
 func (o Outcome) clone() Outcome {
 	trace := *o.Trace
 	trace.History, trace.Moves, trace.Points = slices.Clone(trace.History), slices.Clone(trace.Moves), nil
-	o.Trace = &trace
+	o.Trace, o.Declare = &trace, addLines(nil, o.Declare)
 	o.Result.Violations = slices.Clone(o.Result.Violations)
 	return o
 }
 
 // Once runs one plan that was chosen elsewhere, and shrinks it if it fails.
-func Once[I any](ctx context.Context, system System[I], input I, plan chaos.Plan) (res Result[I]) {
+func Once[I any](ctx context.Context, system System[I], input I, plan engine.Plan) (res Result[I]) {
 	w := &worker[I]{system: system, runner: system.NewRunner()}
 	defer w.runner.Close()
 	j := job[I]{input: &input, plan: plan}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -33,16 +34,16 @@ func (*toy) Smaller(n int) []int {
 	return nil
 }
 
-func (t *toy) NewRunner() Runner[int] { return toyRunner{t, chaos.NewCoroutines()} }
+func (t *toy) NewRunner() Runner[int] { return toyRunner{t, engine.NewCoroutines()} }
 
 type toyRunner struct {
 	*toy
-	engine chaos.Engine
+	engine engine.Engine
 }
 
 func (r toyRunner) Close() { r.engine.Close() }
 
-func (r toyRunner) Run(n int, plan chaos.Plan) Outcome {
+func (r toyRunner) Run(n int, plan engine.Plan) Outcome {
 	var seed uint64
 	if s, ok := plan.Pilot.(*storm); ok {
 		seed = s.start
@@ -51,9 +52,9 @@ func (r toyRunner) Run(n int, plan chaos.Plan) Outcome {
 	r.planned = append(r.planned, fmt.Sprint(plan.Moves, seed))
 	r.mu.Unlock()
 	var word string
-	trace := r.engine.Run(plan, func(run *chaos.Run) {
+	trace := r.engine.Run(plan, func(run *engine.Run) {
 		for _, name := range []string{"a", "b"} {
-			run.Go(name, func(a *chaos.Actor) {
+			run.Go(name, func(a *engine.Actor) {
 				for range n {
 					if f, _ := a.Step(chaos.OpAck, chaos.SetOf(chaos.AckLost)); f != chaos.None {
 						word += strings.ToUpper(name)
@@ -141,7 +142,7 @@ func TestShrinkingKeepsTheKindOfViolation(t *testing.T) {
 	system := &toy{judge: func(word string) model.Kind {
 		return [...]model.Kind{"", "", model.Phantom, model.Lost}[min(strings.Count(word, "A"), 3)]
 	}}
-	plan := chaos.Plan{Random: chaos.Random{Faults: chaos.AllFaults, FaultRate: 1, MaxFaults: 9}}
+	plan := engine.Plan{Random: engine.Random{Faults: chaos.AllFaults, FaultRate: 1, MaxFaults: 9}}
 	if f := Once(t.Context(), system, 6, plan).Failure; f == nil || f.Result.Violations[0].Kind != model.Lost || len(f.Moves) != 3 {
 		t.Errorf("got %+v", f)
 	}
@@ -169,9 +170,9 @@ func TestShrinkingIsTheSameOnAWorkerThatHasRunNothing(t *testing.T) {
 			words = append(words, word)
 			return breaksOn("AbbbbA").judge(word)
 		}}
-		engine, cfg := chaos.NewCoroutines(), Config{Schedules: 20_000}
-		defer engine.Close()
-		w := &worker[int]{system: system, runner: toyRunner{system, engine}}
+		coroutines, cfg := engine.NewCoroutines(), Config{Schedules: 20_000}
+		defer coroutines.Close()
+		w := &worker[int]{system: system, runner: toyRunner{system, coroutines}}
 		found := explore(t.Context(), system.Sweeps(), []*worker[int]{w}, cfg).Failure
 		if fresh {
 			w = &worker[int]{system: system, runner: w.runner}

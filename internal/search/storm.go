@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 )
 
 const (
@@ -47,7 +48,7 @@ type echo struct {
 }
 
 // NewStorm returns the pilot of one random schedule, which knows no other run.
-func NewStorm(seed uint64) chaos.Pilot { return &storm{dice: dice{start: seed}, atlas: &atlas{}} }
+func NewStorm(seed uint64) engine.Pilot { return &storm{dice: dice{start: seed}, atlas: &atlas{}} }
 
 func (s *storm) Begin() {
 	s.logbook.Begin()
@@ -81,7 +82,7 @@ func (s *storm) change() {
 	s.pacer.change(&s.dice)
 }
 
-func (s *storm) Saw(at chaos.Step, f chaos.Fault, variant uint32) {
+func (s *storm) Saw(at engine.Step, f chaos.Fault, variant uint32) {
 	s.logbook.Saw(at, f, variant)
 	if s.plot.running() {
 		// Rare code is often a last resort, with a patient loop around it.
@@ -107,25 +108,25 @@ func (s *storm) Saw(at chaos.Step, f chaos.Fault, variant uint32) {
 	}
 }
 
-func (s *storm) Pause(at chaos.Step, ready func() int) bool {
+func (s *storm) Pause(at engine.Step, ready func() int) bool {
 	if s.plot.running() {
-		if f, _ := s.plot.move(&s.dice, at.Site, 1<<chaos.Pause); f != chaos.None || !s.plot.paced {
+		if f, _ := s.plot.move(&s.dice, at.Site, pauses); f != chaos.None || !s.plot.paced {
 			return f != chaos.None
 		}
 	}
 	return s.pacer.pause(&s.dice, at, s.steps, ready)
 }
 
-func (s *storm) Fault(at chaos.Step) (chaos.Fault, uint32) {
+func (s *storm) Fault(at engine.Step) (chaos.Fault, uint32) {
 	w := &s.weather
 	if s.faults >= maxStormFaults {
 		return chaos.None, 0
 	}
-	at.Offer &^= s.spared
-	if s.restartsLeft <= 0 && at.Offer&restarts != 0 && !s.chance(0.02) {
-		at.Offer &^= restarts
+	at.Offer = at.Offer.Minus(s.spared)
+	if s.restartsLeft <= 0 && overlap(at.Offer, restarts) && !s.chance(0.02) {
+		at.Offer = at.Offer.Minus(restarts)
 	}
-	if f, variant := s.fault(at.Ripe&w.heeded, ripeRate); f != chaos.None {
+	if f, variant := s.fault(at.Ripe.Intersect(w.heeded), ripeRate); f != chaos.None {
 		return f, variant
 	}
 	if s.plot.running() {
@@ -141,11 +142,11 @@ func (s *storm) Fault(at chaos.Step) (chaos.Fault, uint32) {
 	}
 	switch {
 	case w.sluggish && at.Offer.Has(chaos.Stall) && (s.laggard == 0 || s.laggard == at.Actor):
-		return s.fault(1<<chaos.Stall, 0.55)
+		return s.fault(chaos.SetOf(chaos.Stall), 0.55)
 	case w.curious && s.atlas.isRare(at.Site):
 		return s.fault(at.Offer, 0.5)
 	}
-	f, variant := s.fault(at.Offer&w.faults, w.rate)
+	f, variant := s.fault(at.Offer.Intersect(w.faults), w.rate)
 	if f != chaos.None && w.stubborn && s.chance(0.7) {
 		s.echo(act{at.Site, f, variant}, shortEcho)
 	}

@@ -1,17 +1,19 @@
 package search
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
 // A play is a system of no input. cast starts its actors, which call fail to break it.
 type play struct {
-	cast   func(run *chaos.Run, fail func())
-	engine chaos.Engine
+	cast   func(run *engine.Run, fail func())
+	engine engine.Engine
 }
 
 func (play) Sweeps() []int     { return []int{0} }
@@ -19,11 +21,11 @@ func (play) Draw(uint64) int   { return 0 }
 func (play) Smaller(int) []int { return nil }
 func (p play) Close()          { p.engine.Close() }
 
-func (p play) NewRunner() Runner[int] { return play{p.cast, chaos.NewCoroutines()} }
+func (p play) NewRunner() Runner[int] { return play{p.cast, engine.NewCoroutines()} }
 
-func (p play) Run(_ int, plan chaos.Plan) Outcome {
+func (p play) Run(_ int, plan engine.Plan) Outcome {
 	result := model.Result{Verdict: model.Held}
-	trace := p.engine.Run(plan, func(run *chaos.Run) {
+	trace := p.engine.Run(plan, func(run *engine.Run) {
 		p.cast(run, func() {
 			result = model.Result{Verdict: model.Violated, Violations: []model.Violation{{Kind: model.Lost}}}
 		})
@@ -32,15 +34,15 @@ func (p play) Run(_ int, plan chaos.Plan) Outcome {
 	return Outcome{Trace: trace, Result: result}
 }
 
-func solo(act func(a *chaos.Actor, fail func())) play {
-	return play{cast: func(run *chaos.Run, fail func()) { run.Go("a", func(a *chaos.Actor) { act(a, fail) }) }}
+func solo(act func(a *engine.Actor, fail func())) play {
+	return play{cast: func(run *engine.Run, fail func()) { run.Go("a", func(a *engine.Actor) { act(a, fail) }) }}
 }
 
 // dozen holds twelve faults from PublishLost on.
-const dozen = chaos.Faults(1<<12-1) << chaos.PublishLost
+var dozen = chaos.SetOf(slices.Collect(chaos.AllFaults.Each())[:12]...)
 
 // climb reports whether each rung has met its one fault out of twelve.
-func climb(a *chaos.Actor, rungs ...chaos.Op) bool {
+func climb(a *engine.Actor, rungs ...chaos.Op) bool {
 	for _, op := range rungs {
 		if f, _ := a.Step(op, dozen); f != chaos.PublishLost+chaos.Fault(op)%12 {
 			return false
@@ -67,7 +69,7 @@ func beatsChance(t *testing.T, system play, budget int, rate float64) {
 
 // Even at a fault rate of 1, chance needs a quarter of a million schedules for five rungs.
 func TestStormsClimbFromOneRareSiteToTheNext(t *testing.T) {
-	beatsChance(t, solo(func(a *chaos.Actor, fail func()) {
+	beatsChance(t, solo(func(a *engine.Actor, fail func()) {
 		if climb(a, chaos.OpPublish, chaos.OpSQL, chaos.OpCall, chaos.OpCommit, chaos.OpAck) {
 			fail()
 		}
@@ -75,16 +77,16 @@ func TestStormsClimbFromOneRareSiteToTheNext(t *testing.T) {
 }
 
 func TestAPlotHoldsOneActorWhileAnotherIsInRareCode(t *testing.T) {
-	beatsChance(t, play{cast: func(run *chaos.Run, fail func()) {
+	beatsChance(t, play{cast: func(run *engine.Run, fail func()) {
 		exposed := false
-		run.Go("a", func(a *chaos.Actor) {
+		run.Go("a", func(a *engine.Actor) {
 			exposed = true
 			a.Step(chaos.OpHandle, chaos.SetOf(chaos.HandlerError))
 			exposed = false
 		})
-		run.Go("b", func(a *chaos.Actor) {
+		run.Go("b", func(a *engine.Actor) {
 			for range 12 {
-				a.Step(chaos.OpReceive, 0)
+				a.Step(chaos.OpReceive, chaos.Faults{})
 			}
 			if !climb(a, chaos.OpSQL) {
 				return
@@ -98,12 +100,12 @@ func TestAPlotHoldsOneActorWhileAnotherIsInRareCode(t *testing.T) {
 
 func TestStormsHeedHints(t *testing.T) {
 	hinted := func(ripe chaos.Faults) play {
-		return solo(func(a *chaos.Actor, fail func()) {
+		return solo(func(a *engine.Actor, fail func()) {
 			for step := range 40 {
 				want := chaos.None
 				if step%8 == 7 {
 					want = chaos.AckLost
-					a.Hint(chaos.Hint{Ripe: ripe})
+					a.Hint(engine.Hint{Ripe: ripe})
 				}
 				if f, _ := a.Step(chaos.OpAck, dozen); f != want {
 					return
@@ -113,18 +115,18 @@ func TestStormsHeedHints(t *testing.T) {
 		})
 	}
 	beatsChance(t, hinted(chaos.SetOf(chaos.AckLost)), 500, 0.125)
-	if Run(t.Context(), hinted(0), Config{Schedules: 500}).Failure != nil {
+	if Run(t.Context(), hinted(chaos.Faults{}), Config{Schedules: 500}).Failure != nil {
 		t.Error("it was found without the hints too")
 	}
 }
 
 // Each crash begins the recovery anew, so that to drop one shifts the counts of all later moves.
 func TestALoopOfCrashesIsShrunk(t *testing.T) {
-	system := solo(func(a *chaos.Actor, fail func()) {
+	system := solo(func(a *engine.Actor, fail func()) {
 		var crashedAt []int
 		for step := 0; step < 7; step++ {
 			if step == 0 {
-				a.Step(chaos.OpServer, 0)
+				a.Step(chaos.OpServer, chaos.Faults{})
 			}
 			if f, _ := a.Step(chaos.OpWrite, chaos.SetOf(chaos.BrokerCrash)); f != chaos.None {
 				crashedAt, step = append(crashedAt, step), -1
@@ -152,20 +154,20 @@ func TestALoopOfCrashesIsShrunk(t *testing.T) {
 
 // A random switch seldom lets one actor take twenty steps in a row, and one long pause opens the window only once.
 func TestAnActorIsHeldAtEachOfItsYields(t *testing.T) {
-	beatsChance(t, play{cast: func(run *chaos.Run, fail func()) {
+	beatsChance(t, play{cast: func(run *engine.Run, fail func()) {
 		taken := 0
-		run.Go("a", func(a *chaos.Actor) {
+		run.Go("a", func(a *engine.Actor) {
 			for range 3 {
 				before := taken
-				if a.Step(chaos.OpYield, 0); taken < before+15 {
+				if a.Step(chaos.OpYield, chaos.Faults{}); taken < before+15 {
 					return
 				}
 			}
 			fail()
 		})
-		run.Go("b", func(a *chaos.Actor) {
+		run.Go("b", func(a *engine.Actor) {
 			for ; taken < 100; taken++ {
-				a.Step(chaos.OpReceive, 0)
+				a.Step(chaos.OpReceive, chaos.Faults{})
 			}
 		})
 	}}, 1000, 0.1)
@@ -173,12 +175,12 @@ func TestAnActorIsHeldAtEachOfItsYields(t *testing.T) {
 
 // The hint is too seldom given to be passed over as a common one, and the bug lies behind it.
 func TestAHintShutsNoWay(t *testing.T) {
-	system := solo(func(a *chaos.Actor, fail func()) {
+	system := solo(func(a *engine.Actor, fail func()) {
 		if f, _ := a.Step(chaos.OpPublish, dozen); f != chaos.PublishLost {
 			return
 		}
 		for range 20 {
-			a.Hint(chaos.Hint{Ripe: chaos.SetOf(chaos.SyncFailed)})
+			a.Hint(engine.Hint{Ripe: chaos.SetOf(chaos.SyncFailed)})
 			if f, _ := a.Step(chaos.OpSync, chaos.SetOf(chaos.SyncFailed)); f != chaos.None {
 				return
 			}

@@ -3,7 +3,7 @@
 package search
 
 import (
-	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/story"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -40,7 +40,7 @@ type Reteller[I any] interface {
 // A Runner runs and judges one schedule at a time.
 type Runner[I any] interface {
 	// Run's outcome is valid until the next call.
-	Run(I, chaos.Plan) Outcome
+	Run(I, engine.Plan) Outcome
 	Close()
 }
 
@@ -49,7 +49,7 @@ const LinearizationFile = "porcupine.html"
 
 // An Outcome is one judged run.
 type Outcome struct {
-	*chaos.Trace
+	*engine.Trace
 	// Result is the verdict. One inconclusive run makes a search that finds no
 	// violation inconclusive.
 	Result model.Result
@@ -58,6 +58,9 @@ type Outcome struct {
 	Situations uint64
 	// Files are further evidence of a violation, by name, such as a server's log.
 	Files map[string][]byte
+	// Declare holds lines of Go, ready to paste into the literal of a props.Service,
+	// that may settle a run which did not hold, or a Fatal.
+	Declare []string
 	// Fatal ends the search: the system is misconfigured, or cannot be run.
 	// Trace may then be nil.
 	Fatal error

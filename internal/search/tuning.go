@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 )
 
 // Tuning replaces parts of the search, so that the zoo can measure what each
@@ -27,11 +28,11 @@ type uniform struct {
 	rate float64
 }
 
-func (u *uniform) Begin()                                    { u.rewind() }
-func (u *uniform) Pause(_ chaos.Step, ready func() int) bool { return u.fairPause(ready) }
-func (*uniform) Saw(chaos.Step, chaos.Fault, uint32)         {}
+func (u *uniform) Begin()                                     { u.rewind() }
+func (u *uniform) Pause(_ engine.Step, ready func() int) bool { return u.fairPause(ready) }
+func (*uniform) Saw(engine.Step, chaos.Fault, uint32)         {}
 
-func (u *uniform) Fault(at chaos.Step) (chaos.Fault, uint32) {
+func (u *uniform) Fault(at engine.Step) (chaos.Fault, uint32) {
 	return u.fault(at.Offer, u.rate)
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 )
 
 const (
@@ -42,7 +43,7 @@ func (r *reducer[I]) walk() {
 func (r *reducer[I]) neighbours(d *dice) func() *Failure[I] {
 	at, cues := r.current, r.cues()
 	smaller := r.worker.system.Smaller(at.Input)
-	var points []chaos.Point
+	var points []engine.Point
 	return func() *Failure[I] {
 		input, edits := at.Input, 1+d.below(2)
 		if len(smaller) > 0 && d.chance(0.15) {
@@ -96,7 +97,7 @@ func nudgeCues(d *dice, cues []cue, log *logbook) []cue {
 }
 
 func drawAct(d *dice, at sighting) act {
-	if f, variant := d.fault(at.offer&chaos.AllFaults, 0.8); f != chaos.None {
+	if f, variant := d.fault(at.offer.Intersect(chaos.AllFaults), 0.8); f != chaos.None {
 		return act{at.site, f, variant}
 	}
 	return act{site: at.site, fault: chaos.Pause}
@@ -106,7 +107,7 @@ func drawAct(d *dice, at sighting) act {
 func drawShift(d *dice) int { return int(d.oneOf(-2, -1, -1, 1)) }
 
 // nudgeMoves makes one edit in place, and leaves at least one move.
-func nudgeMoves(d *dice, moves []chaos.Move, points []chaos.Point) []chaos.Move {
+func nudgeMoves(d *dice, moves []chaos.Move, points []engine.Point) []chaos.Move {
 	i, by := d.below(len(moves)), drawShift(d)
 	switch edit := d.below(8); {
 	case edit < 2 && len(moves) > 1:

@@ -56,7 +56,7 @@ func (b broker) Publish(ctx context.Context, msgs ...model.Message) error {
 		Resource: "broker", Down: chaos.PublishLost,
 	}
 	if len(msgs) > 1 {
-		step.Offer |= chaos.SetOf(chaos.BatchPartial)
+		step.Offer = step.Offer.With(chaos.BatchPartial)
 	}
 	t, err := b.in.enter(ctx, step, false)
 	if err != nil {

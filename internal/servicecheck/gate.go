@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/seam"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -22,7 +23,7 @@ const (
 
 // A caller is a goroutine of the service.
 type caller struct {
-	actor    *chaos.Actor
+	actor    *engine.Actor
 	boots    bool // it runs Start
 	receives bool // it runs a consumer loop
 	// attempt is what it is handling. The world's lock guards it.
@@ -35,7 +36,7 @@ type outage struct {
 	calls int
 }
 
-func (w *world) callerOf(a *chaos.Actor) *caller {
+func (w *world) callerOf(a *engine.Actor) *caller {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	c := w.callers[a]
@@ -180,31 +181,31 @@ func (t *turn) offer() chaos.Faults {
 	}
 	t.idle = !t.routine && t.polls.repeats(w, step.Text)
 	if t.idle || t.boots || w.serial || t.attempt == nil && !t.routine && w.chores > choresWithFaults {
-		return 0
+		return chaos.Faults{}
 	}
 	offer := step.Offer
 	// Between two effects, one crash is like another. So is one outage.
 	fresh := func(what string) bool { return in.offeredAt[what] != w.effects || w.run.Live() }
 	if in.state() != starting && fresh("") {
-		offer |= chaos.SetOf(chaos.Crash)
+		offer = offer.With(chaos.Crash)
 	}
 	if in.graceful && in.state() == up && (fresh("") || step.Op == chaos.OpHandle || step.Op == chaos.OpAck) {
-		offer |= chaos.SetOf(chaos.GracefulStop)
+		offer = offer.With(chaos.GracefulStop)
 	}
 	if w.feed != nil {
-		offer |= w.spec.Own.Server.Faults() & networkFaults
+		offer = offer.Union(w.spec.Own.Server.Faults().Intersect(networkFaults))
 	}
 	if t.routine {
 		return offer
 	}
 	if !step.Sealed {
-		offer |= chaos.SetOf(chaos.Stall, chaos.CallSlow)
+		offer = offer.With(chaos.Stall, chaos.CallSlow)
 	}
 	if !step.Inside && t.ctx.Done() != nil {
-		offer |= chaos.SetOf(chaos.ContextEnded)
+		offer = offer.With(chaos.ContextEnded)
 	}
 	if !step.Inside && fresh(step.Resource) {
-		offer |= chaos.SetOf(chaos.Outage)
+		offer = offer.With(chaos.Outage)
 	}
 	return offer
 }
@@ -212,11 +213,11 @@ func (t *turn) offer() chaos.Faults {
 // take is the step itself.
 func (t *turn) take(offer chaos.Faults) (fault chaos.Fault) {
 	verb, _, _ := strings.Cut(t.step.Text, " ")
-	t.actor.Hint(chaos.Hint{Verb: verb})
+	t.actor.Hint(engine.Hint{Verb: verb})
 	switch a := t.actor; {
 	case t.step.Sealed:
 		fault, _ = a.Ask(t.step.Op, offer)
-	case offer == 0 && t.step.Op != chaos.OpHandle:
+	case offer.Empty() && t.step.Op != chaos.OpHandle:
 		a.Pass(t.step.Op)
 	default:
 		if t.in.world.run.Narrating() {

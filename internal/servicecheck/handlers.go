@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/seam"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -27,7 +28,7 @@ func (in *Instance) Subscribe(topic, name string, h model.Handler) {
 		w.mu.Lock()
 		c.renews = true
 		w.mu.Unlock()
-		w.run.Go(w.name(name, true), func(a *chaos.Actor) {
+		w.run.Go(w.name(name, true), func(a *engine.Actor) {
 			defer c.Close()
 			var into [1]model.Delivery
 			for me := w.callerOf(a); ; {

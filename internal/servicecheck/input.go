@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/seam"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -95,7 +96,7 @@ func (w *world) send() {
 		}
 		return
 	}
-	w.run.Go(w.name("publisher", false), func(a *chaos.Actor) {
+	w.run.Go(w.name("publisher", false), func(a *engine.Actor) {
 		for n, i := range messages {
 			publish(i, a.Name(), w.delay(a, n > 0 && w.paced))
 		}
@@ -103,7 +104,7 @@ func (w *world) send() {
 }
 
 // delay may hold back an item of the input, so that timers fire or keys expire before it arrives.
-func (w *world) delay(a *chaos.Actor, may bool) *model.Note {
+func (w *world) delay(a *engine.Actor, may bool) *model.Note {
 	if !may || w.serial {
 		return nil
 	}
@@ -135,7 +136,7 @@ func (w *world) startRequests(after *unit) {
 var errNoAnswer = errors.New("the service died before it answered")
 
 func (w *world) startRequest(u *unit) {
-	w.run.Go(w.name(u.label, false), func(a *chaos.Actor) {
+	w.run.Go(w.name(u.label, false), func(a *engine.Actor) {
 		retry := slices.ContainsFunc(w.input[:u.item-1], func(item Item) bool { return item.Request && item.ID == u.ID })
 		note := w.delay(a, u.item > 1 && w.paced || retry)
 		var in *Instance
@@ -163,7 +164,7 @@ func (w *world) startRequest(u *unit) {
 	})
 }
 
-func (in *Instance) answer(a *chaos.Actor, u *unit, h model.Handler) {
+func (in *Instance) answer(a *engine.Actor, u *unit, h model.Handler) {
 	w := in.world
 	w.mu.Lock()
 	u.state, u.turns = held, 1

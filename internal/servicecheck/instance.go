@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/seam/sqlseam"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -87,7 +87,7 @@ func (w *world) launch(part int) {
 		in.dispose()
 		return
 	}
-	w.run.Go(in.name, func(a *chaos.Actor) {
+	w.run.Go(in.name, func(a *engine.Actor) {
 		defer done()
 		defer func() {
 			if p := recover(); p == nil || in.state() == dead {
@@ -160,7 +160,7 @@ func (in *Instance) stop() {
 	w := in.world
 	in.endContext()
 	done := w.expect()
-	w.run.Go(w.name("supervisor", false), func(a *chaos.Actor) {
+	w.run.Go(w.name("supervisor", false), func(a *engine.Actor) {
 		defer done()
 		// No stall may use up the grace, or the stop would turn into a crash.
 		a.AwaitFor(w.patience/2, func() bool { return in.state() == dead || in.loops.Load()+in.busy.Load() == 0 })
@@ -196,7 +196,7 @@ func (in *Instance) Go(name string, f func(context.Context) error) {
 	in.graceful = true
 	w.mu.Unlock()
 	in.loops.Add(1)
-	w.run.Go(w.name(name, false), func(a *chaos.Actor) {
+	w.run.Go(w.name(name, false), func(a *engine.Actor) {
 		defer in.loops.Add(-1)
 		defer func() {
 			// Go's own way with a panic is to end the process, which is a crash like any other.
@@ -211,7 +211,7 @@ func (in *Instance) Go(name string, f func(context.Context) error) {
 }
 
 // exit restarts an instance that gave up by itself.
-func (in *Instance) exit(a *chaos.Actor, cause error) {
+func (in *Instance) exit(a *engine.Actor, cause error) {
 	w := in.world
 	if in.state() > up {
 		return

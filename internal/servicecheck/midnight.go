@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -89,17 +90,18 @@ func (s *System) AtMidnight(ctx context.Context, cfg search.Config) (res search.
 	if len(s.eves) == 0 || cfg.Without.Has(chaos.Midnight) || cfg.Tuning.UniformRate > 0 {
 		return res
 	}
-	cfg.Without |= chaos.AllFaults &^ delaying
+	cfg.Without = cfg.Without.Union(chaos.AllFaults.Minus(delaying))
 	cfg.Tuning.Lanes, cfg.Progress = search.SinglesOnly, nil
 	res = search.Run(ctx, onEves{s}, cfg)
-	res.Offered, res.Fired[chaos.Midnight] = res.Offered|chaos.SetOf(chaos.Midnight), res.Schedules
+	res.Offered = res.Offered.With(chaos.Midnight)
+	res.Fired.Add(chaos.Midnight, res.Schedules)
 	return res
 }
 
 // onlyRepeats takes from the outcome of a run at midnight all but work that was done twice.
 func onlyRepeats(out search.Outcome, err error) search.Outcome {
 	if v := out.Result.Violations; err != nil || len(v) == 0 || v[0].Kind != model.DuplicateEffect || !strings.Contains(v[0].Detail, onlyAtMidnight) {
-		out.Trace, out.Result = cmp.Or(out.Trace, &chaos.Trace{}), model.Result{Verdict: model.Held}
+		out.Trace, out.Result = cmp.Or(out.Trace, &engine.Trace{}), model.Result{Verdict: model.Held}
 	}
 	return out
 }

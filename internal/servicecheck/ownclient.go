@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -37,7 +38,7 @@ var (
 	faultGroups = []chaos.Faults{
 		chaos.SetOf(chaos.Crash),
 		chaos.SetOf(chaos.ConnectionBroken, chaos.TxConflict, chaos.CallFailed, chaos.HTTPUnavailable, chaos.HandlerError, chaos.PublishLost),
-		chaos.SetOf(chaos.CommitReplyLost, chaos.CallReplyLost, chaos.ConfirmLost, chaos.AckLost) | networkFaults,
+		chaos.SetOf(chaos.CommitReplyLost, chaos.CallReplyLost, chaos.ConfirmLost, chaos.AckLost).Union(networkFaults),
 		chaos.SetOf(chaos.GracefulStop, chaos.Outage),
 		chaos.SetOf(chaos.Stall, chaos.Crash),
 		chaos.AllFaults,
@@ -45,8 +46,8 @@ var (
 )
 
 // aim makes the n'th run on real time, from 1, likely to meet a few faults.
-func aim(random chaos.Random, n int) chaos.Random {
-	random.Faults &= faultGroups[(n-1)%len(faultGroups)]
+func aim(random engine.Random, n int) engine.Random {
+	random.Faults = random.Faults.Intersect(faultGroups[(n-1)%len(faultGroups)])
 	random.FaultRate, random.MaxFaults = 0.4, 3
 	return random
 }

@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"path"
 	"reflect"
-	"regexp"
 	"runtime"
 	"strings"
+
+	"github.com/ackward-dev/ackward/internal/engine"
 )
 
 var (
@@ -14,8 +15,6 @@ var (
 	// compiler wrote them.
 	ownDir = path.Dir(path.Dir(path.Dir(fileOf(prefixed)))) + "/"
 	goDir  = strings.TrimSuffix(fileOf(strings.Cut), "strings/strings.go")
-
-	stackFile = regexp.MustCompile(`(?m)^\t(.+):(\d+)`)
 )
 
 func fileOf(f any) string {
@@ -32,7 +31,7 @@ func ownership(file string) int {
 	switch {
 	case strings.HasSuffix(file, "_test.go"):
 		return 2
-	case ours && (strings.HasPrefix(rest, "chaos/") || strings.HasPrefix(rest, "props/") || strings.HasPrefix(rest, "internal/servicecheck/") || strings.HasPrefix(rest, "internal/seam/")):
+	case ours && (strings.HasPrefix(rest, "chaos/") || strings.HasPrefix(rest, "internal/engine/") || strings.HasPrefix(rest, "props/") || strings.HasPrefix(rest, "internal/servicecheck/") || strings.HasPrefix(rest, "internal/seam/")):
 		return 0
 	case ours && strings.HasPrefix(rest, "impl/"), !ours && (strings.Contains(file, "@v") || strings.Contains(file, "/vendor/")):
 		return 1
@@ -69,12 +68,9 @@ func callSite() string {
 
 // waitSite returns the place in the user's code at which a goroutine is blocked.
 func waitSite(goroutine int64) string {
-	dump := make([]byte, 8<<20)
-	_, stack, _ := strings.Cut(string(dump[:runtime.Stack(dump, true)]), fmt.Sprintf("\ngoroutine %d ", goroutine))
-	stack, _, _ = strings.Cut(stack, "\ncreated by")
 	var s site
-	for _, frame := range stackFile.FindAllStringSubmatch(stack, -1) {
-		s.add(frame[1], frame[2])
+	for _, frame := range engine.Frames(goroutine) {
+		s.add(frame.File, frame.Line)
 	}
 	return s.place
 }

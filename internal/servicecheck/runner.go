@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/seam/sqlseam"
 	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/internal/story"
@@ -25,8 +26,8 @@ type runner struct {
 	tables    [][]string
 	// The references have an engine to themselves, so that making one leaves
 	// the trace of the run in question alone.
-	engines   [3]chaos.Engine // by mode
-	reference chaos.Engine
+	engines   [3]engine.Engine // by mode
+	reference engine.Engine
 	oracles   map[string]*oracle
 
 	readsWallClock bool
@@ -82,26 +83,26 @@ func (r *runner) close() (err error) {
 	return err
 }
 
-func (r *runner) engine(mode Mode) chaos.Engine {
+func (r *runner) engine(mode Mode) engine.Engine {
 	if r.engines[mode] == nil {
 		switch mode {
 		case Simulated:
-			r.engines[mode] = chaos.NewBubble(r.t)
+			r.engines[mode] = engine.NewBubble(r.t)
 		case Live:
-			r.engines[mode] = chaos.NewLive(r.t)
+			r.engines[mode] = engine.NewLive(r.t)
 		case RealTime:
-			r.engines[mode] = chaos.NewLive(nil)
+			r.engines[mode] = engine.NewLive(nil)
 		}
 	}
 	return r.engines[mode]
 }
 
 // execute boots a world on e and hands it to body.
-func (r *runner) execute(e chaos.Engine, o *oracle, plan chaos.Plan, serial, shift bool, body func(*world)) (*world, *chaos.Trace) {
+func (r *runner) execute(e engine.Engine, o *oracle, plan engine.Plan, serial, shift bool, body func(*world)) (*world, *engine.Trace) {
 	start := cmp.Or(o.pace.start, o.start())
 	// An engine may give a run up and try again, and leaves its goroutines behind.
 	worlds := make(chan *world, 4)
-	trace := e.Run(plan, func(run *chaos.Run) {
+	trace := e.Run(plan, func(run *engine.Run) {
 		w := &world{runner: r, input: o.input, mask: &o.mask, serial: serial, paced: o.paced, slow: o.pace.slow}
 		worlds <- w
 		defer w.close()
@@ -120,14 +121,14 @@ func (r *runner) execute(e chaos.Engine, o *oracle, plan chaos.Plan, serial, shi
 	return w, trace
 }
 
-func (r *runner) executeSerial(o *oracle, narrate, shift bool, body func(*world)) (*world, *chaos.Trace) {
-	plan := chaos.Plan{Narrate: narrate, Without: chaos.AllFaults}
+func (r *runner) executeSerial(o *oracle, narrate, shift bool, body func(*world)) (*world, *engine.Trace) {
+	plan := engine.Plan{Narrate: narrate, Without: chaos.AllFaults}
 	if r.serialOnRealTime == nil && r.spec.Own == nil {
 		if r.reference == nil {
-			r.reference = chaos.NewBubble(r.t)
+			r.reference = engine.NewBubble(r.t)
 		}
 		w, trace := r.execute(r.reference, o, plan, true, shift, body)
-		if !errors.Is(trace.Err, chaos.ErrStalled) {
+		if !errors.Is(trace.Err, engine.ErrStalled) {
 			return w, trace
 		}
 		r.serialOnRealTime = trace.Err
@@ -167,7 +168,7 @@ func (r *runner) oracleFor(in Input, hour time.Time) (*oracle, error) {
 }
 
 // Run implements [search.Runner].
-func (r *runner) Run(in Input, plan chaos.Plan) search.Outcome {
+func (r *runner) Run(in Input, plan engine.Plan) search.Outcome {
 	out, err := r.run(in, plan, r.thisHour())
 	if in.eve().set() {
 		return onlyRepeats(out, err)
@@ -184,7 +185,7 @@ type plainError struct{ error }
 func (e plainError) Error() string { return story.Escape(e.error.Error()) }
 func (e plainError) Unwrap() error { return e.error }
 
-func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome, error) {
+func (r *runner) run(in Input, plan engine.Plan, hour time.Time) (search.Outcome, error) {
 	if r.err != nil {
 		return search.Outcome{}, r.err
 	}
@@ -202,7 +203,7 @@ func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome,
 	}
 	if r.mode == Live {
 		// Only a simulation can wake a sleeper whose mutex another goroutine waits for.
-		plan.Without |= chaos.SetOf(chaos.Stall, chaos.CallSlow, chaos.HandlerSlow)
+		plan.Without = plan.Without.With(chaos.Stall, chaos.CallSlow, chaos.HandlerSlow)
 	}
 	if r.mode == RealTime {
 		r.realRuns++
@@ -212,7 +213,7 @@ func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome,
 	w, trace := r.execute(r.engine(r.mode), o, plan, false, false, func(w *world) {
 		outcomes = w.play(func(out *outcome) bool { return o.known(out, w.allowance()) })
 	})
-	switch stalled := errors.Is(trace.Err, chaos.ErrStalled); {
+	switch stalled := errors.Is(trace.Err, engine.ErrStalled); {
 	case w.mistake != nil:
 		return search.Outcome{}, w.mistake
 	case w.finding != nil:
@@ -225,9 +226,9 @@ func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome,
 		r.engines[r.mode].Close()
 		r.engines[r.mode] = nil
 		return search.Outcome{}, trace.Err
-	case errors.Is(trace.Err, chaos.ErrTestFailed):
+	case errors.Is(trace.Err, engine.ErrTestFailed):
 		return search.Outcome{}, trace.Err
-	case errors.Is(trace.Err, chaos.ErrRunaway):
+	case errors.Is(trace.Err, engine.ErrRunaway):
 		return verdict(trace, &finding{model.Stuck, nil, "the service never comes to rest\nit goes on making calls without ever waiting"}), nil
 	case trace.Err != nil:
 		return verdict(trace, nil), nil
@@ -261,7 +262,7 @@ func (r *runner) run(in Input, plan chaos.Plan, hour time.Time) (search.Outcome,
 func (r *runner) runBroken(o *oracle) search.Outcome {
 	// The user's invariants may count on the whole input.
 	if r.spec.Generate == nil && len(o.input) < len(r.spec.Input) && o.broken == model.Invariant {
-		return search.Outcome{Trace: &chaos.Trace{}, Result: model.Result{Verdict: model.Held}}
+		return search.Outcome{Trace: &engine.Trace{}, Result: model.Result{Verdict: model.Held}}
 	}
 	w, trace := r.executeSerial(o, true, false, func(w *world) { w.playSerial(allowance{}, first) })
 	if o.swallowed != nil {
@@ -275,7 +276,7 @@ func (r *runner) runBroken(o *oracle) search.Outcome {
 }
 
 // verdict writes f, if there is one, into the history, and judges that.
-func verdict(trace *chaos.Trace, f *finding) search.Outcome {
+func verdict(trace *engine.Trace, f *finding) search.Outcome {
 	out := search.Outcome{Trace: trace, Result: model.Result{Verdict: model.Held}}
 	if f != nil {
 		trace.History = append(trace.History, f.event())

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 )
 
 // maxLateEffects ends the wait for late work in a service that is never idle.
@@ -15,7 +16,7 @@ const maxLateEffects = 200
 // nightly job does not fail the check at night. It reports whether all went well.
 func (r *runner) atNoon(in Input, shift bool, body func(*world)) bool {
 	o := &oracle{runner: r, input: in.on(Eve{newYear(time.UTC), day/2 - quarter/2})}
-	_, trace := r.execute(r.reference, o, chaos.Plan{Without: chaos.AllFaults}, true, shift, body)
+	_, trace := r.execute(r.reference, o, engine.Plan{Without: chaos.AllFaults}, true, shift, body)
 	return trace.Err == nil
 }
 

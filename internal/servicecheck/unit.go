@@ -8,8 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/petermattis/goid"
-
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -108,7 +107,7 @@ func (u *unit) event(op model.Op, by string) model.Event {
 // handle calls h for u, and turns a panic into an error.
 func (in *Instance) handle(ctx context.Context, c *caller, at *attempt, h model.Handler, m model.Message) (err error) {
 	w, u := in.world, at.unit
-	at.instance, at.actor, at.goroutine = in, c.actor.Name(), goid.Get()
+	at.instance, at.actor, at.goroutine = in, c.actor.Name(), engine.GoroutineID()
 	w.mu.Lock()
 	outer := c.attempt
 	c.attempt, at.receipt, u.reached, u.attempts = at, u.receipt, true, append(u.attempts, at)

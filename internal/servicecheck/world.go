@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/seam/httpseam"
 	"github.com/ackward-dev/ackward/internal/seam/sqlseam"
 	"github.com/ackward-dev/ackward/model"
@@ -18,7 +18,7 @@ import (
 // A world is one run of a service on one input.
 type world struct {
 	*runner
-	run   *chaos.Run
+	run   *engine.Run
 	input Input
 	mask  *mask // the oracle's, which does not change during a run
 	timing
@@ -42,7 +42,7 @@ type world struct {
 
 	mu           sync.Mutex // guards the rest, and is never held across a step
 	instances    []*Instance
-	callers      map[*chaos.Actor]*caller
+	callers      map[*engine.Actor]*caller
 	names        map[string]int
 	shared       map[string]any
 	subs         []*subscription
@@ -92,9 +92,9 @@ func (f *finding) event() model.Event {
 
 // open resets the databases and sets the clock. shift moves the clock, so that
 // whatever comes from it shows.
-func (w *world) open(run *chaos.Run, start time.Time, shift bool) error {
+func (w *world) open(run *engine.Run, start time.Time, shift bool) error {
 	w.run, w.timing = run, w.spec.timing(run.Virtual())
-	w.callers, w.names, w.wrote = map[*chaos.Actor]*caller{}, map[string]int{}, map[string]int{}
+	w.callers, w.names, w.wrote = map[*engine.Actor]*caller{}, map[string]int{}, map[string]int{}
 	w.atBoot, w.writes, w.read = map[string]uint64{}, writes{}, map[string]bool{}
 	w.internet.Receivers = w.spec.Receivers
 	if run.Virtual() {

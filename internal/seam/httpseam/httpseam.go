@@ -64,7 +64,7 @@ type transport struct {
 
 var (
 	readFaults  = chaos.SetOf(chaos.CallFailed, chaos.CallReplyLost, chaos.HTTPTooManyRequests, chaos.HTTPUnavailable)
-	writeFaults = readFaults | chaos.SetOf(chaos.HTTPGatewayTimeout)
+	writeFaults = readFaults.With(chaos.HTTPGatewayTimeout)
 	// A long path segment with a digit in it may be a generated id.
 	idSegment  = regexp.MustCompile(`[^/]{7,}\d[^/]*|[^/]*\d[^/]{7,}`)
 	digestSeed = maphash.MakeSeed()

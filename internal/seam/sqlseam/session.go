@@ -183,11 +183,11 @@ func (s *Session) step(st *Statement, pinned bool) seam.Step {
 		step.Op, step.Pinned = chaos.OpCommit, false
 	}
 	if st.kind == commits && len(s.wrote) > 0 || st.kind == writes && !inside {
-		step.Offer |= chaos.SetOf(chaos.CommitReplyLost, chaos.TxConflict)
+		step.Offer = step.Offer.With(chaos.CommitReplyLost, chaos.TxConflict)
 	}
 	// SQLite is busy only for a transaction's first write.
 	if st.kind == writes && (!exclusive || len(s.wrote) == 0) {
-		step.Offer |= chaos.SetOf(chaos.TxConflict)
+		step.Offer = step.Offer.With(chaos.TxConflict)
 	}
 	return step
 }

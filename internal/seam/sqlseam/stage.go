@@ -8,14 +8,14 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ackward-dev/ackward/chaos"
+	scheduler "github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/seam"
 )
 
 // A Stage is a database during one run. It is safe for concurrent use.
 type Stage struct {
 	db  *Database
-	run *chaos.Run
+	run *scheduler.Run
 
 	mu       sync.Mutex // guards the rest, and SQLite's connection
 	sessions []*Session
@@ -31,7 +31,7 @@ type Stage struct {
 }
 
 // Stage ends the last run's sessions and resets the database for run.
-func (d *Database) Stage(run *chaos.Run) (s *Stage, err error) {
+func (d *Database) Stage(run *scheduler.Run) (s *Stage, err error) {
 	s = &Stage{db: d, run: run}
 	last := d.stage
 	d.stage = s

@@ -1,4 +1,4 @@
-package chaos
+package engine
 
 import (
 	"cmp"
@@ -33,7 +33,7 @@ func panicSite() string {
 	var b strings.Builder
 	for n := 0; n < depth; {
 		frame, more := frames.Next()
-		if !more || strings.HasSuffix(frame.Function, "chaos.(*Actor).main") {
+		if !more || strings.HasSuffix(frame.Function, "engine.(*Actor).main") {
 			break
 		}
 		if !strings.HasPrefix(frame.Function, "runtime.") {

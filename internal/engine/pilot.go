@@ -1,6 +1,10 @@
-package chaos
+package engine
 
-import "runtime"
+import (
+	"runtime"
+
+	"github.com/ackward-dev/ackward/chaos"
+)
 
 // A Pilot chooses the moves of a simulated run as it goes, once those of the
 // plan have been made. It is called by one goroutine at a time, and not at all
@@ -12,10 +16,10 @@ type Pilot interface {
 	// counts the actors that could take this step and have not passed it up,
 	// that one included.
 	Pause(at Step, ready func() int) bool
-	// Fault returns a member of the step's offer and its variant, or [None].
-	Fault(Step) (Fault, uint32)
+	// Fault returns a member of the step's offer and its variant, or [chaos.None].
+	Fault(Step) (chaos.Fault, uint32)
 	// Saw tells of each decision, planned or not.
-	Saw(at Step, f Fault, variant uint32)
+	Saw(at Step, f chaos.Fault, variant uint32)
 }
 
 // A Step is what a pilot is told of a step.
@@ -24,9 +28,9 @@ type Step struct {
 	// Actor numbers the run's actors from 1, in the order of their first decisions.
 	Actor int32
 	// Op is the kind of step.
-	Op Op
+	Op chaos.Op
 	// Offer holds the faults that can happen, and Ripe those among them that a [Hint] names.
-	Offer, Ripe Faults
+	Offer, Ripe chaos.Faults
 }
 
 // A Hint is what a seam knows of a step that the call stack does not show. It
@@ -36,7 +40,7 @@ type Hint struct {
 	// "UPDATE" do. There should be few different ones.
 	Verb string
 	// Ripe holds the faults that are likelier to do harm now than at other times.
-	Ripe Faults
+	Ripe chaos.Faults
 }
 
 // Hint describes the actor's next step.
@@ -52,7 +56,7 @@ func (s Site) with(v uintptr) Site { return (s ^ Site(v)) * 0x100000001b3 }
 // locate finds the site of a's next step. A handler's fallback makes the same
 // calls as its main path, and only the stack tells them apart. Reading it costs
 // more than a whole step of a coroutine, which goes by its last two steps instead.
-func (a *Actor) locate(op Op) {
+func (a *Actor) locate(op chaos.Op) {
 	if !a.run.readsStacks {
 		a.site = Site(a.op)<<8 | Site(op)
 	} else if a.run.plan.Pilot != nil && !a.plain && !a.run.calm.Load() {
@@ -72,4 +76,4 @@ func callStack(s Site, verb string) Site {
 	return s
 }
 
-func (a *Actor) step() Step { return Step{a.site, a.number, a.op, a.offer, a.offer & a.ripe} }
+func (a *Actor) step() Step { return Step{a.site, a.number, a.op, a.offer, a.offer.Intersect(a.ripe)} }

@@ -1,4 +1,4 @@
-package chaos
+package engine
 
 import (
 	"cmp"
@@ -11,8 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/petermattis/goid"
-
+	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -81,7 +80,7 @@ func (m *gated) release() {
 	m.welcome()
 	for _, a := range m.line {
 		if a.state != away {
-			a.state, a.fault = away, None
+			a.state, a.fault = away, chaos.None
 			a.gate <- struct{}{}
 		}
 	}
@@ -93,13 +92,13 @@ func (m *gated) start(a *Actor, f func()) {
 	m.arrivals = append(m.arrivals, arrival{a, away})
 	m.run.mu.Unlock()
 	go func() {
-		m.actors.Store(goid.Get(), a)
+		m.actors.Store(GoroutineID(), a)
 		f()
 	}()
 }
 
 func (m *gated) self(owner, key string) *Actor {
-	id := goid.Get()
+	id := GoroutineID()
 	if a, ok := m.actors.Load(id); ok {
 		return a.(*Actor)
 	}
@@ -148,7 +147,7 @@ func (m *gated) Wait(ctx context.Context, wake <-chan struct{}, deadline time.Ti
 			err = m.SystemClock.Wait(ctx, wake, deadline)
 		}
 	}
-	m.self("broker", "").Step(OpWake, 0)
+	m.self("broker", "").Step(chaos.OpWake, chaos.Faults{})
 	return err
 }
 

@@ -1,11 +1,12 @@
-package chaos
+package engine
 
 import (
 	"context"
 	"iter"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos/serial"
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/serial"
 )
 
 // epoch is when every simulated run begins, as in a synctest bubble.
@@ -120,8 +121,8 @@ func (e *coroutines) park(a *Actor, state actorState) {
 	} else if a.overstayed() {
 		panic(evicted{})
 	}
-	if a.fault == Pause {
-		a.fault = None // the run ended first
+	if a.fault == chaos.Pause {
+		a.fault = chaos.None // the run ended first
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/ackward-dev/ackward/chaos/serial"
+	"github.com/ackward-dev/ackward/internal/serial"
 )
 
 func TestMutexExcludesUnlessOff(t *testing.T) {

@@ -1,4 +1,4 @@
-package chaos
+package engine
 
 import (
 	"cmp"
@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/petermattis/goid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -68,7 +68,7 @@ type free struct {
 
 type liveTally struct {
 	steps   atomic.Int64
-	offered atomic.Uint64
+	offered atomic.Pointer[chaos.Faults]
 }
 
 // realLinger is how long actors on real time get to finish after a run.
@@ -93,7 +93,7 @@ func (m *free) finish() {
 	r.trace.Leaked = leaked
 	for _, tally := range m.tally.Range {
 		r.trace.Steps += int(tally.(*liveTally).steps.Load())
-		r.trace.Offered |= Faults(tally.(*liveTally).offered.Load())
+		r.trace.Offered = r.trace.Offered.Union(*tally.(*liveTally).offered.Load())
 	}
 }
 
@@ -101,6 +101,7 @@ func (m *free) enrol(a *Actor) uint64 {
 	n := m.born.Add(1)
 	a.rng.Seed(m.run.plan.Random.Seed, n)
 	a.tally = &liveTally{}
+	a.tally.offered.Store(new(chaos.Faults))
 	m.tally.Store(a, a.tally)
 	return n
 }
@@ -108,14 +109,14 @@ func (m *free) enrol(a *Actor) uint64 {
 func (m *free) start(a *Actor, f func()) {
 	m.enrol(a)
 	m.group.Go(func() error {
-		m.actors.Store(goid.Get(), a)
+		m.actors.Store(GoroutineID(), a)
 		f()
 		return nil
 	})
 }
 
 func (m *free) self(owner, _ string) *Actor {
-	id := goid.Get()
+	id := GoroutineID()
 	if a, ok := m.actors.Load(id); ok {
 		return a.(*Actor)
 	}
@@ -141,11 +142,13 @@ func (m *free) step(a *Actor) {
 	if r.calm.Load() {
 		return
 	}
-	a.tally.offered.Or(uint64(a.offer))
+	if known := *a.tally.offered.Load(); known.Union(a.offer) != known {
+		a.tally.offered.Store(new(known.Union(a.offer)))
+	}
 	if r.plan.Random.pause(&a.rng) {
 		runtime.Gosched()
 	}
-	if fault, arg := r.plan.Random.fault(&a.rng, a.offer); fault != None {
+	if fault, arg := r.plan.Random.fault(&a.rng, a.offer); fault != chaos.None {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.affords(fault) {

@@ -1,8 +1,10 @@
-package chaos
+package engine
 
 import (
 	"slices"
 	"time"
+
+	"github.com/ackward-dev/ackward/chaos"
 )
 
 const (
@@ -127,7 +129,7 @@ func (s *scheduler) grant(a *Actor) bool {
 		s.demote(a)
 		return false
 	}
-	if s.decide(a); a.fault == Pause {
+	if s.decide(a); a.fault == chaos.Pause {
 		s.demote(a)
 		s.skipped++
 		return false
@@ -161,7 +163,7 @@ func (s *scheduler) progress() (int, error) {
 		s.run.mu.Lock()
 		defer s.run.mu.Unlock()
 	}
-	return s.run.trace.Steps, s.run.trace.Err
+	return s.run.trace.Steps, s.run.err()
 }
 
 // pick returns the actor that goes on now, or nil if none can.
@@ -230,6 +232,6 @@ func (s *scheduler) until(limit time.Duration, done func() bool) bool {
 
 // blockOn marks a as waiting. Going on from there is a step.
 func (s *scheduler) blockOn(a *Actor, wakeAt time.Duration, ready func() bool) {
-	a.announce(OpWake, 0)
+	a.announce(chaos.OpWake, chaos.Faults{})
 	a.wakeAt, a.ready, a.wake, a.ctx, a.lazyCtx = wakeAt, ready, nil, nil, nil
 }

@@ -1,4 +1,4 @@
-package chaos_test
+package engine_test
 
 import (
 	"context"
@@ -12,23 +12,24 @@ import (
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/model"
 )
 
-func simulators(t *testing.T, test func(*testing.T, chaos.Engine)) {
+func simulators(t *testing.T, test func(*testing.T, engine.Engine)) {
 	t.Helper()
-	t.Run("coroutines", func(t *testing.T) { test(t, closing(t, chaos.NewCoroutines())) })
-	t.Run("bubble", func(t *testing.T) { test(t, closing(t, chaos.NewBubble(t))) })
+	t.Run("coroutines", func(t *testing.T) { test(t, closing(t, engine.NewCoroutines())) })
+	t.Run("bubble", func(t *testing.T) { test(t, closing(t, engine.NewBubble(t))) })
 }
 
-func closing(t *testing.T, e chaos.Engine) chaos.Engine {
+func closing(t *testing.T, e engine.Engine) engine.Engine {
 	t.Cleanup(e.Close)
 	return e
 }
 
-func say(r *chaos.Run, who string) { r.Record(model.Event{Op: model.OpStep, By: who}) }
+func say(r *engine.Run, who string) { r.Record(model.Event{Op: model.OpStep, By: who}) }
 
-func said(trace *chaos.Trace) string {
+func said(trace *engine.Trace) string {
 	var b strings.Builder
 	for _, e := range trace.History {
 		b.WriteString(e.By)
@@ -40,10 +41,10 @@ func never() bool { return false }
 
 // talkers has each named actor take two steps, and say its name after each; in
 // capitals if the step met a fault.
-func talkers(names ...string) func(*chaos.Run) {
-	return func(r *chaos.Run) {
+func talkers(names ...string) func(*engine.Run) {
+	return func(r *engine.Run) {
 		for _, name := range names {
-			r.Go(name, func(a *chaos.Actor) {
+			r.Go(name, func(a *engine.Actor) {
 				for range 2 {
 					if f, _ := a.Step(chaos.OpAck, chaos.SetOf(chaos.AckLost)); f == chaos.AckLost {
 						say(r, strings.ToUpper(name))
@@ -70,14 +71,14 @@ func moves(t *testing.T, lines ...string) (all []chaos.Move) {
 }
 
 func TestMovesDepartFromTheDefaultRun(t *testing.T) {
-	simulators(t, func(t *testing.T, e chaos.Engine) {
+	simulators(t, func(t *testing.T, e engine.Engine) {
 		for want, lines := range map[string][]string{
 			"aabb": nil,
 			"aAbb": {"ack-lost at a ack 2"},
 			"abba": {"pause at a ack 2"},
 			"abAb": {"pause at a ack 2", "pause at b ack 2", "ack-lost at a ack 2"},
 		} {
-			plan := chaos.Plan{Moves: moves(t, lines...)}
+			plan := engine.Plan{Moves: moves(t, lines...)}
 			if trace := e.Run(plan, talkers("a", "b")); said(trace) != want || !slices.Equal(trace.Moves, plan.Moves) {
 				t.Errorf("%v gave %s with moves %v, want %s", lines, said(trace), trace.Moves, want)
 			}
@@ -91,11 +92,11 @@ type fairPilot struct {
 	rng  *rand.Rand
 }
 
-func (p *fairPilot) Begin()                                    { p.rng = rand.New(rand.NewPCG(p.seed, 0)) }
-func (p *fairPilot) Pause(_ chaos.Step, ready func() int) bool { return p.rng.IntN(ready()) > 0 }
-func (*fairPilot) Saw(chaos.Step, chaos.Fault, uint32)         {}
+func (p *fairPilot) Begin()                                     { p.rng = rand.New(rand.NewPCG(p.seed, 0)) }
+func (p *fairPilot) Pause(_ engine.Step, ready func() int) bool { return p.rng.IntN(ready()) > 0 }
+func (*fairPilot) Saw(engine.Step, chaos.Fault, uint32)         {}
 
-func (p *fairPilot) Fault(at chaos.Step) (chaos.Fault, uint32) {
+func (p *fairPilot) Fault(at engine.Step) (chaos.Fault, uint32) {
 	offer := at.Offer
 	if p.rng.IntN(5) > 0 {
 		return chaos.None, 0
@@ -104,13 +105,13 @@ func (p *fairPilot) Fault(at chaos.Step) (chaos.Fault, uint32) {
 }
 
 func TestPilotedRunsReachEveryInterleavingAndReplay(t *testing.T) {
-	simulators(t, func(t *testing.T, e chaos.Engine) {
+	simulators(t, func(t *testing.T, e engine.Engine) {
 		seen := map[string]bool{}
 		for seed := range uint64(1500) {
-			trace := e.Run(chaos.Plan{Pilot: &fairPilot{seed: seed}}, talkers("a", "b", "c"))
+			trace := e.Run(engine.Plan{Pilot: &fairPilot{seed: seed}}, talkers("a", "b", "c"))
 			drawn := said(trace)
 			seen[strings.ToLower(drawn)] = true
-			if again := said(e.Run(chaos.Plan{Moves: slices.Clone(trace.Moves)}, talkers("a", "b", "c"))); again != drawn {
+			if again := said(e.Run(engine.Plan{Moves: slices.Clone(trace.Moves)}, talkers("a", "b", "c"))); again != drawn {
 				t.Fatalf("seed %d gave %s, and its moves %s", seed, drawn, again)
 			}
 		}
@@ -121,17 +122,17 @@ func TestPilotedRunsReachEveryInterleavingAndReplay(t *testing.T) {
 }
 
 func TestWaitEndsByWakeDeadlineOrContext(t *testing.T) {
-	simulators(t, func(t *testing.T, e chaos.Engine) {
-		trace := e.Run(chaos.Plan{}, func(r *chaos.Run) {
+	simulators(t, func(t *testing.T, e engine.Engine) {
+		trace := e.Run(engine.Plan{}, func(r *engine.Run) {
 			start, wake := r.Now(), make(chan struct{}, 1)
 			ctx, cancel := context.WithCancel(r.Context())
-			r.Go("waiter", func(*chaos.Actor) {
+			r.Go("waiter", func(*engine.Actor) {
 				for _, deadline := range []time.Time{start.Add(time.Hour), start.Add(2 * time.Minute), {}} {
 					err := r.Wait(ctx, wake, deadline)
 					say(r, fmt.Sprintf("%v %v; ", r.Now().Sub(start), err))
 				}
 			})
-			r.Go("waker", func(a *chaos.Actor) {
+			r.Go("waker", func(a *engine.Actor) {
 				a.Sleep(time.Minute)
 				wake <- struct{}{}
 				a.Sleep(2 * time.Minute)
@@ -146,15 +147,15 @@ func TestWaitEndsByWakeDeadlineOrContext(t *testing.T) {
 }
 
 func TestABusyLoopStopsNeitherOthersNorTheClock(t *testing.T) {
-	simulators(t, func(t *testing.T, e chaos.Engine) {
-		trace := e.Run(chaos.Plan{}, func(r *chaos.Run) {
+	simulators(t, func(t *testing.T, e engine.Engine) {
+		trace := e.Run(engine.Plan{}, func(r *engine.Run) {
 			woke := false
-			r.Go("spinner", func(a *chaos.Actor) {
+			r.Go("spinner", func(a *engine.Actor) {
 				for { // it ignores the run's end too
-					a.Step(chaos.OpYield, 0)
+					a.Step(chaos.OpYield, chaos.Faults{})
 				}
 			})
-			r.Go("sleeper", func(a *chaos.Actor) { a.Sleep(time.Second); woke = true })
+			r.Go("sleeper", func(a *engine.Actor) { a.Sleep(time.Second); woke = true })
 			say(r, fmt.Sprint(r.Until(time.Minute, func() bool { return woke }), r.Hurried()))
 		})
 		if said(trace) != "true true" || trace.Err != nil || trace.Leaked {
@@ -164,9 +165,9 @@ func TestABusyLoopStopsNeitherOthersNorTheClock(t *testing.T) {
 }
 
 func TestAPanicIsAFinding(t *testing.T) {
-	simulators(t, func(t *testing.T, e chaos.Engine) {
-		trace := e.Run(chaos.Plan{}, func(r *chaos.Run) {
-			r.Go("a", func(*chaos.Actor) { panic("boom") })
+	simulators(t, func(t *testing.T, e engine.Engine) {
+		trace := e.Run(engine.Plan{}, func(r *engine.Run) {
+			r.Go("a", func(*engine.Actor) { panic("boom") })
 			r.Until(time.Second, never)
 		})
 		if res := model.Check(trace.History); res.Verdict != model.Violated || !strings.Contains(res.Violations[0].Detail, "boom") {
@@ -176,16 +177,16 @@ func TestAPanicIsAFinding(t *testing.T) {
 }
 
 func TestAMutexHeldAcrossStepsDoesNotHang(t *testing.T) {
-	e := closing(t, chaos.NewBubble(t))
+	e := closing(t, engine.NewBubble(t))
 	for _, slow := range []bool{false, true} {
-		trace := e.Run(chaos.Plan{Moves: moves(t, "pause at a ack 1")}, func(r *chaos.Run) {
+		trace := e.Run(engine.Plan{Moves: moves(t, "pause at a ack 1")}, func(r *engine.Run) {
 			var mu sync.Mutex
 			for _, name := range []string{"a", "b"} {
-				r.Go(name, func(a *chaos.Actor) {
+				r.Go(name, func(a *engine.Actor) {
 					say(r, "?")
 					mu.Lock()
 					defer mu.Unlock()
-					if a.Step(chaos.OpAck, 0); slow {
+					if a.Step(chaos.OpAck, chaos.Faults{}); slow {
 						a.Sleep(time.Millisecond)
 					}
 					say(r, name)
@@ -202,14 +203,14 @@ func TestAMutexHeldAcrossStepsDoesNotHang(t *testing.T) {
 // An actor that waits for a mutex is taken to be at rest, but a holder outside
 // the run, such as a logger, may let it go at any moment.
 func TestAnActorMayGetAMutexWhileTheSchedulerIsAtWork(t *testing.T) {
-	trace := closing(t, chaos.NewBubble(t)).Run(chaos.Plan{}, func(r *chaos.Run) {
+	trace := closing(t, engine.NewBubble(t)).Run(engine.Plan{}, func(r *engine.Run) {
 		var mu sync.Mutex
 		mu.Lock()
 		start := r.Now()
-		r.Go("a", func(a *chaos.Actor) {
+		r.Go("a", func(a *engine.Actor) {
 			mu.Lock()
 			defer mu.Unlock()
-			a.Step(chaos.OpAck, 0)
+			a.Step(chaos.OpAck, chaos.Faults{})
 			say(r, r.Now().Sub(start).String())
 		})
 		letGo := sync.OnceFunc(func() {
@@ -225,11 +226,11 @@ func TestAnActorMayGetAMutexWhileTheSchedulerIsAtWork(t *testing.T) {
 
 func TestAMutexWhoseHolderSleepsStallsWithItsPlace(t *testing.T) {
 	freed := false
-	trace := closing(t, chaos.NewBubble(t)).Run(chaos.Plan{}, func(r *chaos.Run) {
+	trace := closing(t, engine.NewBubble(t)).Run(engine.Plan{}, func(r *engine.Run) {
 		r.OnAbandon(func() { freed = true })
 		var mu sync.Mutex
 		for _, name := range []string{"a", "b"} {
-			r.Go(name, func(*chaos.Actor) {
+			r.Go(name, func(*engine.Actor) {
 				mu.Lock()
 				defer mu.Unlock()
 				time.Sleep(time.Millisecond)
@@ -237,19 +238,19 @@ func TestAMutexWhoseHolderSleepsStallsWithItsPlace(t *testing.T) {
 		}
 		r.Until(time.Second, never)
 	})
-	if !errors.Is(trace.Err, chaos.ErrStalled) || !strings.Contains(trace.Err.Error(), "engine_test.go:") || !freed {
+	if !errors.Is(trace.Err, engine.ErrStalled) || !strings.Contains(trace.Err.Error(), "engine_test.go:") || !freed {
 		t.Errorf("got error %v, freed %v", trace.Err, freed)
 	}
 }
 
 func TestGoroutinesAreAdoptedInAFixedOrderAndLeaksReported(t *testing.T) {
-	e := closing(t, chaos.NewBubble(t))
+	e := closing(t, engine.NewBubble(t))
 	for range 50 {
-		trace := e.Run(chaos.Plan{}, func(r *chaos.Run) {
+		trace := e.Run(engine.Plan{}, func(r *engine.Run) {
 			for _, key := range []string{"z", "x", "y"} {
 				go func() {
 					a := r.Self("app", key)
-					a.Step(chaos.OpYield, 0)
+					a.Step(chaos.OpYield, chaos.Faults{})
 					r.Outside(func() {})
 					say(r, a.Name()+key+" ")
 				}()
@@ -268,13 +269,13 @@ func TestGoroutinesAreAdoptedInAFixedOrderAndLeaksReported(t *testing.T) {
 }
 
 func TestLiveRunsCountTheFaultsThatTheyInject(t *testing.T) {
-	for name, e := range map[string]chaos.Engine{"virtual": chaos.NewLive(t), "real": chaos.NewLive(nil)} {
-		plan := chaos.Plan{Random: chaos.Random{Faults: chaos.AllFaults, FaultRate: 1, MaxFaults: 3}}
-		trace := closing(t, e).Run(plan, func(r *chaos.Run) {
+	for name, e := range map[string]engine.Engine{"virtual": engine.NewLive(t), "real": engine.NewLive(nil)} {
+		plan := engine.Plan{Random: engine.Random{Faults: chaos.AllFaults, FaultRate: 1, MaxFaults: 3}}
+		trace := closing(t, e).Run(plan, func(r *engine.Run) {
 			var wg sync.WaitGroup
 			for _, name := range []string{"a", "b"} {
 				wg.Add(1)
-				r.Go(name, func(a *chaos.Actor) {
+				r.Go(name, func(a *engine.Actor) {
 					defer wg.Done()
 					for range 4 {
 						if f, _ := a.Step(chaos.OpAck, chaos.SetOf(chaos.AckLost)); f != chaos.None {

@@ -1,4 +1,4 @@
-package chaos
+package engine
 
 import (
 	"cmp"
@@ -20,7 +20,7 @@ type census struct {
 func (c census) String() string { return cmp.Or(c.busy, c.onMutex, "no goroutine can go on") }
 
 var (
-	dumps      = sync.Pool{New: func() any { return new(make([]byte, 256<<10)) }}
+	oldDumps   = sync.Pool{New: func() any { return new(make([]byte, 256<<10)) }}
 	stackFrame = regexp.MustCompile(`(?m)^(.+)\n\t(.+:\d+)`)
 )
 
@@ -29,8 +29,8 @@ var (
 // a mutex from work.
 func takeCensus(member, self int64) census {
 	// Garbage would wake the collector, which makes the next census necessary.
-	buffer := dumps.Get().(*[]byte)
-	defer dumps.Put(buffer)
+	buffer := oldDumps.Get().(*[]byte)
+	defer oldDumps.Put(buffer)
 	dump := *buffer
 	n := runtime.Stack(dump, true)
 	for ; n == len(dump); n = runtime.Stack(dump, true) {

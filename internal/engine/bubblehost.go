@@ -1,4 +1,4 @@
-package chaos
+package engine
 
 import (
 	"fmt"
@@ -9,8 +9,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/petermattis/goid"
 )
 
 const (
@@ -103,7 +101,7 @@ func (h *bubbleHost) run(m machine, plan Plan, body func(*Run)) (trace *Trace, o
 			}
 		}()
 		synctest.Test(h.t, func(*testing.T) {
-			h.main.Store(goid.Get())
+			h.main.Store(GoroutineID())
 			r.mu.Lock()
 			r.reset(m, plan)
 			r.mu.Unlock()
@@ -172,4 +170,4 @@ func (h *bubbleHost) quiesce() {
 	}
 }
 
-func (h *bubbleHost) census() census { return takeCensus(h.main.Load(), goid.Get()) }
+func (h *bubbleHost) census() census { return takeCensus(h.main.Load(), GoroutineID()) }

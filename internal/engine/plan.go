@@ -1,24 +1,29 @@
-package chaos
+package engine
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 
+	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/model"
 )
 
 // A Plan says how one run departs from the default. The zero value is the
 // run without faults.
 type Plan struct {
+	// Context, if not nil, cuts the run short when it ends, and its cause becomes
+	// [Trace.Err]. It belongs to no bubble, so code in one may only ask for its Err.
+	Context context.Context
 	// Moves are made where they fit. A live engine ignores them.
-	Moves []Move
+	Moves []chaos.Move
 	// Pilot, if set, adds moves once all of Moves have been made. A live engine
 	// ignores it, since asking one pilot would hide the actors' races.
 	Pilot Pilot
 	// Random adds moves by chance where there is no pilot.
 	Random Random
 	// Without are faults that no step offers.
-	Without Faults
+	Without chaos.Faults
 	// Survey asks for [Trace.Points].
 	Survey bool
 	// Narrate asks the seams for the notes that only a story needs.
@@ -29,7 +34,7 @@ type Plan struct {
 type Random struct {
 	Seed uint64
 	// Faults are the faults to draw from.
-	Faults Faults
+	Faults chaos.Faults
 	// FaultRate is the chance of a fault at a step that offers one, and
 	// PauseRate the chance of a pause at any step. PauseRate is below 1.
 	FaultRate, PauseRate float64
@@ -42,10 +47,10 @@ type Random struct {
 
 func (r *Random) pause(rng *rand.PCG) bool { return r.PauseRate > 0 && chance(rng, r.PauseRate) }
 
-func (r *Random) fault(rng *rand.PCG, offer Faults) (Fault, uint32) {
-	offer &= r.Faults
-	if offer == 0 || !chance(rng, r.FaultRate) {
-		return None, 0
+func (r *Random) fault(rng *rand.PCG, offer chaos.Faults) (chaos.Fault, uint32) {
+	offer = offer.Intersect(r.Faults)
+	if offer.Empty() || !chance(rng, r.FaultRate) {
+		return chaos.None, 0
 	}
 	return offer.Draw(rng.Uint64())
 }
@@ -55,16 +60,18 @@ func chance(rng *rand.PCG, p float64) bool { return float64(int64(rng.Uint64()>>
 // A Point is a step at which another move could have been made.
 type Point struct {
 	Actor string
-	Op    Op
+	Op    chaos.Op
 	Nth   int
-	// Offer includes [Pause] if another actor was ready.
-	Offer Faults
+	// Offer includes [chaos.Pause] if another actor was ready.
+	Offer chaos.Faults
 	// Events is how long the history was by then.
 	Events int
 }
 
 // Move returns the move that makes f happen at p.
-func (p Point) Move(f Fault) Move { return Move{Actor: p.Actor, Op: p.Op, Nth: p.Nth, Fault: f} }
+func (p Point) Move(f chaos.Fault) chaos.Move {
+	return chaos.Move{Actor: p.Actor, Op: p.Op, Nth: p.Nth, Fault: f}
+}
 
 // A Trace is what one run left behind. Its slices are valid until the engine
 // runs again.
@@ -72,11 +79,11 @@ type Trace struct {
 	History []model.Event
 	// Moves are the moves that were made, planned or drawn, in order. As a
 	// plan, they repeat a simulated run.
-	Moves []Move
+	Moves []chaos.Move
 	// Points are the steps after the last planned move, up to the calm.
 	Points []Point
 	// Offered holds every fault that some step offered.
-	Offered Faults
+	Offered chaos.Faults
 	Steps   int
 	// Leaked is true if goroutines of the code under test outlived the run.
 	Leaked bool

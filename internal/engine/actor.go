@@ -1,10 +1,11 @@
-package chaos
+package engine
 
 import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos/serial"
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -17,14 +18,14 @@ type Actor struct {
 	counts [opCount]int32
 
 	// The pending step, and what was decided for it.
-	op    Op
-	fault Fault
+	op    chaos.Op
+	fault chaos.Fault
 	arg   uint32
-	offer Faults
+	offer chaos.Faults
 	aside *model.Note
 	plain bool // no move can be made at it
 	site  Site
-	ripe  Faults
+	ripe  chaos.Faults
 	hint  Hint // for the step after that
 
 	// What a simulated actor waits for.
@@ -48,6 +49,9 @@ type Actor struct {
 	tally      *liveTally
 }
 
+// opCount is the number of kinds of step.
+const opCount = chaos.OpRequest + 1
+
 type actorState uint8
 
 const (
@@ -61,8 +65,8 @@ func (a *Actor) Name() string { return a.name }
 
 // Step is a point at which the scheduler may run others first, and then pick
 // one of the offered faults. It returns that fault, which the caller must
-// carry out, with its variant; or [None].
-func (a *Actor) Step(op Op, offer Faults) (Fault, uint32) {
+// carry out, with its variant; or [chaos.None].
+func (a *Actor) Step(op chaos.Op, offer chaos.Faults) (chaos.Fault, uint32) {
 	a.announce(op, offer)
 	a.run.machine.step(a)
 	a.aside = nil
@@ -71,9 +75,9 @@ func (a *Actor) Step(op Op, offer Faults) (Fault, uint32) {
 
 // Pass is a step at which no move can be made. It keeps goroutines that wake
 // together in order, where a pause would only repeat one at a step nearby.
-func (a *Actor) Pass(op Op) {
+func (a *Actor) Pass(op chaos.Op) {
 	a.plain = true
-	a.Step(op, 0)
+	a.Step(op, chaos.Faults{})
 	a.plain = false
 }
 
@@ -86,7 +90,7 @@ func (a *Actor) Doze(d time.Duration, ready func() bool) {
 
 // Ask is a step that may meet a fault but never switches actor, for a caller
 // that holds what every other actor would need.
-func (a *Actor) Ask(op Op, offer Faults) (Fault, uint32) {
+func (a *Actor) Ask(op chaos.Op, offer chaos.Faults) (chaos.Fault, uint32) {
 	r := a.run
 	if r.live || a.name == "" || r.ctx.Err() != nil {
 		return a.Step(op, offer)
@@ -120,14 +124,14 @@ func (a *Actor) AwaitFor(d time.Duration, ready func() bool) bool {
 
 // Force counts f as made at a step of kind op, unless the plan leaves it out
 // or the calm has begun. It is for live runs too short to leave f to chance.
-func (a *Actor) Force(op Op, f Fault) bool {
+func (a *Actor) Force(op chaos.Op, f chaos.Fault) bool {
 	r := a.run
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if a.announce(op, SetOf(f)); a.offer == 0 || r.calm.Load() {
+	if a.announce(op, chaos.SetOf(f)); a.offer.Empty() || r.calm.Load() {
 		return false
 	}
-	r.trace.Offered |= a.offer
+	r.trace.Offered = r.trace.Offered.Union(a.offer)
 	a.fault = f
 	r.made(a)
 	return true
@@ -137,13 +141,13 @@ func (a *Actor) Force(op Op, f Fault) bool {
 // events around it would not show that.
 func (a *Actor) IfPaused(note *model.Note) { a.aside = note }
 
-func (a *Actor) announce(op Op, offer Faults) {
+func (a *Actor) announce(op chaos.Op, offer chaos.Faults) {
 	a.locate(op)
-	a.op, a.offer, a.fault, a.arg = op, offer&^a.run.plan.Without, None, 0
+	a.op, a.offer, a.fault, a.arg = op, offer.Minus(a.run.plan.Without), chaos.None, 0
 	a.counts[op]++
 }
 
-func (a *Actor) point(offer Faults) Point {
+func (a *Actor) point(offer chaos.Faults) Point {
 	return Point{Actor: a.name, Op: a.op, Nth: int(a.counts[a.op]), Offer: offer, Events: len(a.run.trace.History)}
 }
 
@@ -164,6 +168,6 @@ func (a *Actor) main(f func(*Actor)) {
 			a.run.panicked(a.name, p)
 		}
 	}()
-	a.Step(OpStart, 0)
+	a.Step(chaos.OpStart, chaos.Faults{})
 	f(a)
 }

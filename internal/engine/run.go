@@ -1,4 +1,4 @@
-package chaos
+package engine
 
 import (
 	"context"
@@ -6,7 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos/serial"
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/serial"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -53,11 +54,11 @@ type Run struct {
 	mu        serial.Mutex
 	trace     Trace
 	rng       rand.PCG
-	pending   []Move // planned, and not yet made
+	pending   []chaos.Move // planned, and not yet made
 	faults    int
-	deciders  int32 // how many actors have a number
-	broken    bool  // an actor has panicked
-	fired     [faultCount]struct{ times, restsUntil int }
+	deciders  int32    // how many actors have a number
+	broken    bool     // an actor has panicked
+	fired     []firing // by fault
 	askers    []*Actor
 	retired   []*Actor // of earlier serial runs, for their memory
 	onAbandon []func()
@@ -72,7 +73,7 @@ func (r *Run) reset(m machine, plan Plan) {
 	} else {
 		r.ctx, r.cancel = context.WithCancel(context.Background())
 	}
-	clear(r.fired[:])
+	clear(r.fired)
 	r.calm.Store(false)
 	r.hurried.Store(false)
 	r.trace = Trace{History: r.trace.History[:0], Moves: r.trace.Moves[:0], Points: r.trace.Points[:0]}
@@ -162,6 +163,14 @@ func (r *Run) Record(e model.Event) {
 func (r *Run) Err() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.err()
+}
+
+// err is Err for a caller that has the run to itself, or holds its lock.
+func (r *Run) err() error {
+	if ctx := r.plan.Context; r.trace.Err == nil && ctx != nil && ctx.Err() != nil && r.ctx.Err() == nil {
+		r.trace.Err = context.Cause(ctx)
+	}
 	return r.trace.Err
 }
 
@@ -195,7 +204,7 @@ func (r *Run) OnAbandon(f func()) {
 
 // Ask is a step of the named part, such as a disk, that may meet a fault but
 // never switches actor. It may be called with a lock held.
-func (r *Run) Ask(part string, op Op, offer Faults, hint Hint) (Fault, uint32) {
+func (r *Run) Ask(part string, op chaos.Op, offer chaos.Faults, hint Hint) (chaos.Fault, uint32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	a := r.asker(part)

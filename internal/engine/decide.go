@@ -1,8 +1,9 @@
-package chaos
+package engine
 
 import (
 	"slices"
 
+	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -10,26 +11,26 @@ import (
 // rivals is set and has another actor ready; the step then stays pending, and
 // is decided again. The caller has the run to itself, or holds its lock.
 func (r *Run) decide(a *Actor, rivals *scheduler) {
-	a.fault, a.arg = None, 0
+	a.fault, a.arg = chaos.None, 0
 	if !r.calm.Load() && !a.plain {
 		if a.number == 0 {
 			r.deciders++
 			a.number = r.deciders
 		}
-		r.trace.Offered |= a.offer
+		r.trace.Offered = r.trace.Offered.Union(a.offer)
 		if len(r.pending) > 0 {
 			r.follow(a, rivals)
 		} else {
 			r.improvise(a, rivals)
 		}
-		if a.fault != None {
+		if a.fault != chaos.None {
 			r.made(a)
 		}
 		if r.plan.Pilot != nil {
 			r.plan.Pilot.Saw(a.step(), a.fault, a.arg)
 		}
 	}
-	if a.fault != Pause {
+	if a.fault != chaos.Pause {
 		r.trace.Steps++
 	}
 }
@@ -41,7 +42,7 @@ func (r *Run) follow(a *Actor, rivals *scheduler) {
 		if m.Op != a.op || m.Nth != nth || m.Actor != a.name {
 			continue
 		}
-		if a.offer.Has(m.Fault) || m.Fault == Pause && rivals.otherThan(a) {
+		if a.offer.Has(m.Fault) || m.Fault == chaos.Pause && rivals.otherThan(a) {
 			a.fault, a.arg = m.Fault, m.Arg
 			r.pending = slices.Delete(r.pending, i, i+1)
 			return
@@ -54,21 +55,21 @@ func (r *Run) improvise(a *Actor, rivals *scheduler) {
 	if r.plan.Survey {
 		offer := a.offer
 		if rivals.otherThan(a) {
-			offer |= 1 << Pause
+			offer = offer.With(chaos.Pause)
 		}
-		if offer != 0 {
+		if !offer.Empty() {
 			r.trace.Points = append(r.trace.Points, a.point(offer))
 		}
 	}
 	if pilot := r.plan.Pilot; pilot != nil {
 		if rivals != nil && pilot.Pause(a.step(), rivals.countReady) && rivals.otherThan(a) {
-			a.fault = Pause
-		} else if a.offer != 0 {
+			a.fault = chaos.Pause
+		} else if !a.offer.Empty() {
 			a.fault, a.arg = pilot.Fault(a.step())
 		}
 	} else if random := &r.plan.Random; random.pause(&r.rng) && rivals.otherThan(a) {
-		a.fault = Pause
-	} else if fault, arg := random.fault(&r.rng, a.offer); fault != None && r.affords(fault) {
+		a.fault = chaos.Pause
+	} else if fault, arg := random.fault(&r.rng, a.offer); fault != chaos.None && r.affords(fault) {
 		a.fault, a.arg = fault, arg
 	}
 }
@@ -77,20 +78,29 @@ func (r *Run) improvise(a *Actor, rivals *scheduler) {
 // restEvents events of the history, and then for longer each time.
 const freeRepeats, restEvents = 2, 24
 
+type firing struct{ times, restsUntil int }
+
+func (r *Run) firing(f chaos.Fault) *firing {
+	for len(r.fired) <= int(f) {
+		r.fired = append(r.fired, firing{})
+	}
+	return &r.fired[f]
+}
+
 // affords reports whether a fault that was drawn may fire.
-func (r *Run) affords(f Fault) bool {
+func (r *Run) affords(f chaos.Fault) bool {
 	random := &r.plan.Random
-	return r.faults < random.MaxFaults && (!random.Varied || len(r.trace.History) >= r.fired[f].restsUntil)
+	return r.faults < random.MaxFaults && (!random.Varied || len(r.trace.History) >= r.firing(f).restsUntil)
 }
 
 func (r *Run) made(a *Actor) {
 	// A run may pause at most of its steps, so a move is written in place.
-	r.trace.Moves = append(r.trace.Moves, Move{})
+	r.trace.Moves = append(r.trace.Moves, chaos.Move{})
 	m := &r.trace.Moves[len(r.trace.Moves)-1]
 	m.Actor, m.Op, m.Nth, m.Fault, m.Arg = a.name, a.op, int(a.counts[a.op]), a.fault, a.arg
-	if a.fault != Pause {
+	if a.fault != chaos.Pause {
 		r.faults++
-		fired := &r.fired[a.fault]
+		fired := r.firing(a.fault)
 		fired.times++
 		fired.restsUntil = len(r.trace.History) + restEvents*(fired.times-freeRepeats)
 	} else if a.aside != nil {
