@@ -230,14 +230,14 @@ func (w *Window) Settle(ctx context.Context, verb remote.Verb, changes []remote.
 		switch {
 		case it.token != c.Token:
 			stale = append(stale, i)
-		case verb == remote.Renew:
-			it.failures, it.lapsed = c.Failed, false
-			w.held.insert(it, now.Add(c.Delay))
 		case it.lane == nil:
 			// The server will send it again. All that the turn still did was
 			// keep its key from a second consumer in this process.
 			w.remove(it)
 			stale = append(stale, i)
+		case verb == remote.Renew:
+			it.failures, it.lapsed = c.Failed, false
+			w.held.insert(it, now.Add(c.Delay))
 		case verb == remote.Return:
 			it.token, it.failures, it.lapsed = 0, c.Failed, false
 			w.resting.insert(it, now.Add(c.Delay))

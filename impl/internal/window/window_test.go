@@ -167,3 +167,14 @@ func TestLettersDropOnlyTrueRepeats(t *testing.T) {
 		t.Errorf("it kept %v", letters.List)
 	}
 }
+
+func TestATurnThatTheServerTookBackIsNotRenewed(t *testing.T) {
+	w := New(Config{Lease: time.Hour, Limit: 10, Ring: func() {}})
+	lane := w.NewLane()
+	lane.Add([]Entry{{ID: "m"}})
+	turns, _, _ := w.Take(t.Context(), 1, 1)
+	lane.Drop()
+	if stale, _ := w.Settle(t.Context(), remote.Renew, []remote.Change{{Turn: &turns[0], Delay: time.Hour}}); len(stale) == 0 {
+		t.Error("the lease was renewed")
+	}
+}
