@@ -31,8 +31,12 @@ const (
 	// Dedup: publishing an id again within the broker's window stores nothing.
 	Dedup
 	// DeadLetters: a message moves to a dead-letter queue after a set number
-	// of failed attempts, and no sooner. The broker is a [DeadLetterer]. With
-	// SurvivesKill and AcksStick, a confirmed nack still counts after a restart.
+	// of failed attempts, and no sooner. The broker is a [DeadLetterer].
+	//
+	// Without [NacksStick] the count may be a client's own, and start again when
+	// the message moves to another client, a consumer comes or goes, a connection
+	// breaks or the broker restarts. A [Delivery.Attempt] then starts again too.
+	// With SurvivesKill and AcksStick, a confirmed nack still counts after a restart.
 	DeadLetters
 	// Leases: a message that is not settled within its lease comes again even
 	// though its consumer stays open. Without it, it comes again on Close.
@@ -46,9 +50,12 @@ const (
 	// Delays: a message published for later comes no sooner than that. The
 	// broker is a [Delayer].
 	Delays
+	// NacksStick: the broker keeps the count for [DeadLetters] with the message,
+	// so a confirmed nack counts whichever consumer or client gets it next.
+	NacksStick
 
 	// AllGuarantees holds every one of the above.
-	AllGuarantees = Delays<<1 - 1
+	AllGuarantees = NacksStick<<1 - 1
 )
 
 var guaranteeNames = [...]string{
@@ -64,6 +71,7 @@ var guaranteeNames = [...]string{
 	"damage is reported",
 	"headers are kept",
 	"delayed messages wait",
+	"confirmed nacks stay counted",
 }
 
 // Has reports whether g includes all of want.

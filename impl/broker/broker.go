@@ -53,7 +53,7 @@ func (b *Broker) Guarantees() model.Guarantees {
 		g &^= model.Dedup
 	}
 	if b.opts.MaxAttempts < 0 {
-		g &^= model.DeadLetters
+		g &^= model.DeadLetters | model.NacksStick
 	}
 	return g
 }

@@ -43,6 +43,7 @@ type turn struct {
 	verdict model.Op
 	// sureUntil is how long its hold had left when it was settled.
 	sureUntil time.Time
+	trailMark
 }
 
 // An ending is why a session ends.

@@ -98,16 +98,7 @@ func (w *world) inspect(a *engine.Actor, sub *subState) error {
 			continue
 		}
 		w.run.Record(model.Event{Op: model.OpDead, ID: d.ID, Sub: sub.name, By: brokerName})
-		if f.deliveries < MaxAttempts && !f.wasDead && w.upsets == 0 && w.run.Virtual() && w.Guarantees.Has(model.DeadLetters) {
-			w.run.Record(finding(model.WrongDeadLetter, d.ID, sub.name,
-				"%s was dead-lettered in %s after %d of its %d attempts", d.ID, sub.name, f.deliveries, MaxAttempts))
-		}
-		// Each upset may have spent one attempt unseen, and each copy has its own.
-		oneCopy := w.Guarantees.Has(model.Dedup) || w.messages[n].copies == 1
-		if f.wasDead && f.deliveries+w.upsets-f.upsets < MaxAttempts && oneCopy && w.run.Virtual() && w.Guarantees.Has(model.DeadLetters) {
-			w.run.Record(finding(model.WrongDeadLetter, d.ID, sub.name,
-				"%s was sent back to %s, and is dead again after %d of its %d fresh attempts", d.ID, sub.name, f.deliveries, MaxAttempts))
-		}
+		w.auditEarly(sub, n)
 		w.change(f, func() { f.dead, f.wasDead = true, true })
 	}
 	return nil
@@ -121,14 +112,19 @@ const reviving = 1 << 62
 func (w *world) revive(a *engine.Actor, sub *subState) bool {
 	var ids []string
 	var fates []*fate
+	tried := false
 	w.mu.Lock()
 	for n := range sub.fates {
 		if f := &sub.fates[n]; f.dead {
 			ids, fates = append(ids, w.spelled(w.messages[n].Message).ID), append(fates, f)
 			w.cured, f.upsets = true, w.upsets
+			tried = w.triedInFull(sub, n) || tried
 			// This comes first, since the message may be back before the call is.
 			w.run.Record(model.Event{Op: model.OpRevive, ID: w.messages[n].ID, Sub: sub.name, By: a.Name()})
-			w.change(f, func() { f.dead, f.deliveries, f.nacks, f.revivedAt = false, 0, 0, reviving })
+			w.change(f, func() { f.dead, f.deliveries, f.nacks, f.nackers, f.revivedAt = false, 0, 0, 0, reviving })
+			if f.trail != nil {
+				*f.trail = trail{stint: f.trail.stint + 1}
+			}
 		}
 	}
 	w.mu.Unlock()
@@ -145,7 +141,9 @@ func (w *world) revive(a *engine.Actor, sub *subState) bool {
 	for _, f := range fates {
 		f.revivedAt = w.nextTick()
 	}
-	w.situations |= revived
+	if tried {
+		w.situations |= revived
+	}
 	return true
 }
 

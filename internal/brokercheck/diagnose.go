@@ -34,6 +34,8 @@ func (w *world) diagnose(a *engine.Actor) {
 	case n < 0:
 		w.jammed("publishing or settling does not finish, though the faults have stopped")
 		return
+	case w.blamePoison(sub):
+		return
 	}
 
 	w.mu.Lock()
@@ -68,6 +70,28 @@ func (w *world) diagnose(a *engine.Actor) {
 	default:
 		w.jammed("the broker delivers nothing, though the faults have stopped")
 	}
+}
+
+// blamePoison ends a run on a server whose standstill is that of a poison message
+// that fails for ever. A growing back-off keeps its count too low for auditLate,
+// and all that waits behind it would be reported as lost.
+func (w *world) blamePoison(sub *subState) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	n := w.load.Poison - 1
+	if w.Server == nil || n < 0 || n >= len(sub.fates) {
+		return false
+	}
+	// It has come more often than both clients together allow, and also in the calm.
+	f := &sub.fates[n]
+	if !f.open() || f.deliveries <= 2*MaxAttempts || w.run.Now().Sub(f.trail.sentAt) > w.patience() {
+		return false
+	}
+	id := w.messages[n].ID
+	w.run.Record(finding(model.WrongDeadLetter, id, sub.name,
+		"%s keeps getting %s after %d attempts, where %d should have dead-lettered it", sub.name, id, f.deliveries, MaxAttempts))
+	w.done.Store(true)
+	return true
 }
 
 func (w *world) excuse() {

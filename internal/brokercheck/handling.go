@@ -184,5 +184,7 @@ func (c *consumer) send(verdict model.Op, f chaos.Fault) {
 	} else {
 		err = c.handle.Nack(ctx, c.scratch...)
 	}
-	c.settled(verdict, began, err)
+	if c.settled(verdict, began, err); verdict == model.OpNack {
+		c.lookForEarlyDeath()
+	}
 }

@@ -74,7 +74,7 @@ func (c *consumer) sent(ds []model.Delivery) {
 		d.Message = c.shortened(d.Message)
 		t := turn{Delivery: d, message: indexOf(d.ID, len(c.messages))}
 		if c.turns = append(c.turns, t); t.message >= 0 {
-			c.sub.fates[t.message].deliveries++
+			c.countAttempt(&c.turns[len(c.turns)-1])
 		}
 	}
 }
@@ -113,7 +113,7 @@ func (c *consumer) received(asked moment, f chaos.Fault) {
 			c.probed(t)
 			continue
 		}
-		e := model.Event{Op: model.OpDeliver, ID: t.ID, Sub: c.sub.name, By: c.name, Receipt: t.receipt, Note: noteOf(f)}
+		e := model.Event{Op: model.OpDeliver, ID: t.ID, Sub: c.sub.name, By: c.name, Receipt: t.receipt, Note: c.withMove(noteOf(f), t)}
 		f = chaos.None
 		if t.message < 0 {
 			c.run.Record(e)
@@ -138,6 +138,7 @@ func (c *consumer) received(asked moment, f chaos.Fault) {
 		}
 		c.called(c.subAt, model.OpDeliver, t.message, asked.tick, model.Done)
 		c.audit(&t.Delivery, m, fate)
+		c.auditLate(t, m, fate)
 	}
 }
 
@@ -151,18 +152,6 @@ func (c *consumer) audit(d *model.Delivery, m *messageState, f *fate) {
 		c.run.Record(finding(model.Corrupt, d.ID, c.sub.name,
 			"%s, on topic %s, got %s changed\npublished: topic %q, key %q, payload %q\nreceived:  topic %q, key %q, payload %.80q",
 			c.sub.name, c.sub.topic, d.ID, m.Topic, c.spelled(m.Message).Key, m.Payload, d.Topic, c.spelled(d.Message).Key, d.Payload))
-	}
-	// A count of attempts may start again with the broker or a consumer, and each copy has its own.
-	allowed := MaxAttempts * (1 + c.upsets + c.sub.closes)
-	if c.Server == nil && c.Guarantees.Has(model.SurvivesKill|model.AcksStick) && !c.flipped {
-		allowed = MaxAttempts // what it confirms to a consumer is durable, and so is a nack
-	}
-	if !c.Guarantees.Has(model.Dedup) {
-		allowed *= max(m.copies, 1)
-	}
-	if c.Guarantees.Has(model.DeadLetters) && f.nacks >= allowed && f.lastReceipt == c.receipts {
-		c.run.Record(finding(model.WrongDeadLetter, d.ID, c.sub.name,
-			"%s got %s again after %d failures, where %d should have dead-lettered it", c.sub.name, d.ID, f.nacks, MaxAttempts))
 	}
 }
 
@@ -207,7 +196,9 @@ func (c *consumer) settling(verdict model.Op, f chaos.Fault) (began int64) {
 		if c.scratch = append(c.scratch, c.delivery(t)); t.message < 0 {
 			continue
 		}
-		t.sureUntil = time.Time{}
+		if t.sureUntil = (time.Time{}); t.stint > 0 {
+			t.settledAt = c.run.Now()
+		}
 		if h := c.holdOf(*t); h != nil {
 			t.sureUntil = h.until
 			c.sub.holds = slices.DeleteFunc(c.sub.holds, func(h hold) bool { return h.receipt == t.receipt })
@@ -240,7 +231,7 @@ func (c *consumer) settled(verdict model.Op, began int64, err error) {
 		f, inTurn := &c.sub.fates[t.message], now.Before(t.sureUntil) && c.upsetAt < began
 		if verdict == model.OpNack {
 			if outcome == model.Done && inTurn && began > f.revivedAt {
-				f.nacks++
+				c.countFailure(t, f)
 			}
 			continue
 		}

@@ -27,6 +27,7 @@ const (
 	staleAckSent
 	publishRepeated
 	revived
+	failuresSpread
 	leaseNeeded
 )
 
@@ -55,7 +56,9 @@ func Trial(g model.Guarantees) (Situation, string) {
 	case model.Dedup:
 		return publishRepeated, "no stored id was published again"
 	case model.DeadLetters:
-		return revived, "no message was dead-lettered"
+		return revived, "no message was seen to use up its attempts and be dead-lettered"
+	case model.NacksStick:
+		return failuresSpread, "no dead letter had failed at two consumers or, on a server, through both clients"
 	case model.ReportsDamage:
 		return DamageReported, "no flipped bit hit its data"
 	default:

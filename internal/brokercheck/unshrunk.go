@@ -13,7 +13,7 @@ import (
 func isKill(e model.Event) bool { return e.Op == model.OpCrash && e.By == brokerName }
 
 // Focus returns a copy of history without the faults that did not touch the
-// messages of v. Events keep their positions.
+// messages of v, or that came after it. Events keep their positions.
 func Focus(history []model.Event, v model.Violation) []model.Event {
 	focused := slices.Clone(history)
 	holds := map[string]bool{} // by actor: it has one of the messages in hand
@@ -21,6 +21,8 @@ func Focus(history []model.Event, v model.Violation) []model.Event {
 	for i, e := range history {
 		ours := e.ID != "" && (e.ID == v.ID || e.ID == v.Other) && (e.Sub == "" || e.Sub == v.Sub || v.Sub == "")
 		switch {
+		case len(v.Events) > 0 && i > slices.Max(v.Events):
+			focused[i] = model.Event{Op: model.OpExpire}
 		case ours:
 			published = true
 			holds[e.By] = e.Op != model.OpAck && e.Op != model.OpAcked && e.Op != model.OpNack && e.Op != model.OpConfirm

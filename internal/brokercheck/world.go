@@ -120,6 +120,9 @@ type fate struct {
 	owed, applied, dead, wasDead bool
 	// deliveries and nacks count since the last revival.
 	deliveries, nacks int
+	// nackers has a bit for each consumer, or on a server each client, with a nack among those.
+	nackers uint16
+	trail   *trail // nil on virtual time
 	// upsets is the world's count at that revival.
 	upsets      int
 	lastReceipt uint64

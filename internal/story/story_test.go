@@ -100,3 +100,20 @@ func TestALongRunKeepsItsProofAndNearbyFaults(t *testing.T) {
 		}
 	}
 }
+
+func TestARunThatNobodyShrankTellsNoFaultsOfOtherMessages(t *testing.T) {
+	h := []model.Event{{Op: model.OpSubscribe, Sub: "s", Topic: "t"}, {Op: model.OpPublish, ID: "a", Topic: "t"}}
+	for i := range 20 {
+		id := fmt.Sprint("other-", i)
+		h = append(h, model.Event{Op: model.OpPublish, ID: id, Topic: "t", Note: &model.Note{Fault: "the confirm is lost"}})
+	}
+	h = append(h,
+		model.Event{Op: model.OpDeliver, ID: "a", Sub: "s", Note: &model.Note{Fault: "the delivery is late"}},
+		model.Event{Op: model.OpFinding, ID: "a", Sub: "s", Note: &model.Note{Kind: model.WrongDeadLetter, Text: "once too often"}},
+		model.Event{Op: model.OpEffect, ID: "a", Sub: "s"},
+	)
+	s := story.Tell(h, model.Check(h).Violations[0]).String()
+	if strings.Contains(s, "other-") || strings.Contains(s, "applies") || !strings.Contains(s, "the delivery is late") {
+		t.Errorf("want only what led up to the finding about a, got\n%s", s)
+	}
+}

@@ -28,7 +28,7 @@ func Tell(history []model.Event, v model.Violation) Story {
 	t := teller{v: v, last: map[string]*line{}, busy: map[string]bool{}, batch: map[string]bool{}, end: len(history)}
 	if n := len(v.Events); n > 0 && v.Events[n-1] < len(history) {
 		shown := v.Events[n-1]
-		if op := history[shown].Op; op != model.OpFinding && op != model.OpDrained {
+		if e := history[shown]; e.Op != model.OpDrained && (e.Op != model.OpFinding || e.Note != nil && e.Note.Kind == model.WrongDeadLetter) {
 			t.end = shown
 		}
 	}
@@ -41,7 +41,9 @@ func Tell(history []model.Event, v model.Violation) Story {
 			l.Tail += " (outcome unknown)"
 		}
 	}
+	lines, strays := t.dropStrays(lines)
 	lines, cut := shorten(joinBatches(foldRepeats(lines)))
+	cut += strays
 
 	s := outline(v)
 	for _, l := range lines {
@@ -57,6 +59,18 @@ func Tell(history []model.Event, v model.Violation) Story {
 }
 
 func (l *line) faulty() bool { return l.Fault != "" || l.event.Op == model.OpCrash }
+
+// dropStrays takes the faults of other messages, and those that came too late,
+// out of a run that has so many that it cannot have been shrunk.
+func (t *teller) dropStrays(lines []*line) (kept []*line, cut int) {
+	kept = slices.DeleteFunc(slices.Clone(lines), func(l *line) bool {
+		return !l.wanted && (l.event.ID != "" || l.events[0] > t.end)
+	})
+	if cut = len(lines) - len(kept); cut <= maxSteps/4 {
+		return lines, 0
+	}
+	return kept, cut
+}
 
 type teller struct {
 	Narrator

@@ -93,4 +93,5 @@ var guarantees = [...]struct {
 	{"reports-damage", model.ReportsDamage},
 	{"keeps-headers", model.KeepsHeaders},
 	{"delays", model.Delays},
+	{"nacks-stick", model.NacksStick},
 }

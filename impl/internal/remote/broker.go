@@ -49,7 +49,7 @@ func New(d Driver, c Config, g model.Guarantees, maxPayload int) *Broker {
 		subs: map[string]*subscription{}, consumers: map[*consumer]struct{}{},
 	}
 	if c.MaxAttempts == math.MaxInt {
-		b.guarantees &^= model.DeadLetters
+		b.guarantees &^= model.DeadLetters | model.NacksStick
 	}
 	b.life, b.end = context.WithCancel(context.Background())
 	b.linger, b.sever = context.WithCancel(context.Background())

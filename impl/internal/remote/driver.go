@@ -16,7 +16,7 @@ import (
 
 // Guarantees are those of a [Store] that lives in a server which syncs its writes.
 const Guarantees = model.SurvivesKill | model.SurvivesPowerLoss | model.AcksStick | model.Ordered | model.Exclusive |
-	model.StaleAcksRefused | model.Dedup | model.DeadLetters | model.Leases
+	model.StaleAcksRefused | model.Dedup | model.DeadLetters | model.NacksStick | model.Leases
 
 // A Driver talks to one kind of server. It is safe for concurrent use, and its
 // input has been checked. Callers do not wait for a call that outlasts its

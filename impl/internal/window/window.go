@@ -21,7 +21,8 @@ import (
 
 // Guarantees are those that a Window adds to its server's durability. It does
 // not promise one holder at a time: a process that is cut off goes on working
-// until it notices, while the server has given its lane to another.
+// until it notices, while the server has given its lane to another. Nor
+// do nacks stick: the count of failures stays behind when a lane moves.
 const Guarantees = model.Ordered | model.DeadLetters | model.Leases
 
 // maxBytes is the size of payloads and headers at which a Window has no more [Window.Room].
