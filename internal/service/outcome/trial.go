@@ -1,0 +1,230 @@
+package outcome
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+)
+
+// A hole takes any text, and so may hide a random reward that was added twice, an
+// expiry that was extended twice, or a placeholder that nothing overwrote. But such
+// a value is not drawn as it is without faults: it is larger, longer, or always the same.
+
+// A slot holds what is known of the values in one hole.
+type slot struct {
+	kind Kind
+	place
+	source Source
+	// domain is shared by the slots in which one id can appear. It is 0 for no id.
+	domain uint64
+
+	numeric, opaque bool
+	seen            map[string]bool
+	// bounds holds the least and the greatest value by each of the measures.
+	bounds [2][2]string
+}
+
+// maxSeen bounds the values that a slot remembers.
+const maxSeen = 512
+
+// measured reports whether the slot's values can be ranked. Faults rightly leave
+// gaps in a sequence, and make what is timed take longer.
+func (s *slot) measured() bool { return s.source == Entropy || s.source == Clock }
+
+// compare ranks two values by one of two measures: their length, and their size.
+func (s *slot) compare(measure int, a, b string) int {
+	switch {
+	case measure == 0 && !s.numeric:
+		return cmp.Compare(len(a), len(b))
+	case measure == 0:
+		return 0
+	case s.numeric:
+		x, _ := strconv.ParseFloat(a, 64) // what is no number ranks as zero
+		y, _ := strconv.ParseFloat(b, 64)
+		return cmp.Compare(x, y)
+	case s.source == Clock:
+		return cmp.Compare(a, b)
+	}
+	return 0
+}
+
+func (s *slot) widen(value string) {
+	for measure := range s.bounds {
+		bounds := &s.bounds[measure]
+		if len(s.seen) == 0 || s.compare(measure, value, bounds[0]) < 0 {
+			bounds[0] = value
+		}
+		if len(s.seen) == 0 || s.compare(measure, value, bounds[1]) > 0 {
+			bounds[1] = value
+		}
+	}
+	if len(s.seen) < maxSeen {
+		s.seen[value] = true
+	}
+}
+
+func (s *slot) outside(value string) bool {
+	for measure, bounds := range s.bounds {
+		if s.compare(measure, value, bounds[0]) < 0 || s.compare(measure, value, bounds[1]) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// bySlot returns the values that fills has in each slot.
+func (p *Pattern) bySlot(fills [][]string) [][]string {
+	values := make([][]string, len(p.slots))
+	for i, fill := range fills {
+		for j, value := range fill {
+			at := p.entries[i].slots[j]
+			values[at] = append(values[at], value)
+		}
+	}
+	return values
+}
+
+func (p *Pattern) learnSpread(fills [][][]string) {
+	all := make([][]string, len(p.slots))
+	for _, fill := range fills {
+		for at, values := range p.bySlot(fill) {
+			all[at] = append(all[at], values...)
+		}
+	}
+	for at, s := range p.slots {
+		s.seen = map[string]bool{}
+		s.numeric = !slices.ContainsFunc(all[at], func(v string) bool { return !isNumber(v) })
+		for _, value := range all[at] {
+			s.widen(value)
+		}
+		s.opaque = s.source == Entropy && !s.numeric && len(s.seen) == len(all[at]) && !wholeUUID.MatchString(all[at][0])
+	}
+}
+
+// Widen takes the values of d, whose outcome is known to be right, as usual ones.
+func (d *Diff) Widen() {
+	for at, values := range d.pattern.bySlot(d.fills) {
+		for _, value := range values {
+			d.pattern.slots[at].widen(value)
+		}
+	}
+}
+
+// Unusual reports whether a hole has a value beyond all that it has had so far.
+func (d *Diff) Unusual() bool {
+	for at, values := range d.pattern.bySlot(d.fills) {
+		if s := d.pattern.slots[at]; s.measured() && slices.ContainsFunc(values, s.outside) {
+			return true
+		}
+	}
+	return false
+}
+
+// Frozen reports whether a hole has a value that it has never had in the pattern's
+// run, and has it again in twin, which is the same run with all sources changed.
+func (d *Diff) Frozen(twin *Diff) bool {
+	again := d.pattern.bySlot(twin.fills)
+	for at, values := range d.pattern.bySlot(d.fills) {
+		if len(d.pattern.slots[at].stay(values, again[at])) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// stay returns those of values that again has too, and that the slot has never had.
+func (s *slot) stay(values, again []string) []string {
+	return slices.DeleteFunc(slices.Clone(values), func(v string) bool { return s.source > Clock || s.seen[v] || !slices.Contains(again, v) })
+}
+
+// A Trial tells whether a run fills the holes as the pattern's own run does. It is
+// a sign test: it takes both runs again and again, each with all sources changed
+// at random, and counts how often the suspect has the greater value.
+type Trial struct {
+	suspect *Diff
+	rounds  int
+	// By slot: the suspect's wins less its losses by each measure, whether that
+	// is settled as even, and the values that it has had every time.
+	lead   [][2]int
+	even   [][2]bool
+	frozen [][]string
+}
+
+const (
+	minRounds, maxRounds = 12, 256
+	// A delay of up to an eighth of the range from which the starts are drawn gives
+	// the suspect a lead of up to a quarter of the rounds, whatever is made of the time.
+	allowedLead = 0.25
+	// deviations beyond that come by chance less than once in a million trials.
+	deviations = 5
+)
+
+// NewTrial begins the trial of an outcome that fits.
+func (d *Diff) NewTrial() *Trial {
+	n := len(d.pattern.slots)
+	return &Trial{suspect: d, lead: make([][2]int, n), even: make([][2]bool, n), frozen: d.pattern.bySlot(d.fills)}
+}
+
+// Add takes in one round, in which both outcomes fit. Once that settles the trial,
+// it returns how the suspect differs, which may be not at all. Until then it returns nil.
+func (t *Trial) Add(suspect, own *Diff) *Diff {
+	p := t.suspect.pattern
+	own.Widen()
+	t.rounds++
+	rounds, open := float64(t.rounds), t.rounds < minRounds
+	got, want := p.bySlot(suspect.fills), p.bySlot(own.fills)
+	for at, s := range p.slots {
+		if t.frozen[at] = s.stay(t.frozen[at], got[at]); len(t.frozen[at]) > 0 && t.rounds >= minRounds {
+			return t.convict(at, t.frozen[at][0])
+		}
+		for measure := range 2 {
+			if !s.measured() || t.even[at][measure] || len(got[at]) == 0 || len(want[at]) == 0 {
+				continue
+			}
+			rank := func(a, b string) int { return s.compare(measure, a, b) }
+			// Of several records that are alike, one may be wrong either way.
+			t.lead[at][measure] += cmp.Compare(rank(slices.MaxFunc(got[at], rank), slices.MaxFunc(want[at], rank))+
+				rank(slices.MinFunc(got[at], rank), slices.MinFunc(want[at], rank)), 0)
+			lead := math.Abs(float64(t.lead[at][measure]))
+			if lead >= allowedLead*rounds+deviations*math.Sqrt(rounds) {
+				return t.convict(at, "")
+			}
+			t.even[at][measure] = t.rounds >= minRounds && lead <= allowedLead*rounds
+			open = open || !t.even[at][measure]
+		}
+	}
+	if open && t.rounds < maxRounds {
+		return nil
+	}
+	return t.suspect
+}
+
+// convict returns the suspect's diff, with the record that fills a slot most unusually as changed.
+func (t *Trial) convict(at int, frozen string) *Diff {
+	d := *t.suspect
+	s, culprit := d.pattern.slots[at], -1
+	for i, e := range d.pattern.entries {
+		if hole := slices.Index(e.slots, at); hole >= 0 && d.records[i] != nil && (culprit < 0 || d.fills[i][hole] == frozen || s.outside(d.fills[i][hole])) {
+			culprit = i
+		}
+	}
+	e, got := d.pattern.entries[culprit], d.records[culprit]
+	pair, change := d.pattern.explain(e, got), Change{Path: s.path, Generated: true, Skewed: frozen == ""}
+	for v := range e.root.leaves {
+		if v.path == s.path && v.holes > 0 {
+			if change.Want = v.String(); change.Skewed {
+				change.Want = "about " + shown(v.text)
+			}
+		}
+	}
+	change.Got = shown(frozen)
+	for _, leaf := range d.pattern.rules.Leaves(got) {
+		if leaf.Name == s.path && change.Skewed {
+			change.Got = shown(leaf.Value)
+		}
+	}
+	pair.Changes = []Change{change}
+	d.Extra, d.Missing, d.skewed = []*Record{got}, []*Record{e.Record}, []Pair{pair}
+	return &d
+}
