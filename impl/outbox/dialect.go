@@ -16,8 +16,14 @@ const (
 	Postgres
 )
 
-// Schema returns the script that [Outbox.Migrate] runs, for a migration tool.
+// Schema returns the script with which [Outbox.Migrate] creates the tables, for
+// a migration tool. It does not upgrade tables that exist.
 func (d Dialect) Schema() string { return d.sql().schema.String() }
+
+// Upgrade returns the script with which [Outbox.Migrate] takes tables of version
+// 1 to version 2, for a migration tool. Until it has run, the outbox refuses
+// headers and delays and does all the rest.
+func (d Dialect) Upgrade() string { return d.sql().schema.UpgradeScript() }
 
 // dialectSQL is all that differs between the databases.
 type dialectSQL struct {
@@ -37,10 +43,15 @@ type dialectSQL struct {
 const freshRows = `SELECT * FROM ackward_outbox o WHERE attempts = 0 AND NOT EXISTS
 	(SELECT 1 FROM ackward_outbox f WHERE f.attempts > 0 AND f.lane = o.lane) ORDER BY seq LIMIT `
 
-// dueRows have failed, and their retry has come by $1. A time after $2 was
-// written by a wrong clock, and counts as past.
-const dueRows = `SELECT * FROM ackward_outbox WHERE attempts > 0 AND (retry_at <= $1 OR retry_at > $2)
-	ORDER BY retry_at LIMIT `
+// dueRows have failed or were added for later, and their time has come by $1. A
+// retry after $2 was written by a wrong clock, and counts as past. Each kind has
+// its own limit, so that neither holds up the other.
+func dueRows(failedLimit, delayedLimit string) string {
+	return `SELECT * FROM (SELECT * FROM ackward_outbox WHERE attempts > 0 AND (retry_at <= $1 OR retry_at > $2)
+		ORDER BY retry_at LIMIT ` + failedLimit + `) AS failed
+	UNION ALL SELECT * FROM (SELECT * FROM ackward_outbox WHERE attempts < 0 AND retry_at <= $1
+		ORDER BY retry_at LIMIT ` + delayedLimit + `) AS delayed`
+}
 
 func (d Dialect) sql() dialectSQL {
 	switch d {
@@ -48,17 +59,25 @@ func (d Dialect) sql() dialectSQL {
 		return dialectSQL{
 			// Without AUTOINCREMENT a number is used again once its row is gone, and
 			// a relay that wakes from a pause deletes a message that it never sent.
-			schema:   tables("INTEGER PRIMARY KEY AUTOINCREMENT", "BLOB"),
-			fresh:    func(limit string) string { return "(" + freshRows + limit + ")" },
-			due:      func(limit string) string { return "(" + dueRows + limit + ")" },
+			schema: tables("INTEGER PRIMARY KEY AUTOINCREMENT", "BLOB", []string{`DROP TABLE ackward_outbox_turn`}),
+			fresh:  func(limit string) string { return "(" + freshRows + limit + ")" },
+			due: func(limit string) string {
+				// Version 1 has no delayed rows, and no index to tell so.
+				return "(" + dueRows(limit, limit+` * EXISTS (SELECT 1 FROM ackward_versions WHERE name = 'outbox' AND version > 1)`) + ")"
+			},
 			remove:   `DELETE FROM ackward_outbox WHERE seq IN (SELECT value FROM json_each($1))`,
 			brackets: "[]",
 		}
 	case Postgres:
 		return dialectSQL{
 			schema: tables("BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "BYTEA",
+				[]string{ // in place, which keeps the table's grants
+					`LOCK TABLE ackward_outbox_turn`,
+					`UPDATE ackward_outbox_turn SET since = -abs(since)`,
+					`ALTER TABLE ackward_outbox_turn ADD ` + newRelaysOnly,
+				},
 				indexed("fresh(BIGINT) RETURNS SETOF ackward_outbox", freshRows+"$1"),
-				indexed("due(BIGINT, BIGINT, BIGINT) RETURNS SETOF ackward_outbox", dueRows+"$3"),
+				indexed("due(BIGINT, BIGINT, BIGINT) RETURNS SETOF ackward_outbox", dueRows("$3", "$3")),
 				indexed("remove(BIGINT[]) RETURNS VOID", `DELETE FROM ackward_outbox WHERE seq = ANY ($1)`)),
 			fresh:     func(limit string) string { return "ackward_outbox_fresh(" + limit + ")" },
 			due:       func(limit string) string { return "ackward_outbox_due($1, $2, " + limit + ")" },
@@ -92,13 +111,21 @@ func (d dialectSQL) list(numbers []int64) string {
 	return string(append(text, d.brackets[1]))
 }
 
+const newRelaysOnly = `CONSTRAINT relay_knows_version_2 CHECK (since <= 0)`
+
 // tables describes the tables. Times are Unix nanoseconds.
 //
-// A lane is a hash of topic and key, and NULL without a key. A row with
-// attempts has failed, and the rest of its lane waits for it. The one row of
-// ackward_outbox_turn says since when a relay has been at work, or 0.
-func tables(serial, bytes string, functions ...string) schema.Schema {
-	return schema.Schema{Name: "outbox", Version: 1, Statements: append([]string{
+// A lane is a hash of topic and key, and NULL for a message that has no place in
+// an order. A row with attempts above 0 has failed, and the rest of its lane
+// waits for it. One with -1 was added for the time in retry_at. Headers are
+// written as the query of a URL is, which keeps any bytes.
+//
+// The one row of ackward_outbox_turn says since when a relay has been at work,
+// negated, or 0. A relay that knows only version 1 would drop headers. It writes
+// the time as it is, so the constraint keeps it from taking a turn.
+func tables(serial, bytes string, upgradeTurn []string, functions ...string) schema.Schema {
+	upgrade := append([]string{`ALTER TABLE ackward_outbox ADD COLUMN headers TEXT`}, upgradeTurn...)
+	return schema.Schema{Name: "outbox", Version: 2, Upgrade: upgrade, Statements: append([]string{
 		`CREATE TABLE IF NOT EXISTS ackward_outbox (
 	seq        ` + serial + `,
 	id         TEXT NOT NULL,
@@ -108,11 +135,29 @@ func tables(serial, bytes string, functions ...string) schema.Schema {
 	lane       BIGINT,
 	attempts   INTEGER NOT NULL DEFAULT 0,
 	retry_at   BIGINT,
-	last_error TEXT
+	last_error TEXT,
+	headers    TEXT
 )`,
 		`CREATE INDEX IF NOT EXISTS ackward_outbox_blocked ON ackward_outbox (lane) WHERE attempts > 0`,
 		`CREATE INDEX IF NOT EXISTS ackward_outbox_retries ON ackward_outbox (retry_at) WHERE attempts > 0`,
-		`CREATE TABLE IF NOT EXISTS ackward_outbox_turn (one INTEGER PRIMARY KEY, since BIGINT NOT NULL)`,
+		`CREATE INDEX IF NOT EXISTS ackward_outbox_untried ON ackward_outbox (seq) WHERE attempts = 0`,
+		`CREATE INDEX IF NOT EXISTS ackward_outbox_delayed ON ackward_outbox (retry_at) WHERE attempts < 0`,
+		`CREATE TABLE IF NOT EXISTS ackward_outbox_turn (one INTEGER PRIMARY KEY, since BIGINT NOT NULL, ` + newRelaysOnly + `)`,
 		`INSERT INTO ackward_outbox_turn (one, since) VALUES (1, 0) ON CONFLICT DO NOTHING`,
 	}, functions...)}
+}
+
+// values returns a VALUES clause for so many arguments, in rows of width.
+func values(args, width int) string {
+	text := []byte("VALUES (")
+	for i := range args {
+		switch {
+		case i%width > 0:
+			text = append(text, ", "...)
+		case i > 0:
+			text = append(text, "), ("...)
+		}
+		text = strconv.AppendInt(append(text, '$'), int64(i+1), 10)
+	}
+	return string(append(text, ')'))
 }

@@ -10,7 +10,7 @@
 // an ordered broker in the order in which their transactions committed. A
 // repeat may come at any later time.
 //
-//   - Set-up: [New], [Options], [Outbox.Migrate], [Dialect.Schema].
-//   - Publishing: [Outbox.Add], [Outbox.Relay], [Outbox.Flush].
+//   - Set-up: [New], [Options], [Outbox.Migrate], [Dialect.Schema], [Dialect.Upgrade].
+//   - Publishing: [Outbox.Add], [Outbox.AddAfter], [Outbox.Relay], [Outbox.Flush].
 //   - Operating: [Outbox.Pending], [Outbox.Failures], [Outbox.Discard].
 package outbox

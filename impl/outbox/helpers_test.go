@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -50,6 +51,37 @@ func named(ids string) (msgs []model.Message) {
 	return msgs
 }
 
+// traced is like named, with each id in a header too.
+func traced(ids string) []model.Message {
+	msgs := named(ids)
+	for i, m := range msgs {
+		msgs[i].Headers = map[string]string{"trace": m.ID}
+	}
+	return msgs
+}
+
+// failing answers err to every call that has a bad message.
+func failing(err error, bad func(model.Message) bool) func([]model.Message) error {
+	return func(msgs []model.Message) error {
+		if slices.ContainsFunc(msgs, bad) {
+			return err
+		}
+		return nil
+	}
+}
+
+func (f fixture) failed(want string) {
+	f.t.Helper()
+	failures, err := f.Failures(f.t.Context(), 10)
+	var ids []string
+	for _, failure := range failures {
+		ids = append(ids, failure.ID)
+	}
+	if got := strings.Join(ids, " "); got != want || err != nil {
+		f.t.Fatalf("the failures are %q, want %q (error: %v)", got, want, err)
+	}
+}
+
 func (f fixture) begin(msgs ...model.Message) *sql.Tx {
 	f.t.Helper()
 	tx, err := f.db.BeginTx(f.t.Context(), nil)
@@ -75,7 +107,9 @@ func (f fixture) pending(want int) {
 	}
 }
 
-func (f fixture) retryNow() { sqltest.Exec(f.t, f.db, `UPDATE ackward_outbox SET retry_at = 1`) }
+func (f fixture) retryNow() {
+	sqltest.Exec(f.t, f.db, `UPDATE ackward_outbox SET retry_at = 1 WHERE attempts > 0`)
+}
 
 // A recorder keeps the messages that answer does not fail.
 type recorder struct {

@@ -3,6 +3,8 @@ package outbox
 import (
 	"context"
 	"fmt"
+	"math"
+	"time"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -16,10 +18,12 @@ type Failure struct {
 	Reason string
 }
 
-// Pending counts the messages that are committed and not yet published.
+// Pending counts the messages that are committed and not yet published, without
+// those whose delay has not passed.
 func (o *Outbox) Pending(ctx context.Context) (int, error) {
 	var n int
-	if err := o.db.QueryRowContext(ctx, `SELECT count(*) FROM ackward_outbox`).Scan(&n); err != nil {
+	const count = `SELECT count(*) FROM ackward_outbox WHERE attempts >= 0 OR retry_at <= $1`
+	if err := o.db.QueryRowContext(ctx, count, time.Now().UnixNano()).Scan(&n); err != nil {
 		return 0, fmt.Errorf("outbox: count messages: %w", err)
 	}
 	return n, nil
@@ -27,21 +31,15 @@ func (o *Outbox) Pending(ctx context.Context) (int, error) {
 
 // Failures returns up to limit failures, oldest first.
 func (o *Outbox) Failures(ctx context.Context, limit int) ([]Failure, error) {
-	rows, err := o.db.QueryContext(ctx, `SELECT id, topic, key, payload, attempts, last_error
-		FROM ackward_outbox WHERE attempts > 0 ORDER BY seq LIMIT $1`, max(limit, 0))
+	rows, _, err := o.read(ctx, math.MaxInt, `SELECT * FROM ackward_outbox WHERE attempts > 0 ORDER BY seq LIMIT $1`, max(limit, 0))
 	if err != nil {
 		return nil, fmt.Errorf("outbox: list failures: %w", err)
 	}
-	defer rows.Close()
 	var failures []Failure
-	for rows.Next() {
-		var f Failure
-		if err := rows.Scan(&f.ID, &f.Topic, &f.Key, &f.Payload, &f.Attempts, &f.Reason); err != nil {
-			return nil, fmt.Errorf("outbox: list failures: %w", err)
-		}
-		failures = append(failures, f)
+	for _, r := range rows {
+		failures = append(failures, Failure{r.Message, r.attempts, r.lastError.String})
 	}
-	return failures, rows.Err()
+	return failures, nil
 }
 
 // Discard gives up on the [Failure] with this id for good, so that its key goes

@@ -43,6 +43,8 @@ type Outbox struct {
 	added   chan struct{}
 	// window is how many messages the next publish may carry.
 	window atomic.Int64
+	// patience is how many publishes may fail in a row before a turn ends.
+	patience atomic.Int64
 }
 
 // New returns the outbox in db. It does not touch the database.
@@ -53,15 +55,40 @@ func New(db *sql.DB, dialect Dialect, options Options) *Outbox {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	o := &Outbox{db: db, sql: dialect.sql(), options: options, added: make(chan struct{}, 1)}
 	o.window.Store(int64(options.Batch))
+	o.patience.Store(leastPatience)
 	return o
 }
 
-// Migrate creates the tables unless they exist, and fails if they have a
-// version that this package does not know. Call it at every start.
-func (o *Outbox) Migrate(ctx context.Context) error { return o.sql.schema.Migrate(ctx, o.db) }
+// Migrate creates the tables unless they exist, upgrades those of version 1, and
+// fails if they have a version that this package does not know. Call it at every
+// start.
+//
+// If the role has no right to upgrade, it logs that and leaves the tables at
+// version 1, on which everything works but headers and delays.
+func (o *Outbox) Migrate(ctx context.Context) error {
+	const insufficientPrivilege = "42501"
+	err := o.sql.schema.Migrate(ctx, o.db)
+	if sqlState(err) == insufficientPrivilege && errors.Is(err, schema.ErrNotUpgraded) {
+		o.options.Logger.WarnContext(ctx, upgradeStep, "error", err)
+		return nil
+	}
+	return err
+}
+
+// sqlState returns the code of a PostgreSQL server's error, or else "".
+func sqlState(err error) string {
+	var cause interface{ SQLState() string }
+	if errors.As(err, &cause) {
+		return cause.SQLState()
+	}
+	return ""
+}
+
+const upgradeStep = "headers and delays need version 2 of the outbox's tables: call Outbox.Migrate as their owner, or give Dialect.Upgrade to your migration tool"
 
 // Add stores msgs in tx, to be published once it commits. After an error, roll
-// tx back. Id, topic and key must be UTF-8 without NUL.
+// tx back. Id, topic and key must be UTF-8 without NUL, and headers must pass
+// [model.CheckHeaders].
 //
 // On PostgreSQL, Add locks each key until tx ends, so that a key's messages are
 // numbered in the order of their commits. As with row locks, transactions that
@@ -69,19 +96,45 @@ func (o *Outbox) Migrate(ctx context.Context) error { return o.sql.schema.Migrat
 // them then fails. A server with default settings has room for some 10,000
 // such locks, and fails an Add that needs more.
 func (o *Outbox) Add(ctx context.Context, tx *sql.Tx, msgs ...model.Message) error {
-	const columns, rowsPerInsert = 5, 32
+	return o.AddAfter(ctx, tx, 0, msgs...)
+}
+
+// AddAfter is like [Outbox.Add] for messages that the outbox holds until delay
+// has passed since the call, so it works with any broker. They are due by the
+// clock of the relay's machine, and go out within [Options.Poll] of that.
+//
+// As with a [model.Delayer], a delayed message has no place in the order of its
+// key, a delay of zero or less is a plain Add, and one above [model.MaxDelay] is
+// refused.
+func (o *Outbox) AddAfter(ctx context.Context, tx *sql.Tx, delay time.Duration, msgs ...model.Message) error {
+	if delay > model.MaxDelay {
+		return fmt.Errorf("outbox: add: %w: the delay is %v, and the limit is %v", model.ErrRefused, delay, model.MaxDelay)
+	}
+	// A plain message names only the columns of version 1.
+	columns := []string{"id", "topic", "key", "payload", "lane"}
+	plain := delay <= 0 && !slices.ContainsFunc(msgs, func(m model.Message) bool { return len(m.Headers) > 0 })
+	if !plain {
+		columns = append(columns, "headers", "attempts", "retry_at")
+	}
+	var attempts int
+	var due any
+	if delay > 0 {
+		attempts, due = -1, time.Now().Add(delay).UnixNano()
+	}
 	var lanes []int64
-	args := make([]any, 0, columns*len(msgs))
+	args := make([]any, 0, len(columns)*len(msgs))
 	for _, m := range msgs {
 		if err := validate(m); err != nil {
 			return fmt.Errorf("outbox: add %q: %w", m.ID, err)
 		}
 		var lane any
-		if m.Key != "" {
+		if m.Key != "" && delay <= 0 {
 			lanes = append(lanes, laneOf(m))
 			lane = lanes[len(lanes)-1]
 		}
-		args = append(args, m.ID, m.Topic, m.Key, m.Payload, lane)
+		if args = append(args, m.ID, m.Topic, m.Key, m.Payload, lane); !plain {
+			args = append(args, encodeHeaders(m.Headers), attempts, due)
+		}
 	}
 	if o.sql.lockLanes != "" && len(lanes) > 0 {
 		slices.Sort(lanes)
@@ -90,13 +143,15 @@ func (o *Outbox) Add(ctx context.Context, tx *sql.Tx, msgs ...model.Message) err
 			return fmt.Errorf("outbox: take a lock on each of %d keys: %w", len(lanes), err)
 		}
 	}
-	for args := range slices.Chunk(args, columns*rowsPerInsert) {
-		var values []string
-		for n := 1; n < len(args); n += columns {
-			values = append(values, fmt.Sprintf("($%d, $%d, $%d, $%d, $%d)", n, n+1, n+2, n+3, n+4))
-		}
-		insert := `INSERT INTO ackward_outbox (id, topic, key, payload, lane) VALUES ` + strings.Join(values, ", ")
+	const rowsPerInsert = 32
+	for args := range slices.Chunk(args, len(columns)*rowsPerInsert) {
+		insert := `INSERT INTO ackward_outbox (` + strings.Join(columns, ", ") + `) ` + values(len(args), len(columns))
 		if _, err := tx.ExecContext(ctx, insert, args...); err != nil {
+			// Both databases name a missing column. Asking for the version instead
+			// would take a second connection, since PostgreSQL has failed tx.
+			if !plain && strings.Contains(err.Error(), "headers") {
+				return fmt.Errorf("outbox: add: %s: %w", upgradeStep, err)
+			}
 			return fmt.Errorf("outbox: add: %w", err)
 		}
 	}
@@ -116,7 +171,7 @@ func validate(m model.Message) error {
 	case !schema.IsText(m.ID) || !schema.IsText(m.Topic) || !schema.IsText(m.Key):
 		return errors.New("id, topic and key must be UTF-8 without NUL")
 	}
-	return nil
+	return model.CheckHeaders(m.Headers)
 }
 
 // laneOf stands for m's topic and key in locks and indexes, whatever their

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"database/sql"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -34,6 +36,7 @@ func TestMessagesArriveAsAdded(t *testing.T) {
 		msgs := []model.Message{
 			{ID: "'); DROP TABLE x; --", Topic: "zoë", Key: strings.Repeat("k$1", 5000), Payload: []byte{0, 255, '\''}},
 			{ID: "007", Topic: "1e3"},
+			{ID: "h", Topic: "t", Headers: map[string]string{"a=b&c;": "%zz +", "A": "", "\x00\xff": "zoë\x00\xff"}},
 		}
 		for i := range 100 {
 			msgs = append(msgs, model.Message{ID: fmt.Sprint(i), Topic: "t", Key: fmt.Sprint(i % 7), Payload: []byte{byte(i)}})
@@ -44,7 +47,8 @@ func TestMessagesArriveAsAdded(t *testing.T) {
 			t.Fatalf("sent %d of %d: %v", n, len(msgs), err)
 		}
 		for i, got := range r.got {
-			if want := msgs[i]; got.ID != want.ID || got.Topic != want.Topic || got.Key != want.Key || !bytes.Equal(got.Payload, want.Payload) {
+			if want := msgs[i]; got.ID != want.ID || got.Topic != want.Topic || got.Key != want.Key ||
+				!bytes.Equal(got.Payload, want.Payload) || !maps.Equal(got.Headers, want.Headers) {
 				t.Errorf("message %d is %.40q, want %.40q", i, got, want)
 			}
 		}
@@ -71,6 +75,7 @@ func TestAddRefusesBadMessages(t *testing.T) {
 			"id is empty":    {Topic: "t"},
 			"topic is empty": {ID: "1"},
 			"UTF-8":          {ID: "\xff", Topic: "t"},
+			"reserved":       {ID: "1", Topic: "t", Headers: map[string]string{"Ackward-Id": ""}},
 			"NUL":            {ID: "1", Topic: "t", Key: "\x00"},
 		} {
 			if err := f.Add(t.Context(), tx, append(named("a1"), bad)...); err == nil || !strings.Contains(err.Error(), want) {
@@ -91,9 +96,9 @@ func TestMigrate(t *testing.T) {
 		}
 		must(t, starts.Wait())
 		sqltest.Exec(t, db, dialects[driver].Schema())
-		sqltest.Exec(t, db, `UPDATE ackward_versions SET version = 2`)
-		if err := box.Migrate(t.Context()); err == nil || !strings.Contains(err.Error(), "version 2") {
-			t.Errorf("got %v, want a refusal of version 2", err)
+		sqltest.Exec(t, db, `UPDATE ackward_versions SET version = 3`)
+		if err := box.Migrate(t.Context()); err == nil || !strings.Contains(err.Error(), "version 3") {
+			t.Errorf("got %v, want a refusal of version 3", err)
 		}
 	})
 }
@@ -120,4 +125,21 @@ func TestOverlappingTransactionsOnOneKeyTakeTurns(t *testing.T) {
 	must(t, g.Wait())
 	must(t, second.Commit())
 	f.flush(&recorder{}, "a1 a2 a3")
+}
+
+func TestEveryQueryModeOfPgx(t *testing.T) {
+	for _, mode := range []string{"cache_describe", "describe_exec", "exec", "simple_protocol"} {
+		t.Run(mode, func(t *testing.T) {
+			var schema string
+			must(t, sqltest.Open(t, "pgx").QueryRow(`SELECT current_schema()`).Scan(&schema))
+			db, err := sql.Open("pgx", sqltest.PostgresURL(t)+"&search_path="+schema+"&default_query_exec_mode="+mode)
+			must(t, err)
+			defer db.Close()
+			f := setUp(t, db, "pgx", outbox.Options{})
+			f.commitAfter(time.Nanosecond, "a1")
+			f.commit("b1 c1")
+			f.flush(&recorder{answer: failing(errLarge, func(m model.Message) bool { return m.ID == "b1" })}, "a1 c1")
+			f.failed("b1")
+		})
+	}
 }

@@ -37,7 +37,7 @@ func (o *Outbox) Relay(ctx context.Context, to Publisher) error {
 			o.options.Logger.WarnContext(ctx, "the outbox relay will try again", "error", err)
 		}
 		wake := o.added
-		if err != nil && sent == 0 {
+		if err != nil && sent == 0 && !isVerdict(err) {
 			wake = nil // new messages are no reason to hammer what is down
 		}
 		// The transaction behind the last Add may still be open, so slow down
@@ -55,18 +55,19 @@ func (o *Outbox) Relay(ctx context.Context, to Publisher) error {
 }
 
 // Flush publishes what can go now, and returns how many messages that was. It
-// leaves what waits for a retry, and everything if another relay is at work.
+// leaves what waits for a retry or a delay, and everything if another relay is
+// at work.
 func (o *Outbox) Flush(ctx context.Context, to Publisher) (sent int, err error) {
-	limit := o.options.Batch
+	limit, began := o.options.Batch, time.Now()
 	var failure error
 	for {
-		t := turn{Outbox: o, to: to, limit: limit}
+		t := turn{Outbox: o, to: to, limit: limit, began: began}
 		err := t.take(ctx)
 		sent, limit = sent+t.sent, t.limit
 		if t.failure != nil {
 			failure = t.failure
 		}
-		if err != nil || t.sent == 0 {
+		if err != nil || t.sent == 0 && (t.outage || !t.sifted) {
 			if err = errors.Join(err, failure); err != nil {
 				return sent, fmt.Errorf("outbox: %w", err)
 			}

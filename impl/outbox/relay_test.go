@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -21,12 +22,7 @@ import (
 func TestRefusedMessageHoldsUpOnlyItsKey(t *testing.T) {
 	poison := func(m model.Message) bool { return m.ID == "b2" }
 	for name, answer := range map[string]func([]model.Message) error{
-		"whole call": func(msgs []model.Message) error {
-			if slices.ContainsFunc(msgs, poison) {
-				return errLarge
-			}
-			return nil
-		},
+		"whole call": failing(errLarge, poison),
 		"part of the call": func(msgs []model.Message) error {
 			at := slices.IndexFunc(msgs, poison)
 			if at < 0 {
@@ -69,12 +65,7 @@ func TestRefusedMessageHoldsUpOnlyItsKey(t *testing.T) {
 func TestBlockedBacklogLongerThanABatch(t *testing.T) {
 	sqltest.Each(t, func(t *testing.T, db *sql.DB, driver string) {
 		f := setUp(t, db, driver, outbox.Options{Batch: 2})
-		r := recorder{answer: func(msgs []model.Message) error {
-			if slices.ContainsFunc(msgs, func(m model.Message) bool { return m.ID == "a1" }) {
-				return errors.New("no answer\x00\xff")
-			}
-			return nil
-		}}
+		r := recorder{answer: failing(errors.New("no answer\x00\xff"), func(m model.Message) bool { return m.ID == "a1" })}
 		f.commit("a1 a2 a3 a4 a5 b1")
 		_, _ = f.Flush(t.Context(), &r)
 		f.flush(&r, "b1")
@@ -91,16 +82,40 @@ func TestOutageCostsFewCallsAndLosesNothing(t *testing.T) {
 			msgs = append(msgs, model.Message{ID: fmt.Sprint(i), Topic: "t"})
 		}
 		must(t, f.begin(msgs...).Commit())
-		r := recorder{answer: func([]model.Message) error { return errLarge }}
-		if _, err := f.Flush(t.Context(), &r); !errors.Is(err, errLarge) || r.calls > 40 {
-			t.Fatalf("%d calls ended with %v", r.calls, err)
+		down := fmt.Errorf("%w: %w", model.ErrRefused, &net.OpError{Op: "dial", Err: errors.New("nobody listens")})
+		var r recorder
+		for range 3 {
+			r = recorder{answer: func([]model.Message) error { return down }}
+			if _, err := f.Flush(t.Context(), &r); !errors.Is(err, down) || r.calls > 2*33 { // retries, and new messages
+				t.Fatalf("%d calls ended with %v", r.calls, err)
+			}
+			f.retryNow()
 		}
-		f.retryNow()
 		r = recorder{}
 		if n, err := f.Flush(t.Context(), &r); n != len(msgs) || err != nil || r.calls > 12 {
 			t.Fatalf("%d calls sent %d and ended with %v", r.calls, n, err)
 		}
 	})
+}
+
+func TestManyFailingMessagesHoldUpNoOtherKey(t *testing.T) {
+	for cause, flushes := range map[error]int{errLarge: 1, errors.New("too large"): 6} {
+		t.Run(cause.Error(), func(t *testing.T) {
+			each(t, func(t *testing.T, f fixture) {
+				msgs := load(1100) // more than a batch
+				for i := range msgs {
+					msgs[i].Key = msgs[i].ID
+				}
+				must(t, f.begin(append(msgs, named("a1")...)...).Commit())
+				r := recorder{answer: failing(cause, func(m model.Message) bool { return m.ID != "a1" })}
+				for range flushes - 1 {
+					_, _ = f.Flush(t.Context(), &r)
+				}
+				f.flush(&r, "a1")
+				f.pending(len(msgs))
+			})
+		})
+	}
 }
 
 type publishFunc func(context.Context, ...model.Message) error
@@ -136,7 +151,7 @@ func TestFrozenRelayRepeatsButLosesNothing(t *testing.T) {
 		r.answer = func([]model.Message) error {
 			r.answer = nil
 			f.flush(&r, "") // the turn is taken
-			sqltest.Exec(t, f.db, `UPDATE ackward_outbox_turn SET since = 1`)
+			sqltest.Exec(t, f.db, `UPDATE ackward_outbox_turn SET since = -1`)
 			f.commit("a2")
 			f.flush(&r, "a1 a2")
 			f.commit("a3") // must not get a1's number
@@ -150,7 +165,7 @@ func TestTimesFromAWrongClockBlockNothing(t *testing.T) {
 	each(t, func(t *testing.T, f fixture) {
 		f.commit("a1")
 		nextYear := time.Now().AddDate(1, 0, 0).UnixNano()
-		sqltest.Exec(t, f.db, `UPDATE ackward_outbox_turn SET since = $1`, nextYear)
+		sqltest.Exec(t, f.db, `UPDATE ackward_outbox_turn SET since = $1`, -nextYear)
 		sqltest.Exec(t, f.db, `UPDATE ackward_outbox SET attempts = 1, retry_at = $1`, nextYear)
 		f.flush(&recorder{}, "a1")
 	})

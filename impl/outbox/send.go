@@ -4,15 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
 	"github.com/ackward-dev/ackward/model"
 )
 
-// patience is how many publishes may fail in a row before the broker, and not
-// the messages, is taken to be at fault.
-const patience = 32
+// A run of publishes that fail without a verdict ends a turn, since the broker
+// may be down. But the messages may be at fault all the same, so unless the
+// network is, the next run may be twice as long.
+const leastPatience, mostPatience = 32, 1024
+
+// isVerdict reports whether err is a broker's answer that it will not take a
+// message. A publish that could not connect is refused too, but not answered.
+func isVerdict(err error) bool { return errors.Is(err, model.ErrRefused) && !isNetwork(err) }
+
+func isNetwork(err error) bool {
+	_, ok := errors.AsType[net.Error](err)
+	return ok
+}
 
 type failedRow struct {
 	row
@@ -34,7 +45,7 @@ func (f failedRow) wait() time.Duration {
 // that failed alone is blamed. After any failure the next call carries one
 // message, and each success doubles that.
 func (t *turn) send(ctx context.Context, rows []row) (confirmed []int64, failed []failedRow) {
-	for misses := 0; len(rows) > 0 && misses < patience && ctx.Err() == nil; {
+	for misses := int64(0); len(rows) > 0 && ctx.Err() == nil; {
 		window := int(t.window.Load())
 		batch := rows[:min(window, len(rows))]
 		start := time.Now()
@@ -52,6 +63,7 @@ func (t *turn) send(ctx context.Context, rows []row) (confirmed []int64, failed 
 		switch {
 		case len(again) == 0:
 			misses = 0
+			t.patience.Store(leastPatience)
 			t.window.Store(int64(min(2*window, t.options.Batch)))
 		case ctx.Err() != nil || errors.Is(t.failure, model.ErrClosed):
 			return confirmed, failed
@@ -59,12 +71,20 @@ func (t *turn) send(ctx context.Context, rows []row) (confirmed []int64, failed 
 			t.window.Store(1)
 			rows = append(again, rows...)
 		default:
-			misses++
 			bad := again[0]
 			failed = append(failed, failedRow{bad, model.ErrorOf(err, 0), time.Since(start)})
-			rows = slices.DeleteFunc(rows, func(r row) bool {
-				return r.Key != "" && r.Key == bad.Key && r.Topic == bad.Topic
-			})
+			if bad.lane.Valid {
+				rows = slices.DeleteFunc(rows, func(r row) bool { return r.lane == bad.lane })
+			}
+			if !isVerdict(t.failure) {
+				misses++
+			}
+		}
+		if patience := t.patience.Load(); misses >= patience {
+			if t.outage = true; !isNetwork(t.failure) {
+				t.patience.Store(min(2*patience, mostPatience))
+			}
+			break
 		}
 		if time.Since(t.since) >= t.options.Lease/2 {
 			break // another call might outlast the claim

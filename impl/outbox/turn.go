@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
-
-	"github.com/ackward-dev/ackward/model"
 )
 
 // A turn is one relay's go at the table: claim it, read, publish, delete, and
@@ -21,18 +20,15 @@ import (
 type turn struct {
 	*Outbox
 	to    Publisher
-	limit int // rows per read
+	limit int       // rows per read
+	began time.Time // the Flush that this turn is part of
 	since time.Time
 
 	sent    int
 	failure error // the last publish that failed
-}
-
-// A row is a stored message.
-type row struct {
-	model.Message
-	seq      int64
-	attempts int
+	// sifted says that a message was put off which could go when the Flush began,
+	// so another turn will reach further. outage says that the broker seems down.
+	sifted, outage bool
 }
 
 const (
@@ -43,11 +39,14 @@ const (
 )
 
 const (
-	selectRows = `SELECT seq, attempts, id, topic, key, payload FROM `
+	selectRows = `SELECT * FROM `
 	// The claim is free if it is older than the lease, or as far in the future.
-	claim    = `UPDATE ackward_outbox_turn SET since = $1 WHERE since NOT BETWEEN $2 AND $3`
-	release  = `UPDATE ackward_outbox_turn SET since = 0 WHERE since = $1`
-	postpone = `UPDATE ackward_outbox SET attempts = attempts + 1, retry_at = $1, last_error = $2 WHERE seq = $3`
+	claim   = `UPDATE ackward_outbox_turn SET since = $1 WHERE abs(since) NOT BETWEEN $2 AND $3`
+	release = `UPDATE ackward_outbox_turn SET since = 0 WHERE since = $1`
+	// postpone takes a VALUES clause of seq, retry_at and last_error, all as text.
+	postpone = `UPDATE ackward_outbox SET attempts = CASE WHEN attempts < 0 THEN 1 ELSE attempts + 1 END,
+		retry_at = CAST(failed.column2 AS BIGINT), last_error = failed.column3
+		FROM (%s) AS failed WHERE seq = CAST(failed.column1 AS BIGINT)`
 )
 
 func (t *turn) take(ctx context.Context) (err error) {
@@ -64,12 +63,12 @@ func (t *turn) take(ctx context.Context) (err error) {
 
 	t.since = time.Now()
 	mine := t.since.UnixNano()
-	claimed, err := t.change(ctx, claim, mine, mine-int64(lease), mine+int64(lease))
+	claimed, err := t.change(ctx, claim, -mine, mine-int64(lease), mine+int64(lease))
 	if err == nil && claimed == 0 {
 		return nil
 	}
 	// A claim that failed may have been made all the same.
-	defer func() { err = errors.Join(err, t.settle(ctx, "end the turn", release, mine)) }()
+	defer func() { err = errors.Join(err, t.settle(ctx, "end the turn", release, -mine)) }()
 	if err != nil {
 		return fmt.Errorf("claim the turn: %w", err)
 	}
@@ -84,9 +83,13 @@ func (t *turn) take(ctx context.Context) (err error) {
 
 // relay publishes the rows that query finds, and stores what became of them.
 func (t *turn) relay(ctx context.Context, query string, args ...any) error {
-	rows, err := t.read(ctx, query, args...)
+	rows, full, err := t.read(ctx, batchBytes, query, args...)
 	if err != nil {
 		return fmt.Errorf("read messages: %w", err)
+	}
+	// A driver fetches the rows that we leave, so ask for about as many as fit.
+	if t.limit = min(2*t.limit, t.options.Batch); full {
+		t.limit = len(rows)
 	}
 	confirmed, failed := t.send(ctx, rows)
 	if len(confirmed) > 0 {
@@ -95,38 +98,20 @@ func (t *turn) relay(ctx context.Context, query string, args ...any) error {
 		}
 		t.sent += len(confirmed)
 	}
-	for _, f := range failed {
-		retryAt := time.Now().Add(f.wait())
-		reason := strings.ToValidUTF8(strings.ReplaceAll(fmt.Sprintf("%.1000v", f.err), "\x00", ""), "?")
-		if err := t.settle(ctx, "postpone a message", postpone, retryAt.UnixNano(), reason, f.seq); err != nil {
+	const rowsPerUpdate = 250
+	for failed := range slices.Chunk(failed, rowsPerUpdate) {
+		var args []any
+		for _, f := range failed {
+			retryAt := time.Now().Add(f.wait())
+			reason := strings.ToValidUTF8(strings.ReplaceAll(fmt.Sprintf("%.1000v", f.err), "\x00", ""), "?")
+			args = append(args, fmt.Sprint(f.seq), fmt.Sprint(retryAt.UnixNano()), reason)
+			t.sifted = t.sifted || f.retryAt.Int64 <= t.began.UnixNano()
+		}
+		if err := t.settle(ctx, "postpone messages", fmt.Sprintf(postpone, values(len(args), 3)), args...); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (t *turn) read(ctx context.Context, query string, args ...any) ([]row, error) {
-	found, err := t.db.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer found.Close()
-	var rows []row
-	var r row
-	size := 0
-	for size < batchBytes && found.Next() {
-		if err := found.Scan(&r.seq, &r.attempts, &r.ID, &r.Topic, &r.Key, &r.Payload); err != nil {
-			return nil, err
-		}
-		rows, size = append(rows, r), size+len(r.Payload)
-	}
-	// A driver fetches the rows that we leave, so ask for about as many as fit.
-	if size >= batchBytes {
-		t.limit = len(rows)
-	} else {
-		t.limit = min(2*t.limit, t.options.Batch)
-	}
-	return rows, found.Err()
 }
 
 // settle runs a statement even while the relay is stopping, which spares the
