@@ -25,14 +25,18 @@ var jetStream = recipe{
 var redis = recipe{
 	url:      "redis://%s",
 	defaults: map[string]string{"appendonly": "yes", "appendfsync": "always", "save": `""`},
-	reserved: regexp.MustCompile(`^(bind|(tls-)?port|unixsocket|dir|daemonize|pidfile|logfile|include|replicaof|slaveof|cluster-enabled)$`),
+	reserved: regexp.MustCompile(`^(bind|(tls-)?port|unixsocket|dir|daemonize|pidfile|logfile|include|replicaof|slaveof|cluster-(port|config-file|announce-.*))$`),
 	hello:    "PING\r\n",
 	welcome:  regexp.MustCompile(`^(\+PONG|-NOAUTH)`),
 	version:  regexp.MustCompile(`version=([\d.]+)`),
 	plan: func(at site) (plan, error) {
 		bin, err := program("redis-server")
+		fixed := []string{"bind 127.0.0.1", "port " + at.ports[0]}
+		if _, ok := at.settings["cluster-enabled"]; ok {
+			fixed = append(fixed, "cluster-port "+at.ports[1]) // which needs Redis 7.0
+		}
 		return plan{
-			files: map[string]string{"redis.conf": at.config("%s %s", "bind 127.0.0.1", "port "+at.ports[0])},
+			files: map[string]string{"redis.conf": at.config("%s %s", fixed...)},
 			run:   []string{bin, "./redis.conf"},
 		}, err
 	},

@@ -2,20 +2,16 @@ package redis
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"time"
-
-	goredis "github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/impl/internal/remote"
 	"github.com/ackward-dev/ackward/model"
 )
 
-// Guarantees are those of a server that syncs every write to its append-only file.
-const Guarantees = remote.Guarantees
+// Guarantees are those of a server that syncs every write to its append-only
+// file, and has no replica.
+const Guarantees = remote.Guarantees | model.KeepsHeaders | model.Delays
 
 const maxPayload = 64 << 20
 
@@ -29,7 +25,8 @@ type Config struct {
 }
 
 // Open connects to a server or cluster at a URL such as
-// redis://user:password@host:6379/0, or rediss:// for TLS.
+// redis://user:password@host:6379/0, or rediss:// for TLS. Several nodes of a
+// cluster may be named, with commas between them.
 func Open(ctx context.Context, url string, o Options) (adapter.Broker, error) {
 	return Config{}.Open(ctx, url, o)
 }
@@ -61,70 +58,6 @@ func (c Config) open(ctx context.Context, addr remote.Address, config remote.Con
 		d.Close()
 		return nil, err
 	}
+	d.chores.Go(func() { d.forgetIDs(life) })
 	return remote.New(d, config, g, maxPayload), nil
-}
-
-func connect(ctx context.Context, addr remote.Address, c remote.Config) (goredis.UniversalClient, error) {
-	o, err := goredis.ParseURL(addr.String())
-	if err != nil {
-		return nil, err
-	}
-	secure := c.TLS
-	if secure == nil && o.TLSConfig != nil {
-		secure = o.TLSConfig.Clone()
-		secure.ServerName = "" // each node of a cluster has its own
-	}
-	o.Dialer = c.Secure(c.Dial, secure)
-	// A repeated script would lease a second batch under the same token.
-	o.MaxRetries, o.DialerRetries = -1, 1
-	o.ContextTimeoutEnabled = true
-	o.ReadTimeout, o.WriteTimeout, o.DialTimeout = c.Timeout, c.Timeout, c.ConnectTimeout
-	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-
-	ctx, cancel := context.WithTimeout(ctx, c.ConnectTimeout)
-	defer cancel()
-	single := goredis.NewClient(o)
-	info, err := single.Info(ctx, "cluster").Result()
-	if err == nil && !strings.Contains(info, "cluster_enabled:1") {
-		return single, nil
-	}
-	single.Close()
-	if err != nil {
-		return nil, err
-	}
-	return goredis.NewClusterClient(&goredis.ClusterOptions{
-		Addrs: addr.Hosts, Username: o.Username, Password: o.Password, Dialer: o.Dialer,
-		ContextTimeoutEnabled: true, ReadTimeout: c.Timeout, WriteTimeout: c.Timeout, DialTimeout: c.ConnectTimeout,
-		MaintNotificationsConfig: o.MaintNotificationsConfig,
-	}), nil
-}
-
-// inspect returns the guarantees that the server's settings support.
-func (d *driver) inspect(ctx context.Context) (model.Guarantees, error) {
-	node, err := d.node(ctx)
-	if err != nil {
-		return 0, err
-	}
-	info := node.InfoMap(ctx)
-	if err := info.Err(); err != nil {
-		return 0, err
-	}
-	if policy := info.Item("Memory", "maxmemory_policy"); strings.HasPrefix(policy, "allkeys") && info.Item("Memory", "maxmemory") != "0" {
-		return 0, fmt.Errorf("maxmemory-policy is %s, which deletes messages when memory is short: set it to noeviction", policy)
-	}
-	// Hosted servers often forbid CONFIG; then nothing is known, or promised.
-	// With "everysec" even the write can be put off, so a kill loses data too.
-	settings := node.ConfigGet(ctx, "append*").Val()
-	if settings["appendonly"] != "yes" || settings["appendfsync"] != "always" {
-		return Guarantees &^ (model.SurvivesKill | model.SurvivesPowerLoss), nil
-	}
-	return Guarantees, nil
-}
-
-// node returns the server that holds the prefix.
-func (d *driver) node(ctx context.Context) (*goredis.Client, error) {
-	if cluster, ok := d.client.(*goredis.ClusterClient); ok {
-		return cluster.MasterForKey(ctx, d.root)
-	}
-	return d.client.(*goredis.Client), nil
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/ackward-dev/ackward/chaos/server"
-	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/impl/redis"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -24,29 +23,9 @@ func TestGuarantees(t *testing.T) {
 	})
 }
 
-func open(t *testing.T, settings map[string]string) (adapter.Broker, error) {
-	b, err := redis.Open(t.Context(), server.ForTest(t, server.Config{Kind: server.Redis, Settings: settings}).DirectURL(), redis.Options{})
-	if err == nil {
-		t.Cleanup(func() { b.Close() })
-	}
-	return b, err
-}
-
-func TestDeclaresWhatTheServerSupports(t *testing.T) {
-	if b, err := open(t, map[string]string{"appendfsync": "everysec"}); err != nil || b.Guarantees().Has(model.SurvivesKill) {
-		t.Errorf("got %v, or a promise to survive a kill", err)
-	}
-	if _, err := open(t, map[string]string{"maxmemory": "64mb", "maxmemory-policy": "allkeys-lru"}); !strings.Contains(fmt.Sprint(err), "noeviction") {
-		t.Errorf("a server that evicts: got %v", err)
-	}
-}
-
 func TestFullServerCanBeDrained(t *testing.T) {
 	ctx := t.Context()
-	b, err := open(t, map[string]string{"maxmemory": "4mb"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	b := start(t, map[string]string{"maxmemory": "4mb"}).open(t, redis.Options{})
 	c, err := b.Subscribe(ctx, "t", "s")
 	stored := -1
 	publish := func() error {

@@ -11,13 +11,16 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
-	"github.com/ackward-dev/ackward/model"
 )
 
 type store struct {
 	*driver
-	name, topic string
+	name, stream, topic string
 }
+
+// The Ref of a turn is its entry's place in the stream. It has this type if the
+// id of the message was made from that, and is a string otherwise.
+type nameless string
 
 func (s *store) create(ctx context.Context) error {
 	have, err := s.run(ctx, subscribeScript, s.name, remote.Name(s.topic), s.topic).Text()
@@ -47,13 +50,11 @@ func (s *store) Take(ctx context.Context, token uint64, n int) ([]remote.Turn, t
 	turns := make([]remote.Turn, len(entries))
 	for i := range turns {
 		t := &turns[i]
-		entry, _ := entries[i].([]any)
-		fields, _ := entry[1].([]any)
-		if len(fields) != 6 {
-			return nil, 0, fmt.Errorf("entry %v was not added by a broker: it needs the fields key, id and payload", entry[0])
+		var isNameless bool
+		if t.Message, t.Ref, isNameless = decode(s.stream, entries[i]); isNameless {
+			t.Ref = nameless(text(t.Ref))
 		}
-		t.Ref, t.Token = entry[0], token
-		t.Message = model.Message{Key: text(fields[1]), ID: text(fields[3]), Payload: []byte(text(fields[5]))}
+		t.Token = token
 		if i < len(states) {
 			var holder uint64
 			if _, err := fmt.Sscanf(text(states[i]), "%x %d %d", &holder, &t.Attempts, &t.Failures); err != nil {
@@ -75,9 +76,15 @@ func (s *store) Settle(ctx context.Context, verb remote.Verb, changes []remote.C
 			tokens = append(tokens, tokenText(c.Token))
 		}
 		entries[i], args[4+i] = text(c.Ref), &c.Key
-		if verb == remote.Return || verb == remote.Renew {
-			// The server's clock is read rounded down, so a wait gets 1 ms more.
-			args[4+i] = fmt.Sprint(millis(c.Delay)+min(int64(c.Delay), 1), c.Attempts, c.Failed)
+		var id string // that a dead letter must be given
+		if place, ok := c.Ref.(nameless); ok {
+			entries[i], id = string(place), c.ID
+		}
+		switch verb {
+		case remote.Return, remote.Renew:
+			args[4+i] = fmt.Sprint(waitMillis(c.Delay), c.Attempts, c.Failed)
+		case remote.Bury:
+			args = append(args, id)
 		}
 	}
 	copy(args, []any{s.name, string(verb), strings.Join(tokens, " "), strings.Join(entries, " ")})

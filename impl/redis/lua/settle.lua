@@ -1,6 +1,7 @@
 -- ARGV: subscription, verb, the turns' tokens and their entries, each as a list
 -- with spaces, and then a value for each turn: its message's key (remove, bury)
 -- or "delay attempts failures" (return, renew). One token stands for all.
+-- For bury there follows the id that each must be given, or "" if it has its own.
 -- Returns the indexes, from 0, of the turns whose tokens no longer stand.
 local ARGV, call = ARGV, redis.call
 local stream, verb = root .. 'sub:' .. ARGV[1], ARGV[2]
@@ -25,7 +26,7 @@ local function words(text)
   end
   return list
 end
-local named, stale, entries, tokens, extras = words(ARGV[4]), {}, {}, {}, {}
+local named, stale, entries, tokens, extras, ids = words(ARGV[4]), {}, {}, {}, {}, {}
 -- The fields of turns and members of due that end here.
 local ended = entries
 
@@ -41,7 +42,7 @@ else
   for i, state in ipairs(each('HMGET', turns, named)) do
     local token, n = given[i] or given[1], #entries + 1
     if state and string.find(state, token, 1, true) == 1 then
-      entries[n], tokens[n], extras[n] = named[i], token, ARGV[4 + i]
+      entries[n], tokens[n], extras[n], ids[n] = named[i], token, ARGV[4 + i], ARGV[4 + #named + i]
     else
       stale[#stale + 1] = i - 1
     end
@@ -63,9 +64,27 @@ if verb == 'return' or verb == 'renew' then
   return stale
 end
 
+-- entry.go describes the two fields that this may add.
+local function bury(fields, id)
+  local n = #fields
+  if id ~= '' then
+    fields[n + 1], fields[n + 2] = 'ackward-id', id
+  end
+  if n > 7000 then -- Lua's stack holds 8,000 values
+    local packed = {}
+    for i, text in ipairs(fields) do
+      packed[i] = struct.pack('>I4', #text) .. text
+    end
+    fields = {'key', keyOf(fields), 'ackward-packed', table.concat(packed)}
+  end
+  call('XADD', stream .. ':dead', '*', unpack(fields))
+end
 if verb == 'bury' then
-  for _, entry in ipairs(entries) do
-    call('XADD', stream .. ':dead', '*', unpack(call('XRANGE', stream, entry, entry)[1][2]))
+  for i, entry in ipairs(entries) do
+    local found = call('XRANGE', stream, entry, entry)[1]
+    if found then -- or another client has deleted it
+      bury(found[2], ids[i])
+    end
   end
 end
 local links, idle = {}, extras

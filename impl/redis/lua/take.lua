@@ -4,24 +4,34 @@
 local call = redis.call
 local stream, token, want = root .. 'sub:' .. ARGV[1], ARGV[2], tonumber(ARGV[3])
 local due, turns, tails = stream .. ':due', stream .. ':turns', stream .. ':tails'
-local cursor = call('HGET', turns, 'cursor')
+local cursor, soonest = unpack(call('HMGET', turns, 'cursor', 'soonest'))
 if not cursor then
   return false -- the server has forgotten the subscription
 end
 
-local function overdue()
-  return call('ZRANGEBYSCORE', due, '-inf', after(0), 'LIMIT', 0, want)
-end
--- Finding nothing must cost no write, and so no sync.
-local free = overdue()
-if #free == 0 and #call('XRANGE', stream, '(' .. cursor, '+', 'COUNT', 1) == 0 then
-  local soonest = call('ZRANGE', due, 0, 0, 'WITHSCORES')[2]
-  return {soonest and soonest - now or -1, {}, {}}
-end
-
 -- A server that is out of memory still lets a script write after a deletion,
 -- and consumers must go on then: only they can make room.
-call('HDEL', turns, '')
+local function writeEvenIfFull()
+  call('HDEL', turns, '')
+end
+
+if soonest and tonumber(soonest) <= now then
+  writeEvenIfFull()
+  local later, waits = stream .. ':later', stream .. ':waits'
+  for _, entry in ipairs(call('ZRANGEBYSCORE', waits, '-inf', after(0), 'LIMIT', 0, math.max(want, 64))) do
+    move(later, entry, stream)
+    call('ZREM', waits, entry)
+  end
+  soonest = noteSoonest(stream)
+end
+
+-- Finding nothing must cost no write, and so no sync.
+local free = call('ZRANGEBYSCORE', due, '-inf', after(0), 'LIMIT', 0, want)
+if #free == 0 and #call('XRANGE', stream, '(' .. cursor, '+', 'COUNT', 1) == 0 then
+  local first = call('ZRANGE', due, 0, 0, 'WITHSCORES')[2] or soonest
+  return {first and math.max(math.min(first, soonest or first) - now, 0) or -1, {}, {}}
+end
+writeEvenIfFull()
 
 for _, member in ipairs(free) do
   if string.byte(member) == string.byte('#') then
@@ -30,13 +40,45 @@ for _, member in ipairs(free) do
   end
 end
 
-local deadline, taken, leases, states = after(ARGV[4] + 1), {}, {}, {}
+-- Another client may delete or trim entries. The next of each key takes their place.
+local taken, gone = {}, {}
+for i, entry in ipairs(free) do
+  taken[i] = call('XRANGE', stream, entry, entry)[1]
+  if not taken[i] then
+    gone[#gone + 1] = entry
+  end
+end
+if #gone > 0 then
+  local last = {}
+  for _, entry in ipairs(gone) do
+    local waiting = call('HGET', stream .. ':next', entry)
+    if waiting then
+      call('HDEL', stream .. ':next', entry)
+      call('ZADD', due, after(0), waiting)
+    else
+      last[entry] = true
+    end
+  end
+  each('ZREM', due, gone)
+  each('HDEL', turns, gone)
+  local newest = next(last) and call('HGETALL', tails) or {} -- their keys went with them
+  for i = 1, #newest, 2 do
+    if last[newest[i + 1]] then
+      call('HDEL', tails, newest[i])
+    end
+  end
+  return {0, {}, {}}
+end
+
+local deadline, leases, states = after(ARGV[4] + 1), {}, {}
 local before = each('HMGET', turns, free)
 for i, entry in ipairs(free) do
-  taken[i], before[i] = call('XRANGE', stream, entry, entry)[1], before[i] or '0 0 0'
-  if not taken[i] then
-    return redis.error_reply('ERR entry ' .. entry .. ' of ' .. stream .. ' was deleted or trimmed before its ack')
+  -- Stored data may have another producer's entry under its first value, as if that were a key.
+  local fields = taken[i][2]
+  if fields[2] ~= keyOf(fields) and call('HGET', tails, fields[2]) == entry then
+    call('HDEL', tails, fields[2])
   end
+  before[i] = before[i] or '0 0 0'
   local attempts, failures = string.match(before[i], ' (%d+) (%d+)')
   leases[2 * i - 1], leases[2 * i] = deadline, entry
   states[2 * i - 1], states[2 * i] = entry, token .. ' ' .. (attempts + 1) .. ' ' .. failures
@@ -52,7 +94,8 @@ for round = 1, 4 do
   local count = round == 1 and want - n or math.max(want - n, 64)
   local entries, keys = call('XRANGE', stream, '(' .. cursor, '+', 'COUNT', count), {}
   for i = 1, #entries do
-    keys[i] = entries[i][2][2]
+    local fields = entries[i][2]
+    keys[i] = fields[1] == 'key' and fields[2] or keyOf(fields)
   end
   local stored = call('EXISTS', tails) == 1 and each('HMGET', tails, keys) or {}
   local newest, links, ends, l, e = {}, {}, {}, 0, 0
