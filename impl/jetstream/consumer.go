@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -15,9 +16,11 @@ import (
 
 var errNotReady = errors.New("the cluster has not finished creating the consumer")
 
-func topicOf(c njs.Consumer) string {
-	topic, _ := url.QueryUnescape(c.CachedInfo().Config.Metadata[topicField])
-	return topic
+func topicOf(c njs.ConsumerConfig) string { return unescape(c.Metadata[topicField]) }
+
+// filters returns the subjects that a consumer reads.
+func (d *driver) filters(topic, consumer string) []string {
+	return []string{d.root + "topic." + remote.Name(topic), d.root + "back." + consumer}
 }
 
 // create returns once the consumer exists and the stream keeps messages for it.
@@ -36,20 +39,22 @@ func (f *feed) create(ctx context.Context) error {
 		return backoff.LastError(err)
 	}
 	f.consumer = c
-	return remote.SameTopic(topicOf(c), f.topic)
+	have := c.CachedInfo().Config
+	return cmp.Or(remote.SameTopic(topicOf(have), f.topic), f.checkConsumer(have))
 }
 
 func (f *feed) tryCreate(ctx context.Context) (njs.Consumer, error) {
-	stream, err := f.createStreams(ctx)
+	streams, err := f.createStreams(ctx)
 	if err != nil {
 		return nil, err
 	}
+	stream := streams[0]
 	c, err := stream.Consumer(ctx, f.name)
 	if errors.Is(err, njs.ErrConsumerNotFound) {
 		c, err = stream.CreateConsumer(ctx, njs.ConsumerConfig{
 			Durable:        f.name,
 			Metadata:       map[string]string{topicField: url.QueryEscape(f.topic)},
-			FilterSubjects: []string{f.root + "topic." + remote.Name(f.topic), f.root + "back." + f.name},
+			FilterSubjects: f.filters(f.topic, f.name),
 			// "New" would mean new when the consumer elects a leader, and a
 			// cluster can say that it exists before that.
 			DeliverPolicy:  njs.DeliverByStartSequencePolicy,
@@ -71,7 +76,7 @@ func (f *feed) tryCreate(ctx context.Context) (njs.Consumer, error) {
 // knows reports whether the stream's leader runs the consumer. Until it does,
 // it confirms a message and discards it for lack of interest.
 func knows(stream, consumer *njs.ClusterInfo) bool {
-	if stream == nil || stream.Name == "" { // a single server
+	if stream == nil || stream.RaftGroup == "" && consumer == nil { // a single server, which has a cluster's name if it is a leaf node
 		return true
 	}
 	return consumer != nil && consumer.Leader != "" && (consumer.Leader == stream.Leader ||

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
+	"math"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 	njs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/impl/internal/watch"
 	"github.com/ackward-dev/ackward/impl/internal/window"
 	"github.com/ackward-dev/ackward/model"
 )
@@ -20,68 +22,73 @@ import (
 //	topic.T  messages published to topic T
 //	back.S   dead letters sent back to subscription S
 //	dead.S   the dead letters of S, in a stream of their own
-//
-// Ids, keys and topics travel in headers, percent-encoded.
 const (
-	idHeader    = "Ackward-Id"
-	keyHeader   = "Ackward-Key"
 	topicField  = "ackward.topic" // in a consumer's metadata
 	formatField = "ackward.format"
 	format      = "1"
 )
 
+// errNoCluster is the server's code for replicas without a cluster.
+const errNoCluster njs.ErrorCode = 10074
+
 type driver struct {
-	conn     *nats.Conn
-	js       njs.JetStream
-	config   remote.Config
-	root     string
-	storage  njs.StorageType
-	replicas int
-	prefetch int
-	life     context.Context
-	sever    context.CancelFunc
+	conn         *nats.Conn
+	js           njs.JetStream
+	api          string       // the start of the API's subjects
+	settings     *watch.Watch // runs checkStreams
+	config       remote.Config
+	root         string
+	storage      njs.StorageType
+	replicas     int
+	prefetch     int
+	maxPayload   int
+	survivesKill bool
+	life         context.Context
+	sever        context.CancelFunc
 }
 
 func (d *driver) stream() string     { return "ackward_" + d.config.Prefix }
 func (d *driver) deadStream() string { return d.stream() + "_dead" }
 
-// createStreams makes the streams that are missing, and returns the main one.
-func (d *driver) createStreams(ctx context.Context) (stream njs.Stream, err error) {
-	for _, c := range []njs.StreamConfig{
-		{Name: d.deadStream(), Subjects: []string{d.root + "dead.*"}},
+func (d *driver) streamConfigs() []njs.StreamConfig {
+	return []njs.StreamConfig{
 		{Name: d.stream(), Subjects: []string{d.root + "topic.*", d.root + "back.*"}, Retention: njs.InterestPolicy},
-	} {
-		c.Storage, c.Replicas, c.Metadata = d.storage, d.replicas, map[string]string{formatField: format}
-		c.Discard = njs.DiscardNew // at a limit, the default drops unacked messages
-		if stream, err = d.js.Stream(ctx, c.Name); errors.Is(err, njs.ErrStreamNotFound) {
-			stream, err = d.js.CreateStream(ctx, c)
+		{Name: d.deadStream(), Subjects: []string{d.root + "dead.*"}},
+	}
+}
+
+// createStreams makes the streams that are missing, and returns both, the main one first.
+func (d *driver) createStreams(ctx context.Context) (streams [2]njs.Stream, err error) {
+	for i, c := range slices.Backward(d.streamConfigs()) {
+		if streams[i], err = d.js.Stream(ctx, c.Name); errors.Is(err, njs.ErrStreamNotFound) {
+			streams[i], err = d.createStream(ctx, c)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("stream %s: %w", c.Name, err)
+			return streams, fmt.Errorf("stream %s: %w", c.Name, err)
 		}
-		if have := stream.CachedInfo().Config.Metadata[formatField]; have != format {
-			return nil, fmt.Errorf("stream %s has format %q, and this version reads only %s", c.Name, have, format)
+		have := streams[i].CachedInfo().Config
+		if have.Metadata[formatField] != format {
+			return streams, fmt.Errorf("stream %s has format %q, and this version reads only %s", c.Name, have.Metadata[formatField], format)
+		}
+		if err := checkStream(have, c); err != nil {
+			return streams, err
 		}
 	}
-	return stream, nil
+	return streams, nil
 }
 
-func encode(subject string, m model.Message) *nats.Msg {
-	header := nats.Header{idHeader: {url.QueryEscape(m.ID)}}
-	if m.Key != "" {
-		header[keyHeader] = []string{url.QueryEscape(m.Key)}
+// createStream finds out by trying whether JetStream is clustered. The name of
+// the server's cluster does not tell: a lone leaf node has one, and may also
+// pass requests on to a hub.
+func (d *driver) createStream(ctx context.Context, c njs.StreamConfig) (njs.Stream, error) {
+	c.Storage, c.Replicas, c.Metadata = d.storage, cmp.Or(d.replicas, 3), map[string]string{formatField: format}
+	c.Discard = njs.DiscardNew // at a limit, the default drops unacked messages
+	stream, err := d.js.CreateStream(ctx, c)
+	if cause, ok := errors.AsType[*njs.APIError](err); ok && cause.ErrorCode == errNoCluster && d.replicas == 0 {
+		c.Replicas = 1
+		return d.js.CreateStream(ctx, c)
 	}
-	return &nats.Msg{Subject: subject, Header: header, Data: m.Payload}
-}
-
-// decode names a message by its sequence if another client published it.
-func decode(header nats.Header, data []byte, seq uint64) model.Message {
-	id, _ := url.QueryUnescape(header.Get(idHeader))
-	key, _ := url.QueryUnescape(header.Get(keyHeader))
-	if id == "" {
-		id = fmt.Sprint("seq-", seq)
-	}
-	return model.Message{ID: id, Key: key, Payload: data}
+	return stream, err
 }
 
 // Pipelines marks a [remote.Pipeliner]: the server syncs each message by itself.
@@ -106,6 +113,9 @@ func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message
 		msg.Header[njs.MsgIDHeader] = []string{name + "/" + msg.Header[idHeader][0]}
 		waves[n] = append(waves[n], msg)
 	}
+	if err := d.settings.Err(ctx); err != nil {
+		return err
+	}
 	for _, wave := range waves {
 		if err := d.send(ctx, wave...); err != nil {
 			return err
@@ -129,7 +139,8 @@ func (d *driver) send(ctx context.Context, msgs ...*nats.Msg) error {
 		case err := <-f.Err():
 			if errors.Is(err, njs.ErrNoStreamResponse) {
 				_, again := d.createStreams(ctx) // for the next call, if a restart lost them
-				return cmp.Or(again, err)
+				// The cause is only quoted: other messages of the call may be stored.
+				return errors.New(cmp.Or(again, err).Error())
 			}
 			return err
 		case <-ctx.Done():
@@ -137,6 +148,14 @@ func (d *driver) send(ctx context.Context, msgs ...*nats.Msg) error {
 		}
 	}
 	return nil
+}
+
+// store is send for copies, whose originals are about to be removed.
+func (d *driver) store(ctx context.Context, msgs ...*nats.Msg) error {
+	if err := d.settings.Err(ctx); err != nil {
+		return err
+	}
+	return d.send(ctx, msgs...)
 }
 
 // explain rewords the client's error for having no connection.
@@ -148,7 +167,7 @@ func explain(err error) error {
 }
 
 // eachDead visits the dead letters of a subscription until visit returns false.
-func (d *driver) eachDead(ctx context.Context, name string, visit func(njs.Stream, uint64, model.Message) (bool, error)) error {
+func (d *driver) eachDead(ctx context.Context, name string, visit func(njs.Stream, *njs.RawStreamMsg, model.Message) (bool, error)) error {
 	name = remote.Name(name)
 	consumer, err := d.js.Consumer(ctx, d.stream(), name)
 	if errors.Is(err, njs.ErrConsumerNotFound) {
@@ -168,9 +187,9 @@ func (d *driver) eachDead(ctx context.Context, name string, visit func(njs.Strea
 		} else if err != nil {
 			return err
 		}
-		m := decode(raw.Header, raw.Data, raw.Sequence)
-		m.Topic = topicOf(consumer)
-		if more, err = visit(stream, raw.Sequence, m); err != nil {
+		m := decode(raw.Header, raw.Data, raw.Sequence, raw.Time)
+		m.Topic = topicOf(consumer.CachedInfo().Config)
+		if more, err = visit(stream, raw, m); err != nil {
 			return err
 		}
 		seq = raw.Sequence + 1
@@ -180,23 +199,23 @@ func (d *driver) eachDead(ctx context.Context, name string, visit func(njs.Strea
 
 func (d *driver) DeadLetters(ctx context.Context, name string, limit int) ([]model.Message, error) {
 	letters := window.Letters{Limit: limit}
-	err := d.eachDead(ctx, name, func(_ njs.Stream, _ uint64, m model.Message) (bool, error) { return letters.Add(m), nil })
+	err := d.eachDead(ctx, name, func(_ njs.Stream, _ *njs.RawStreamMsg, m model.Message) (bool, error) { return letters.Add(m), nil })
 	return letters.List, err
 }
 
 func (d *driver) Revive(ctx context.Context, name string, ids map[string]bool) error {
-	sent := map[string]bool{}
-	return d.eachDead(ctx, name, func(stream njs.Stream, seq uint64, m model.Message) (bool, error) {
+	distinct := window.Letters{Limit: math.MaxInt}
+	return d.eachDead(ctx, name, func(stream njs.Stream, raw *njs.RawStreamMsg, m model.Message) (bool, error) {
 		if !ids[m.ID] {
 			return true, nil
 		}
-		if !sent[m.ID] {
-			if err := d.send(ctx, encode(d.root+"back."+remote.Name(name), m)); err != nil {
+		sent := len(distinct.List)
+		if distinct.Add(m); len(distinct.List) > sent {
+			if err := d.store(ctx, d.copyOf(d.root+"back."+remote.Name(name), m, raw.Header)); err != nil {
 				return false, err
 			}
-			sent[m.ID] = true
 		}
-		return true, stream.DeleteMsg(ctx, seq)
+		return true, stream.DeleteMsg(ctx, raw.Sequence)
 	})
 }
 
@@ -211,5 +230,6 @@ func (d *driver) Drop(ctx context.Context) error {
 
 func (d *driver) Close() error {
 	d.config.CloseWithin(d.conn.Close, d.sever)
+	d.settings.Stop()
 	return nil
 }

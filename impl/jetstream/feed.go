@@ -42,12 +42,12 @@ func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func())
 	return window.New(window.Config{Lease: d.config.Lease, Limit: d.prefetch, Ring: ring, Feed: f.run, Bury: f.bury}), nil
 }
 
-func (f *feed) bury(ctx context.Context, msgs []window.Entry) error {
-	letters := make([]*nats.Msg, len(msgs))
-	for i, m := range msgs {
-		letters[i] = encode(f.root+"dead."+f.name, m.Message)
+func (f *feed) bury(ctx context.Context, entries []window.Entry) error {
+	letters, subject := make([]*nats.Msg, len(entries)), f.root+"dead."+f.name
+	for i, e := range entries {
+		letters[i] = f.copyOf(subject, e.Message, e.Raw.(nats.Header))
 	}
-	return f.send(ctx, letters...)
+	return f.store(ctx, letters...)
 }
 
 // run is one session: it lasts while this process sees every delivery.
@@ -89,14 +89,14 @@ type session struct {
 // pull keeps one inbox for the whole session. The client's Fetch has one for
 // each request, and so loses without a word what arrives late.
 func (s *session) pull(ctx context.Context) error {
-	inbox, err := s.conn.SubscribeSync(s.conn.NewInbox())
+	// A channel, since NextMsg takes a message with the header "Status: 503" for
+	// an error. It has room for several pulls, and a drop would show as a gap.
+	arrivals := make(chan *nats.Msg, 4*pullSize)
+	inbox, err := s.conn.ChanSubscribe(s.conn.NewInbox(), arrivals)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = inbox.Unsubscribe() }() // which fails only without a connection
-	if err := inbox.SetPendingLimits(-1, -1); err != nil {
-		return err
-	}
 	period := s.config.Takeover() / 4
 	for {
 		if s.delivered == 0 {
@@ -109,7 +109,7 @@ func (s *session) pull(ctx context.Context) error {
 		waiting, cancel := context.WithTimeout(ctx, period)
 		room := s.window.Room(waiting)
 		cancel()
-		if err := s.fetch(ctx, inbox, min(max(room, 1), pullSize), period); err != nil {
+		if err := s.fetch(ctx, inbox.Subject, arrivals, min(max(room, 1), pullSize), period); err != nil {
 			return err
 		}
 	}
@@ -125,6 +125,9 @@ func (s *session) rewind(ctx context.Context) error {
 		return s.create(ctx) // a server with memory storage has restarted
 	}
 	if err != nil {
+		return err
+	}
+	if err := s.checkConsumer(info.Config); err != nil {
 		return err
 	}
 	pinned := ""
@@ -143,21 +146,24 @@ func (s *session) rewind(ctx context.Context) error {
 }
 
 // fetch makes one pull request, and adds messages to the lane as they arrive.
-func (s *session) fetch(ctx context.Context, inbox *nats.Subscription, n int, period time.Duration) error {
+func (s *session) fetch(ctx context.Context, inbox string, arrivals <-chan *nats.Msg, n int, period time.Duration) error {
 	request, err := json.Marshal(map[string]any{"batch": n, "expires": period, "group": group, "id": s.pin})
 	if err != nil {
 		return err
 	}
-	if err := s.conn.PublishRequest(njs.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+s.stream()+"."+s.name, inbox.Subject, request); err != nil {
+	if err := s.conn.PublishRequest(s.api+"CONSUMER.MSG.NEXT."+s.stream()+"."+s.name, inbox, request); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, period+2*s.config.Takeover())
 	defer cancel()
 	for range n {
-		msg, err := inbox.NextMsgWithContext(ctx)
+		var msg *nats.Msg
+		select {
+		case msg = <-arrivals:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		switch {
-		case err != nil:
-			return err
 		case msg.Reply != "":
 			if err := s.admit(msg); err != nil {
 				return err
@@ -165,7 +171,7 @@ func (s *session) fetch(ctx context.Context, inbox *nats.Subscription, n int, pe
 		case msg.Header.Get("Status") == "408": // the request has expired
 			return nil
 		default:
-			return fmt.Errorf("the server ended a pull: %s", msg.Header.Get("Description"))
+			return fmt.Errorf("the server ended a pull: %s %s", msg.Header.Get("Status"), msg.Header.Get("Description"))
 		}
 	}
 	return nil
@@ -180,7 +186,7 @@ func (s *session) admit(msg *nats.Msg) error {
 		return err
 	}
 	pinned := s.pin
-	s.pin = msg.Header.Get("Nats-Pin-Id")
+	s.pin = msg.Header.Get(pinHeader)
 	if s.delivered++; meta.Sequence.Consumer != s.delivered || s.delivered > 1 && s.pin != pinned {
 		return errGap
 	}
@@ -190,7 +196,7 @@ func (s *session) admit(msg *nats.Msg) error {
 		return nil
 	}
 	s.newest = ack.Seq
-	s.lane.Add([]window.Entry{{Message: decode(msg.Header, msg.Data, ack.Seq), Ack: ack, Copy: ack.Seq}})
+	s.lane.Add([]window.Entry{{Message: decode(msg.Header, msg.Data, ack.Seq, meta.Timestamp), Ack: ack, Copy: ack.Seq, Raw: msg.Header}})
 	return nil
 }
 

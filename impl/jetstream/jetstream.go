@@ -12,13 +12,14 @@ import (
 
 	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/impl/internal/watch"
 	"github.com/ackward-dev/ackward/impl/internal/window"
 	"github.com/ackward-dev/ackward/model"
 )
 
-// Guarantees are those of the default options. Surviving power loss also takes
-// "sync_interval: always" on the server, which a client cannot see.
-const Guarantees = window.Guarantees | model.SurvivesKill
+// Guarantees are those of the default options. They leave out power loss: a stock
+// server syncs every two minutes, and a client cannot see its sync_interval.
+const Guarantees = window.Guarantees | model.SurvivesKill | model.KeepsHeaders
 
 // headerRoom is what the largest id, key and topic need beside the payload.
 const headerRoom = 16 << 10
@@ -37,6 +38,9 @@ type Config struct {
 	// Memory keeps a new prefix in the server's memory. That is faster, and a
 	// restart deletes everything.
 	Memory bool
+	// Domain is the JetStream domain to use, as from a leaf node that has no
+	// JetStream of its own. Empty means that of the server.
+	Domain string
 	// Connect holds further options of the client, such as credentials.
 	Connect []nats.Option
 }
@@ -60,6 +64,7 @@ func (c Config) open(ctx context.Context, addr remote.Address, config remote.Con
 	if c.Memory {
 		d.storage = njs.MemoryStorage
 	}
+	d.settings = watch.New(config.ConnectTimeout, d.checkStreams)
 	life, sever := context.WithCancel(context.Background())
 	d.life, d.sever = life, sever
 	opened := context.AfterFunc(ctx, sever)
@@ -71,7 +76,7 @@ func (c Config) open(ctx context.Context, addr remote.Address, config remote.Con
 		d.Close()
 		return nil, err
 	}
-	return remote.New(d, config, g, int(d.conn.MaxPayload())-headerRoom), nil
+	return remote.New(d, config, g, d.maxPayload), nil
 }
 
 // A dialer is a [nats.CustomDialer].
@@ -108,17 +113,29 @@ func (d *driver) connect(ctx context.Context, addr remote.Address, c Config) (g 
 	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && major*1000+minor < 2014 {
 		return 0, fmt.Errorf("the server is version %s, and resetting a consumer needs 2.14 or later", version)
 	}
-	if d.replicas == 0 && d.conn.ConnectedClusterName() != "" {
-		d.replicas = 3
+	if d.api = njs.DefaultAPIPrefix; c.Domain != "" {
+		d.api = "$JS." + c.Domain + ".API."
 	}
-	if d.js, err = njs.New(d.conn, njs.WithPublishAsyncTimeout(d.config.Timeout), njs.WithPublishAsyncMaxPending(1<<20)); err != nil {
-		return 0, err
-	}
-	stream, err := d.createStreams(ctx)
+	d.js, err = njs.NewWithAPIPrefix(d.conn, d.api, njs.WithPublishAsyncTimeout(d.config.Timeout), njs.WithPublishAsyncMaxPending(1<<20))
 	if err != nil {
 		return 0, err
 	}
-	if stream.CachedInfo().Config.Storage == njs.MemoryStorage {
+	streams, err := d.createStreams(ctx)
+	if err != nil {
+		return 0, err
+	}
+	d.maxPayload, d.survivesKill = int(d.conn.MaxPayload())-headerRoom, true
+	for _, stream := range streams {
+		have := stream.CachedInfo().Config
+		if have.MaxMsgSize > 0 {
+			d.maxPayload = min(d.maxPayload, int(have.MaxMsgSize)-headerRoom)
+		}
+		d.survivesKill = d.survivesKill && survivesKill(have)
+	}
+	if d.maxPayload <= 0 {
+		return 0, fmt.Errorf("the server's max_payload and the streams' max_msg_size must be above %d bytes", headerRoom)
+	}
+	if !d.survivesKill {
 		return Guarantees &^ model.SurvivesKill, nil
 	}
 	return Guarantees, nil

@@ -105,6 +105,7 @@ func jetStreamSettings(set *flag.FlagSet, c *jetstream.Config) {
 	set.IntVar(&c.Prefetch, "prefetch", 0, "")
 	set.IntVar(&c.Replicas, "replicas", 0, "")
 	set.BoolVar(&c.Memory, "memory", false, "")
+	set.StringVar(&c.Domain, "domain", "", "")
 	set.Func("credentials", "", func(file string) error {
 		c.Connect = []nats.Option{nats.UserCredentials(file)}
 		return nil
