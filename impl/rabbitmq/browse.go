@@ -3,18 +3,24 @@ package rabbitmq
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"math"
-	"strconv"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-const markType = "ackward/mark"
+const (
+	markType = "ackward/mark"
+	// markEvery is how long a reader waits for a message before it publishes its
+	// mark again. A full queue may have turned it down, or another reader removed it.
+	markEvery = 250 * time.Millisecond
+)
 
 // browse shows visit the messages of a queue, oldest first, until that returns
-// false. If it reaches the end it calls finish, unless that is nil. Messages
-// that neither acks stay where they are.
+// false or they end, and then calls finish. Messages that neither acks stay
+// where they are.
 //
 // AMQP cannot read without taking, nor say where a queue ends. So this becomes
 // the queue's single active consumer, which keeps other readers out, publishes
@@ -33,7 +39,8 @@ func (d *driver) browse(ctx context.Context, queue string, visit func(*amqp.Deli
 			err = closeErr
 		}
 	}()
-	if err := declare(ch, queue, quorum(true)); err != nil {
+	q, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+	if err != nil {
 		return err
 	}
 	if err := ch.Qos(math.MaxUint16, 0, false); err != nil {
@@ -43,36 +50,40 @@ func (d *driver) browse(ctx context.Context, queue string, visit func(*amqp.Deli
 	if err != nil {
 		return err
 	}
-	// The mark of a reader that stops early outlives it only until the time-out.
-	mark := amqp.Publishing{Type: markType, MessageId: rand.Text(), Expiration: strconv.FormatInt(d.config.Timeout.Milliseconds()+1000, 10)}
-	if err := d.sendTo(ctx, queue, mark); err != nil {
-		return err
-	}
-
-	for range math.MaxUint16 {
+	// A reader that stops early leaves no mark, unless the count was too low.
+	mark := amqp.Publishing{Type: markType, MessageId: rand.Text()}
+	for n, idle := 0, false; n < math.MaxUint16; {
+		if idle || n == q.Messages {
+			if err := d.sendTo(ctx, queue, mark); err != nil && !errors.Is(err, errNacked) {
+				return err
+			}
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-time.After(markEvery):
+			idle = true
 		case m, ok := <-deliveries:
-			switch {
-			case !ok:
+			if !ok {
 				return amqp.ErrClosed
+			}
+			n, idle = n+1, false
+			more := true
+			switch {
 			case m.Type != markType:
-				if more, err := visit(&m); err != nil || !more {
-					return err
-				}
-			case m.MessageId == mark.MessageId:
-				if err := m.Ack(false); err != nil || finish == nil {
-					return err
-				}
+				more, err = visit(&m)
+			case m.Expiration == "": // the first release publishes its mark only once, and lets it expire
+				more, err = m.MessageId != mark.MessageId, m.Ack(false)
+			}
+			if err != nil {
+				return err
+			} else if !more {
 				return finish()
 			}
 		}
 	}
-	if finish != nil {
-		if err := finish(); err != nil {
-			return err
-		}
+	if err := finish(); err != nil {
+		return err
 	}
 	return fmt.Errorf("only the oldest %d messages of queue %s can be reached at once", math.MaxUint16, queue)
 }

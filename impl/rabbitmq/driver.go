@@ -2,65 +2,34 @@ package rabbitmq
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/cenkalti/backoff/v7"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
-	"github.com/ackward-dev/ackward/impl/internal/window"
+	"github.com/ackward-dev/ackward/impl/internal/watch"
 	"github.com/ackward-dev/ackward/model"
 )
 
-// Beside its exchange, a prefix has these queues:
-//
-//	ackward.P.index   the name and topic of each subscription
-//	ackward.P.sub.S   the messages of subscription S
-//	ackward.P.dead.S  its dead letters
-//
-// A message's id is its message-id, or a header if it is too long for that.
-const (
-	idHeader  = "ackward-id"
-	keyHeader = "ackward-key"
+var (
+	errNacked      = errors.New("the server turned the message down")
+	errUnconfirmed = errors.New("the connection was lost before the server confirmed")
 )
-
-var errNacked = errors.New("the server did not confirm: it turned the message down, or the connection was lost")
 
 type driver struct {
 	line                 *line
 	sender               *lazy[channel]
+	storing              *watch.Watch // runs checkStoring
+	management           *management
 	config               remote.Config
-	exchange             string
+	exchange, user       string
 	prefetch             int
 	unordered, transient bool
 	known                sync.Map // the topic of each subscription met so far
-}
-
-func (d *driver) index() string            { return d.exchange + ".index" }
-func (d *driver) queue(name string) string { return d.exchange + ".sub." + remote.Name(name) }
-func (d *driver) dead(name string) string  { return d.exchange + ".dead." + remote.Name(name) }
-
-// quorum returns the arguments of a queue that loses and reorders nothing.
-func quorum(singleActive bool) amqp.Table {
-	return amqp.Table{
-		"x-queue-type":             "quorum",
-		"x-single-active-consumer": singleActive,
-		// Without a limit, what a closed channel held goes to the back.
-		"x-delivery-limit": int32(math.MaxInt32),
-		// If a policy limits the length, the default drops the oldest message.
-		"x-overflow": "reject-publish",
-	}
-}
-
-func declare(ch channel, queue string, args amqp.Table) error {
-	_, err := ch.QueueDeclare(queue, true, false, false, false, args)
-	return err
 }
 
 // newSender returns the channel that all publishes share.
@@ -75,27 +44,6 @@ func newSender(d *driver) *lazy[channel] {
 		}
 		return ch, ch.Confirm(false)
 	})
-}
-
-func encode(m model.Message, mode uint8) amqp.Publishing {
-	p := amqp.Publishing{MessageId: m.ID, Body: m.Payload, DeliveryMode: mode, Headers: amqp.Table{keyHeader: m.Key}}
-	if len(m.ID) > math.MaxUint8 || !utf8.ValidString(m.ID) {
-		p.MessageId, p.Headers[idHeader] = "", m.ID
-	}
-	return p
-}
-
-// decode names a message by its body if another client published it with no id.
-func decode(d *amqp.Delivery) model.Message {
-	m := model.Message{ID: d.MessageId, Payload: d.Body}
-	m.Key, _ = d.Headers[keyHeader].(string)
-	if m.ID == "" {
-		m.ID, _ = d.Headers[idHeader].(string)
-	}
-	if m.ID == "" {
-		m.ID = fmt.Sprintf("%x", sha256.Sum256(d.Body))
-	}
-	return m
 }
 
 func (d *driver) mode() uint8 {
@@ -128,7 +76,9 @@ func send(ch channel, wait remote.Wait, exchange, key string, mandatory bool, n 
 		if err := wait(c.Done()); err != nil {
 			return err
 		}
-		if !c.Acked() {
+		if !c.Acked() && ch.IsClosed() {
+			return errUnconfirmed
+		} else if !c.Acked() {
 			return errNacked
 		}
 	}
@@ -142,7 +92,7 @@ var _ remote.Direct = (*driver)(nil)
 
 func (d *driver) PublishDirect(topic string, msgs []model.Message, wait remote.Wait) error {
 	ch, ok := d.sender.ready()
-	if !ok {
+	if !ok || !d.storing.Safe() {
 		return remote.ErrNotConnected
 	}
 	return d.publish(ch, wait, topic, msgs)
@@ -150,7 +100,12 @@ func (d *driver) PublishDirect(topic string, msgs []model.Message, wait remote.W
 
 func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message) error {
 	ch, err := d.sender.get(ctx)
-	if err != nil {
+	if err == nil {
+		err = d.storing.Err(ctx)
+	}
+	if errors.Is(err, model.ErrRefused) {
+		return err
+	} else if err != nil {
 		return remote.Refuse("%w", err)
 	}
 	return d.publish(ch, remote.WaitWithin(ctx), topic, msgs)
@@ -181,43 +136,12 @@ func (d *driver) sendTo(ctx context.Context, queue string, msgs ...amqp.Publishi
 	return nil
 }
 
-func (d *driver) DeadLetters(ctx context.Context, name string, limit int) ([]model.Message, error) {
-	topic, err := d.topicOf(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	letters := window.Letters{Limit: limit}
-	err = d.browse(ctx, d.dead(name), func(letter *amqp.Delivery) (bool, error) {
-		m := decode(letter)
-		m.Topic = topic
-		return letters.Add(m), nil
-	}, nil)
-	return letters.List, err
-}
-
-func (d *driver) Revive(ctx context.Context, name string, ids map[string]bool) error {
-	if _, err := d.topicOf(ctx, name); err != nil {
+// store is sendTo for users' messages, which must not go where they could vanish.
+func (d *driver) store(ctx context.Context, queue string, msgs []amqp.Publishing) error {
+	if err := d.storing.Err(ctx); err != nil {
 		return err
 	}
-	var letters []*amqp.Delivery
-	var copies []amqp.Publishing
-	sent := map[string]bool{}
-	return d.browse(ctx, d.dead(name), func(letter *amqp.Delivery) (bool, error) {
-		if m := decode(letter); ids[m.ID] {
-			if letters = append(letters, letter); !sent[m.ID] {
-				copies, sent[m.ID] = append(copies, encode(m, d.mode())), true
-			}
-		}
-		return true, nil
-	}, func() error {
-		err := d.sendTo(ctx, d.queue(name), copies...)
-		for _, letter := range letters {
-			if err == nil {
-				err = letter.Ack(false)
-			}
-		}
-		return err
-	})
+	return d.sendTo(ctx, queue, msgs...)
 }
 
 // insist repeats f while the server fails it for a passing reason, as it does
@@ -225,9 +149,9 @@ func (d *driver) Revive(ctx context.Context, name string, ids map[string]bool) e
 func (d *driver) insist(ctx context.Context, f func() error) error {
 	_, err := backoff.Retry(ctx, func() (any, error) {
 		err := f()
-		cause, fromServer := errors.AsType[*amqp.Error](err)
-		refused := fromServer && slices.Contains([]int{amqp.AccessRefused, amqp.PreconditionFailed, amqp.NotAllowed}, cause.Code)
-		if refused || !fromServer && !errors.Is(err, errNacked) {
+		code := replyCode(err)
+		refused := slices.Contains([]int{amqp.AccessRefused, amqp.PreconditionFailed, amqp.NotAllowed}, code)
+		if refused || code == 0 && !errors.Is(err, errNacked) && !errors.Is(err, errUnconfirmed) {
 			err = backoff.Permanent(err)
 		}
 		return nil, err
@@ -236,6 +160,7 @@ func (d *driver) insist(ctx context.Context, f func() error) error {
 }
 
 func (d *driver) Drop(ctx context.Context) error {
+	d.storing.Stop() // or it would make the probes again
 	return d.insist(ctx, func() error { return d.drop(ctx) })
 }
 
@@ -249,7 +174,7 @@ func (d *driver) drop(ctx context.Context) error {
 		return err
 	}
 	defer ch.Close()
-	var queues []string
+	queues := append(d.probeNames(false), d.probeNames(true)...)
 	for name := range subs {
 		queues = append(queues, d.queue(name), d.dead(name))
 	}
@@ -264,5 +189,6 @@ func (d *driver) drop(ctx context.Context) error {
 
 func (d *driver) Close() error {
 	d.line.close(d.config)
+	d.storing.Stop()
 	return nil
 }

@@ -26,8 +26,17 @@ type feed struct {
 }
 
 func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func()) (remote.Store, error) {
-	if err := d.insist(ctx, func() error { return d.register(ctx, topic, name) }); err != nil {
-		return nil, err
+	var lost error
+	if err := d.insist(ctx, func() error {
+		if err := d.checkStoring(ctx); err != nil {
+			return err
+		}
+		if err := d.checkReading(ctx); err != nil {
+			return err
+		}
+		return d.register(ctx, topic, name, &lost)
+	}); err != nil || lost != nil {
+		return nil, cmp.Or(err, lost)
 	}
 	f := &feed{d, name}
 	return window.New(window.Config{
@@ -35,16 +44,23 @@ func (d *driver) Subscribe(ctx context.Context, topic, name string, ring func())
 	}), nil
 }
 
-func (f *feed) bury(ctx context.Context, msgs []window.Entry) error {
-	letters := make([]amqp.Publishing, len(msgs))
-	for i, m := range msgs {
-		letters[i] = encode(m.Message, amqp.Persistent)
+func (f *feed) bury(ctx context.Context, entries []window.Entry) error {
+	letters := make([]amqp.Publishing, len(entries))
+	for i, e := range entries {
+		if raw, ok := e.Raw.(*amqp.Delivery); ok {
+			letters[i] = f.letterOf(raw)
+		} else {
+			letters[i] = encode(e.Message, amqp.Persistent)
+		}
 	}
-	return f.sendTo(ctx, f.dead(f.name), letters...)
+	return f.store(ctx, f.dead(f.name), letters)
 }
 
 // run is one session, which lasts as long as its channel.
 func (f *feed) run(ctx context.Context, w *window.Window) error {
+	if err := f.insist(ctx, func() error { return f.checkReading(ctx) }); err != nil {
+		return err
+	}
 	ch, err := openChannel(ctx, f.line.consuming)
 	if err != nil {
 		return err
@@ -72,7 +88,7 @@ func (f *feed) run(ctx context.Context, w *window.Window) error {
 	tasks, taskCtx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return w.Report(taskCtx, f.ackEvery(), sendAcks) })
 	tasks.Go(func() error {
-		if fill(taskCtx, lane, deliveries); taskCtx.Err() != nil {
+		if f.fill(taskCtx, lane, deliveries); taskCtx.Err() != nil {
 			return nil
 		}
 		select {
@@ -89,18 +105,32 @@ func (f *feed) run(ctx context.Context, w *window.Window) error {
 }
 
 // fill adds deliveries to lane until they or ctx end.
-func fill(ctx context.Context, lane *window.Lane, deliveries <-chan amqp.Delivery) {
+func (f *feed) fill(ctx context.Context, lane *window.Lane, deliveries <-chan amqp.Delivery) {
+	namer := namer{feed: f}
 	for {
 		select {
 		case d, ok := <-deliveries:
 			if !ok {
 				return
 			}
-			lane.Add([]window.Entry{{Message: decode(&d), Ack: window.Ack{Seq: d.DeliveryTag}}})
+			if e := entryOf(&d); e.ID != "" {
+				lane.Add([]window.Entry{e})
+			} else {
+				lane.Add(namer.entries(ctx, gather(d, deliveries)))
+			}
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+func entryOf(d *amqp.Delivery) window.Entry {
+	e := window.Entry{Message: decode(d), Seq: d.DeliveryTag}
+	if !plain(d) {
+		n, _ := d.Headers[copyHeader].(int64)
+		e.Copy, e.Raw = uint64(n), new(*d)
+	}
+	return e
 }
 
 // ackAll acks the tags below floor with one frame, and the rest one by one.

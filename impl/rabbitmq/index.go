@@ -32,6 +32,9 @@ type entry struct {
 // readIndex returns the subscriptions by name. It calls then, unless that is
 // nil, while nobody else can read them.
 func (d *driver) readIndex(ctx context.Context, then func(map[string]entry) error) (map[string]entry, error) {
+	if _, err := d.declare(ctx, d.index(), quorum(true)); err != nil {
+		return nil, err
+	}
 	subs := map[string]entry{}
 	err := d.browse(ctx, d.index(), func(delivery *amqp.Delivery) (bool, error) {
 		if delivery.Type != claimed && delivery.Type != ready {
@@ -57,11 +60,17 @@ func (d *driver) record(ctx context.Context, stage, name, topic string) error {
 	return d.sendTo(ctx, d.index(), p)
 }
 
-// register makes sure that a subscription and its queues exist.
-func (d *driver) register(ctx context.Context, topic, name string) error {
+// register makes sure that a subscription and its queues exist. If it finds that
+// the server has deleted part of one, it makes that again and sets lost.
+func (d *driver) register(ctx context.Context, topic, name string, lost *error) error {
 	subs, err := d.readIndex(ctx, func(subs map[string]entry) error {
 		if e, ok := subs[name]; ok {
 			return remote.SameTopic(e.topic, topic)
+		}
+		if found, err := d.exists(ctx, d.queue(name)); err != nil {
+			return err
+		} else if found {
+			*lost = deleted("its entry in queue " + d.index())
 		}
 		return d.record(ctx, claimed, name, topic)
 	})
@@ -73,26 +82,39 @@ func (d *driver) register(ctx context.Context, topic, name string) error {
 		return err
 	}
 	defer ch.Close()
-	args := quorum(!d.unordered)
-	if d.transient {
-		args = amqp.Table{"x-queue-type": "classic", "x-single-active-consumer": !d.unordered}
+	isNew := !subs[name].ready
+	for queue, choices := range d.queuesOf(name) {
+		if subs[name].ready {
+			if found, err := d.exists(ctx, queue); err != nil {
+				return err
+			} else if !found {
+				isNew, *lost = true, deleted("queue "+queue)
+			}
+		}
+		if _, err := d.declare(ctx, queue, choices...); err != nil {
+			return err
+		}
 	}
-	if err := declare(ch, d.queue(name), args); err != nil {
-		return err
-	}
-	if err := declare(ch, d.dead(name), quorum(true)); err != nil {
-		return err
-	}
-	if !subs[name].ready {
+	if isNew {
 		if remote.Sleep(ctx, settleTime); ctx.Err() != nil {
 			return ctx.Err()
 		}
+		if subs, err = d.readIndex(ctx, nil); err != nil {
+			return err
+		}
+		if _, kept := subs[name]; !kept && !ch.IsClosed() {
+			return d.unsafePolicy("message-ttl or expires", d.index())
+		}
 	}
-	// On the same channel, so that it fails if the server has restarted meanwhile.
+	// Only now that the queues exist can their policies be read.
+	if err := d.management.check(ctx, "delivery-limit", "overflow", "message-ttl", "expires"); err != nil {
+		return err
+	}
+	// On a channel from before the wait, so that it fails if the server has restarted meanwhile.
 	if err := ch.QueueBind(d.queue(name), remote.Name(topic), d.exchange, false, nil); err != nil {
 		return err
 	}
-	if !subs[name].ready {
+	if isNew {
 		if err := d.flush(ch, name); err != nil {
 			return err
 		}
@@ -102,6 +124,21 @@ func (d *driver) register(ctx context.Context, topic, name string) error {
 	}
 	d.known.Store(name, topic)
 	return nil
+}
+
+func deleted(what string) error {
+	return fmt.Errorf("%s has been deleted, as a policy with expires or message-ttl does, and messages may have been lost; "+
+		"it has been made again, so the next Subscribe will go on", what)
+}
+
+// queuesOf returns the queues of a subscription, with the arguments that each may
+// have. The first release made its queues without those of [guarded].
+func (d *driver) queuesOf(name string) map[string][]amqp.Table {
+	main := []amqp.Table{guarded(!d.unordered, d.dead(name)), quorum(!d.unordered)}
+	if d.transient {
+		main = []amqp.Table{{"x-queue-type": "classic", "x-single-active-consumer": !d.unordered}}
+	}
+	return map[string][]amqp.Table{d.queue(name): main, d.dead(name): {guarded(true, d.expired(name)), quorum(true)}}
 }
 
 // flush makes the server save a new binding. RabbitMQ 3 syncs the change before

@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"sync/atomic"
 	"time"
@@ -54,6 +55,14 @@ func (l *lazy[T]) get(ctx context.Context) (value T, err error) {
 type connection struct {
 	*amqp.Connection
 	cork *cork.Conn
+}
+
+type version struct{ major, minor int }
+
+// version is zero if the server does not tell it.
+func (c connection) version() (v version) {
+	_, _ = fmt.Sscanf(text(c.Properties["version"]), "%d.%d", &v.major, &v.minor)
+	return v
 }
 
 // A channel's writes never block. A publisher asks its cork for room first.

@@ -3,15 +3,19 @@ package rabbitmq
 import (
 	"context"
 	"fmt"
+	"net/url"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/ackward-dev/ackward/impl/adapter"
 	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/impl/internal/watch"
 	"github.com/ackward-dev/ackward/impl/internal/window"
 	"github.com/ackward-dev/ackward/model"
 )
 
 // Guarantees are those of the default options.
-const Guarantees = window.Guarantees | model.SurvivesKill | model.SurvivesPowerLoss
+const Guarantees = window.Guarantees | model.SurvivesKill | model.SurvivesPowerLoss | model.KeepsHeaders
 
 // maxPayload is the default limit of RabbitMQ 4.
 const maxPayload = 16 << 20
@@ -31,6 +35,11 @@ type Config struct {
 	// Transient uses classic queues and messages that are not persistent. That
 	// is faster, and a restart of the server deletes them.
 	Transient bool
+	// Management is the URL of the server's management API, such as
+	// https://host:15671. Unless it names a user, that of the broker's URL logs in.
+	// Only there can the adapter read a policy's expires or message-ttl, or a
+	// policy for single queues, and so refuse it. Empty means that it is not asked.
+	Management string
 }
 
 // Open connects to a URL such as amqp://user:password@host1:5672,host2:5672/vhost,
@@ -55,8 +64,22 @@ func (c Config) open(ctx context.Context, addr remote.Address, config remote.Con
 	if config.TLS != nil {
 		addr.Scheme = "amqps"
 	}
+	uri, err := amqp.ParseURI(addr.String())
+	if err != nil {
+		return nil, err
+	}
+	if d.user = uri.Username; c.Management != "" {
+		if d.management, err = newManagement(d, c.Management, uri.Vhost, url.UserPassword(uri.Username, uri.Password)); err != nil {
+			return nil, err
+		}
+		// Only that it answers. Under an unsafe policy, Drop must still work.
+		if err := d.management.check(ctx); err != nil {
+			return nil, err
+		}
+	}
 	d.line = newLine(addr.URLs(), config)
 	d.sender = newSender(d)
+	d.storing = watch.New(config.Timeout/2, d.checkStoring)
 
 	opened := context.AfterFunc(ctx, d.line.sever)
 	_, err = d.sender.get(ctx)
