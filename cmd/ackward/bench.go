@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -117,10 +115,7 @@ func (f *benchFlags) run(ctx context.Context, stdout, stderr io.Writer) error {
 		err = bench.WriteTable(stdout, results)
 	}
 	if err == nil && f.html != "" {
-		var page bytes.Buffer
-		if err = benchpage.Write(&page, summary); err == nil {
-			err = os.WriteFile(f.html, page.Bytes(), 0o666)
-		}
+		err = writePage(f.html, func(w io.Writer) error { return benchpage.Write(w, summary) })
 	}
 	if err != nil {
 		return err

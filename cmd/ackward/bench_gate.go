@@ -11,11 +11,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/ackward-dev/ackward/bench"
+	"github.com/ackward-dev/ackward/internal/interrupt"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -68,6 +71,15 @@ func (f *gateFlags) run(ctx context.Context, sides [2]string, benchArgs []string
 		return name == "--for" || name == "--rounds" || name == "--json"
 	}):
 		return errors.New("--for, --rounds and --json are the gate's own: put them before --")
+	}
+	// The programs write the page, and an old build overwrites whatever is there.
+	passed := pflag.NewFlagSet("bench", pflag.ContinueOnError)
+	passed.SetOutput(io.Discard)
+	passed.ParseErrorsAllowlist.UnknownFlags = true
+	html := passed.String("html", "", "")
+	_ = passed.Parse(benchArgs) // the programs judge their own flags
+	if err := probePage(*html); err != nil {
+		return err
 	}
 	benchArgs = append([]string{"bench", "--json", "--rounds", "1", "--for", (f.each / time.Duration(f.rounds)).String()}, benchArgs...)
 	results, err := f.gather(ctx, sides, benchArgs, stderr)
@@ -136,9 +148,10 @@ func (f *gateFlags) gather(ctx context.Context, sides [2]string, benchArgs []str
 
 func benchProgram(ctx context.Context, program string, args []string) (bench.Report, error) {
 	cmd := exec.CommandContext(ctx, program, args...)
-	// Killing it outright would leave its servers and folders behind.
-	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	cmd.WaitDelay = 30 * time.Second
+	// Killing it outright would leave its servers and folders behind, and so
+	// would an interrupt on top of the one that the terminal has sent it.
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = interrupt.Grace
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		if status := exitStatus(exit.ExitCode()); len(out) == 0 || status != exitViolated && status != exitInconclusive {

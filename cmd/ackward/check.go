@@ -1,11 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -123,9 +122,7 @@ func (o *checkOptions) judge(ctx context.Context, in *checkInput) (c checked, er
 func (c checked) writePage(path, title string) error {
 	result := c.Result
 	result.Violations = c.violations
-	var page bytes.Buffer
-	if err := report.Write(&page, report.Page{Title: title, History: c.excerpt, Result: result, Summary: &c.Summary}); err != nil {
-		return err
-	}
-	return os.WriteFile(path, page.Bytes(), 0o666)
+	return writePage(path, func(w io.Writer) error {
+		return report.Write(w, report.Page{Title: title, History: c.excerpt, Result: result, Summary: &c.Summary})
+	})
 }

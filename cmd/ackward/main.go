@@ -9,27 +9,19 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"regexp"
 	"runtime/debug"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ackward-dev/ackward/internal/interrupt"
 	"github.com/ackward-dev/ackward/model"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second Ctrl-C ends the program at once. The wait is for programs such
-	// as timeout, which send one signal twice.
-	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second/4, stop) })
-	status := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
-	stop()
-	os.Exit(int(status))
+	os.Exit(int(run(interrupt.Context(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr)))
 }
 
 // An exitStatus ends the program without a further word: the command that

@@ -1,37 +1,43 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+
+	"github.com/ackward-dev/ackward/internal/output"
 )
 
-// probePage fails now if --html could not be written when the work is done, or
-// would overwrite one of its inputs. It changes nothing that is there.
+// probePage fails if --html cannot be written, or would overwrite an input or a
+// file that ackward did not make. It is called before the work, and again before
+// the page is written, since a file may have appeared meanwhile.
 func probePage(path string, inputs ...os.FileInfo) error {
 	if path == "" {
 		return nil
 	}
-	flags := os.O_WRONLY | os.O_CREATE | os.O_EXCL
 	if existing, err := os.Stat(path); err == nil {
 		for _, input := range inputs {
 			if os.SameFile(existing, input) {
 				return fmt.Errorf("--html would overwrite the input %s", path)
 			}
 		}
-		if existing.Mode()&os.ModeNamedPipe != 0 {
-			return nil // its reader would take the probe for the page
-		}
-		flags = os.O_WRONLY
 	}
-	file, err := os.OpenFile(path, flags, 0o666)
-	if err != nil {
+	if err := output.CheckPage(path); err != nil {
 		return fmt.Errorf("--html: %w", err)
 	}
-	if err = file.Close(); flags&os.O_CREATE != 0 {
-		err = errors.Join(err, os.Remove(path))
+	return nil
+}
+
+// writePage writes the page of --html, once all of it is known.
+func writePage(path string, render func(io.Writer) error) error {
+	var page bytes.Buffer
+	if err := cmp.Or(render(&page), probePage(path)); err != nil {
+		return err
 	}
-	return err
+	return os.WriteFile(path, page.Bytes(), 0o666)
 }
 
 // probeOut makes the folder of --out, and fails now if it would take no file.

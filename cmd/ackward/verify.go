@@ -40,7 +40,9 @@ func (f *reportFlags) print(w io.Writer, r props.Report, text string) error {
 		_, err = io.WriteString(w, text)
 	}
 	if err == nil && f.html != "" {
-		err = r.WriteHTML(f.html)
+		if err = probePage(f.html); err == nil {
+			err = r.WriteHTML(f.html)
+		}
 	}
 	if err != nil {
 		return err

@@ -2,11 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,6 +11,7 @@ import (
 
 	"github.com/ackward-dev/ackward/internal/catalog"
 	"github.com/ackward-dev/ackward/internal/embedded"
+	"github.com/ackward-dev/ackward/internal/output"
 	"github.com/ackward-dev/ackward/props"
 )
 
@@ -76,8 +74,8 @@ func keepLog(log []byte, dir string, seed uint64) string {
 	if len(log) == 0 {
 		return ""
 	}
-	path := filepath.Join(dir, fmt.Sprintf("inconclusive-%d.server.log", seed))
-	if err := errors.Join(os.MkdirAll(dir, 0o777), os.WriteFile(path, log, 0o666)); err != nil {
+	path, err := output.SaveServerLog(dir, seed, log)
+	if err != nil {
 		return fmt.Sprintf("  The server's log was not saved: %v\n", err)
 	}
 	return fmt.Sprintf("  Server's log: %s\n", path)

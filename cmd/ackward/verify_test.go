@@ -98,7 +98,7 @@ func TestBadUseOfVerifyOrReplayGivesOneLine(t *testing.T) {
 		"unknown command":    {"verfy"},
 		`"tape"`:             {"verify", "--broker", "tape"},
 		"above 0":            {"verify", "--schedules", "0"},
-		"missing unit":       {"verify", "--for", "5"},
+		"a duration":         {"verify", "--for", "5"},
 		"not both":           {"verify", "--for", "1s", "--schedules", "5"},
 		"i/n":                {"verify", "--shard", "5/4"},
 		"absent.schedule":    {"replay", "absent.schedule"},

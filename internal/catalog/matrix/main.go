@@ -15,13 +15,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/ackward-dev/ackward/internal/catalog"
+	"github.com/ackward-dev/ackward/internal/interrupt"
+	"github.com/ackward-dev/ackward/internal/output"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -66,9 +66,8 @@ var (
 
 func main() {
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, flag.Args())
-	if stop(); err != nil {
+	ctx := interrupt.Context()
+	if err := run(ctx, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "matrix:", err)
 		os.Exit(1)
 	}
@@ -139,8 +138,8 @@ func (t *tally) measure(ctx context.Context) error {
 	}
 	switch {
 	case r.Verdict == model.Inconclusive:
-		path := fmt.Sprintf("%s/inconclusive-%d.server.log", out, r.Seed)
-		return errors.Join(fmt.Errorf("%s: see %s", r.Reason, path), os.MkdirAll(out, 0o777), os.WriteFile(path, log, 0o666))
+		path, err := output.SaveServerLog(out, r.Seed, log)
+		return errors.Join(fmt.Errorf("%s: see %s", r.Reason, path), err)
 	case r.Verdict == model.Violated && t.flag == "":
 		base, err := r.Save(out)
 		return cmp.Or(err, fmt.Errorf("violated: see %s.html", base))
