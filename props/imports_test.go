@@ -12,7 +12,7 @@ func TestTheLibraryCompilesNoClientDriverOrCommandLine(t *testing.T) {
 	allowed := []string{
 		"github.com/ackward-dev/ackward", "github.com/anishathalye/porcupine", "pgregory.net/rapid",
 		"github.com/dustin/go-humanize", "github.com/gofrs/flock", "github.com/petermattis/goid", "github.com/rivo/uniseg",
-		"github.com/go-faster/errors", "github.com/go-faster/jx", "github.com/klauspost/compress", "github.com/segmentio/asm",
+		"github.com/klauspost/compress",
 		"golang.org/x/sync", "golang.org/x/sys", "golang.org/x/text", "google.golang.org/protobuf",
 	}
 	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".", "../model/...", "../chaos", "../impl/broker")

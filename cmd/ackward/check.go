@@ -21,6 +21,7 @@ type checkOptions struct {
 	json bool
 	html string
 	skew time.Duration
+	logs logFlags
 }
 
 func newCheckCommand() *cobra.Command {
@@ -38,16 +39,19 @@ func newCheckCommand() *cobra.Command {
   {"op":"drained"}
 
 Files may be compressed with gzip. With no FILE, or with -, it reads standard input.
-Several files are merged by the field "time". A line may have up to %d MiB.
+A service's log can be read as it is: JSON lines without an "op" are skipped and counted.
+Several files are merged by time, as common loggers write it. A line may have up to %d MiB.
 
 Exit status: 0 held, 1 violated, 2 bad usage or input, 3 inconclusive.`, history.MaxLine>>20),
 		Example: `  ackward check run.jsonl --html report.html
-  ackward check checkout.jsonl.gz warehouse.jsonl.gz --skew 50ms --json`,
+  ackward check checkout.jsonl.gz warehouse.jsonl.gz --skew 50ms --json
+  ackward check api.log worker.log --zone worker.log=Europe/Berlin --skip-text`,
 		RunE: o.run,
 	}
 	cmd.Flags().BoolVar(&o.json, "json", false, "print one JSON object")
 	cmd.Flags().StringVar(&o.html, "html", "", "write a report to `FILE`")
 	cmd.Flags().DurationVar(&o.skew, "skew", 0, "how far the clocks of different files may disagree")
+	o.logs.register(cmd)
 	return cmd
 }
 
@@ -67,6 +71,9 @@ func (o *checkOptions) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	defer in.close()
+	if err := o.logs.apply(in.files); err != nil {
+		return err
+	}
 	// The checker's tables hold no pointers, so collecting often costs little,
 	// and it keeps the process near their size instead of twice that.
 	defer debug.SetGCPercent(debug.SetGCPercent(checkGCPercent))

@@ -21,14 +21,15 @@ type checkInput struct {
 }
 
 type checkFile struct {
-	name   string
+	source history.Source // whose Reader is that of the latest reading
 	reader io.Reader
 	info   os.FileInfo // nil if reader is no file
 	closer io.Closer
 	// A pipe is read again from a copy. Failing to make one costs the story,
 	// not the check.
-	copy    *os.File
-	copyErr error
+	copy        *os.File
+	copyErr     error
+	copyRemoved bool
 }
 
 func openCheckInput(cmd *cobra.Command, paths []string, output string) (*checkInput, error) {
@@ -53,7 +54,7 @@ func openCheckInput(cmd *cobra.Command, paths []string, output string) (*checkIn
 }
 
 func (in *checkInput) open(path string, stdin io.Reader) error {
-	f := &checkFile{name: "stdin", reader: stdin}
+	f := &checkFile{source: history.Source{Name: "stdin"}, reader: stdin}
 	earlier := in.files
 	in.files = append(in.files, f)
 	if path != "-" {
@@ -61,7 +62,7 @@ func (in *checkInput) open(path string, stdin io.Reader) error {
 		if err != nil {
 			return err
 		}
-		f.name, f.reader, f.closer = path, file, file
+		f.source.Name, f.reader, f.closer = path, file, file
 	}
 	if file, ok := f.reader.(*os.File); ok {
 		var err error
@@ -69,7 +70,7 @@ func (in *checkInput) open(path string, stdin io.Reader) error {
 			return err
 		}
 		if f.info.IsDir() {
-			return fmt.Errorf("%s is a directory; name the files in it", f.name)
+			return fmt.Errorf("%s is a directory; name the files in it", f.source.Name)
 		}
 		if start, err := file.Seek(0, io.SeekCurrent); err == nil && f.info.Mode().IsRegular() {
 			// Both readings see the same bytes of a log that is still growing.
@@ -78,7 +79,7 @@ func (in *checkInput) open(path string, stdin io.Reader) error {
 	}
 	for _, other := range earlier {
 		if other.reader == f.reader || os.SameFile(other.info, f.info) {
-			return fmt.Errorf("%s is given twice, which would repeat its effects", f.name)
+			return fmt.Errorf("%s is given twice, which would repeat its effects", f.source.Name)
 		}
 	}
 	return nil
@@ -86,7 +87,7 @@ func (in *checkInput) open(path string, stdin io.Reader) error {
 
 func (in *checkInput) names() (names []string) {
 	for _, f := range in.files {
-		names = append(names, f.name)
+		names = append(names, f.source.Name)
 	}
 	return names
 }
@@ -111,12 +112,16 @@ func (in *checkInput) sources(ctx context.Context, label string, again bool) (so
 		r := f.reader
 		if _, ok := r.(*io.SectionReader); !ok {
 			if r = interruptible(ctx, r); again {
-				f.copy, f.copyErr = os.CreateTemp("", "ackward-check-")
+				// Where an open file can be removed, no way of dying leaves it behind.
+				if f.copy, f.copyErr = os.CreateTemp("", "ackward-check-"); f.copyErr == nil {
+					f.copyRemoved = os.Remove(f.copy.Name()) == nil
+				}
 				r = io.TeeReader(r, f)
 			}
 		}
 		counted := progressbar.NewReader(r, bar)
-		sources = append(sources, history.Source{Name: f.name, Reader: &counted})
+		f.source.Reader = &counted
+		sources = append(sources, f.source)
 	}
 	return sources, func() { _ = bar.Finish() }
 }
@@ -144,7 +149,7 @@ func (f *checkFile) Write(p []byte) (int, error) {
 func (in *checkInput) rewind() error {
 	for _, f := range in.files {
 		if f.copyErr != nil {
-			return fmt.Errorf("keep a copy of %s for the report: %w", f.name, f.copyErr)
+			return fmt.Errorf("keep a copy of %s for the report: %w", f.source.Name, f.copyErr)
 		}
 		if section, ok := f.reader.(*io.SectionReader); ok {
 			f.reader = io.NewSectionReader(section.Outer())
@@ -165,8 +170,9 @@ func (in *checkInput) close() {
 			f.closer.Close()
 		}
 		if f.copy != nil {
-			f.copy.Close()
-			os.Remove(f.copy.Name())
+			if f.copy.Close(); !f.copyRemoved {
+				os.Remove(f.copy.Name())
+			}
 		}
 	}
 }

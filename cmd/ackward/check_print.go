@@ -28,7 +28,8 @@ func printCheckJSON(w io.Writer, r *history.Report) error {
 		Reason     string        `json:"reason,omitempty"`
 		Violations []violation   `json:"violations"`
 		model.Summary
-	}{r.Verdict, r.Reason, violations, r.Summary})
+		Skipped int `json:"skipped"`
+	}{r.Verdict, r.Reason, violations, r.Summary, r.Skipped})
 }
 
 func printCheck(w io.Writer, c checked) error {
@@ -50,6 +51,9 @@ func printCheck(w io.Writer, c checked) error {
 	}
 	printCounts(&b, c.Subscriptions)
 
+	if c.Skipped > 0 {
+		fmt.Fprintf(&b, "note: skipped %s without an event\n", countOf(c.Skipped, "line"))
+	}
 	if c.Unowed > 0 {
 		fmt.Fprintf(&b, "note: %s owed to nobody, for want of a publish line or an earlier subscribe to the topic\n",
 			countOf(c.Unowed, "confirmed message"))

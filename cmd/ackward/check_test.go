@@ -103,3 +103,23 @@ func TestCheckInterruptedOnASilentPipe(t *testing.T) {
 		t.Errorf("%v: %s", status, out)
 	}
 }
+
+func TestCheckMergesTheLogsOfServices(t *testing.T) {
+	t.Chdir("testdata/logs")
+	const zone = "--skip-text --zone "
+	for flags, want := range map[string]string{
+		"":                                  `worker.log:2: the line is not a JSON object: "Traceback`,
+		"--skip-text":                       `worker.log:5: "asctime" is "2026-03-01 13:00:00,300", which has no time zone`,
+		zone + "Europe/Berlin":              "note: skipped 6 lines without an event\nviolated: 1 violation",
+		zone + "+01:00 --json":              `"lines":[{"file":"worker.log","line":6},{"file":"worker.log","line":8}]`,
+		zone + "+0100 --json":               `"skipped":6`,
+		zone + "./worker.log=CET --zone=Z":  "violated: 1 violation",
+		zone + "other.log=UTC":              "other.log, which is not among",
+		zone + "Mars":                       "--zone: unknown time zone Mars",
+		zone + "CET --time-field api.log=t": `api.log:2: the line has no "t"`,
+	} {
+		if _, out := runCheck(t.Context(), nil, strings.Fields("api.log worker.log "+flags)...); !strings.Contains(out, want) {
+			t.Errorf("%s: want %q in\n%s", flags, want, out)
+		}
+	}
+}

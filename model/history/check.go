@@ -14,6 +14,8 @@ import (
 type Report struct {
 	model.Result
 	model.Summary
+	// Skipped counts the lines that are neither events nor blank.
+	Skipped int
 
 	names  []string
 	stamps []*[stampPage]stamp // by position, if several files were merged
@@ -40,27 +42,35 @@ type stamp struct {
 func (s stamp) time() time.Duration { return time.Duration(uint64(s.high)<<32 | uint64(s.low)) }
 
 // A jump says that a source's event with this index, from 0, is on this line.
-// Those after it follow line by line, so only blank lines cost memory.
+// Those after it follow line by line, so only blank and skipped lines cost memory.
 type jump struct{ index, line int }
 
 // Check judges the history in sources, in memory that grows with the number of
 // messages and not with their text. Two events of different sources prove an
-// order only if their times differ, by skew or more.
+// order only if their times differ, by skew or more. Loggers cut times short, so
+// if a source is a log, with lines to skip or times that are not RFC 3339 in the
+// field "time", they must also differ by the unit of the earlier one's source.
 //
 // Bad input gives an [*Error]. A history with an empty source is never held.
 func Check(ctx context.Context, skew time.Duration, sources ...Source) (*Report, error) {
 	r := &Report{jumps: make([][]jump, len(sources))}
 	var checker model.Checker
+	tallies := make([]tally, len(sources))
 	if len(sources) > 1 {
 		checker.Before = func(i, j int) bool {
 			a, b := r.stamp(i), r.stamp(j)
-			return a.source == b.source || b.time()-a.time() >= max(skew, 1)
+			if a.source == b.source {
+				return true
+			}
+			gap := b.time() - a.time()
+			return gap >= max(skew, 1) &&
+				(gap >= tallies[a.source].unit || !slices.ContainsFunc(tallies, func(t tally) bool { return t.logged }))
 		}
 	}
 	counts, last := make([]int, len(sources)), make([]int, len(sources))
 	var start time.Time
 	position := 0
-	for line, err := range Scan(ctx, sources...) {
+	for line, err := range scan(ctx, sources, tallies) {
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +88,7 @@ func Check(ctx context.Context, skew time.Duration, sources ...Source) (*Report,
 		}
 		since := line.Time.Sub(start)
 		if since.Abs() > maxSpan {
-			return nil, &Error{sources[s].Name, line.Number, fmt.Errorf(`"time" is over a century from the first, %v`, start)}
+			return nil, &Error{sources[s].Name, line.Number, fmt.Errorf("the time, %v, is over a century from the first, %v", line.Time, start)}
 		}
 		if position%stampPage == 0 {
 			r.stamps = append(r.stamps, new([stampPage]stamp))
@@ -87,11 +97,15 @@ func Check(ctx context.Context, skew time.Duration, sources ...Source) (*Report,
 		position++
 	}
 	r.Result, r.Summary = checker.Summarize()
-	for _, source := range sources {
+	for i, source := range sources {
 		r.names = append(r.names, source.Name)
+		r.Skipped += tallies[i].skipped
 	}
 	if empty := slices.Index(counts, 0); empty >= 0 && r.Verdict != model.Violated {
 		r.Verdict, r.Reason = model.Inconclusive, fmt.Sprintf("%s has no events", r.names[empty])
+		if tallies[empty].skipped > 0 {
+			r.Reason += `: none of its lines has one of the format's ops in a top-level field "op"`
+		}
 	}
 	return r, nil
 }

@@ -1,221 +1,194 @@
 package history
 
 import (
-	"bytes"
-	"encoding/json"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"io"
-	"math/big"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
-	"unsafe"
-
-	"github.com/go-faster/jx"
 
 	"github.com/ackward-dev/ackward/model"
 )
 
-// A decoder turns lines into events. Their strings share the line's memory,
-// which must not change afterwards.
+// A decoder turns the lines of a source into events. Their strings share the
+// line's memory, which must not change afterwards.
 type decoder struct {
-	jx.Decoder
-	timed bool // read the times
+	parser
+	source *Source
+	timed  bool // read the times
+	tally  tally
 
-	// What the current line has shown so far.
-	present, mistyped fieldSet
-	op, time          string
-	problem           error
+	sofar
+	times []timeField
 }
 
+// sofar is what the current line has shown.
+type sofar struct {
+	present, mistyped fieldSet
+	op                jsontext.Value // nil if there is none
+	others            bool           // it has fields that are not the format's
+	problem           error
+	miscased          string // the name of a field such as "Op" that holds an op
+}
+
+// errSkipped is the error of a line that is certainly no event.
+var errSkipped = errors.New("skipped")
+
 func (d *decoder) decode(text []byte, line *Line) error {
-	d.ResetBytes(text)
-	d.present, d.mistyped, d.op, d.time, d.problem = 0, 0, "", "", nil
-	members, err := d.ObjIter()
-	for err == nil && members.Next() {
-		err = d.member(members.Key(), &line.Event)
-	}
-	if err != nil || members.Err() != nil || !d.atEnd() {
+	d.sofar, d.times = sofar{}, d.times[:0]
+	if !d.members(text, func(name string, value jsontext.Value) { d.member(name, value, &line.Event) }) {
+		if d.source.SkipText && isProse(text) {
+			return errSkipped
+		}
 		return syntaxError(text)
 	}
 	if d.problem != nil {
 		return d.problem
 	}
-	if line.Op = opNamed(d.op); line.Op == 0 {
-		if d.op == "" {
-			return errors.New(`the line has no "op"`)
-		}
-		return fmt.Errorf("unknown op %.40q", d.op)
+	op, _ := textOf(d.op)
+	if line.Op = opNamed(op); line.Op == 0 {
+		return d.noEvent(op, &line.Event)
 	}
-	if err := d.validate(&line.Event); err != nil || !d.timed {
-		return err
+	err := d.validate(&line.Event)
+	if err == nil && d.timed {
+		line.Time, err = d.time()
 	}
-	line.Time, err = parseTime(d.time)
 	return err
 }
 
-func (d *decoder) atEnd() bool { return d.Skip() == io.EOF } //nolint:errorlint // a wrapped EOF is a value cut short
+// noEvent decides on a line that has none of our ops. An event that was skipped
+// could hide a violation, so a line that may be a misspelt one is an error. The
+// exception is a misspelt drained, whose absence can only withhold a verdict.
+func (d *decoder) noEvent(op string, e *model.Event) error {
+	switch {
+	case d.op == nil && d.miscased != "":
+		return fmt.Errorf(`the line has no "op", but an op in %q; the names of fields are in lower case`, d.miscased)
+	case d.op == nil, slices.Contains(d.source.SkipOps, op):
+		return errSkipped
+	case d.others && d.present|d.mistyped == 0 && e.Receipt == 0 && e.Note == nil:
+		return errSkipped
+	}
+	return fmt.Errorf("unknown op %.60s; mend it if it means one of %s, and pass --skip-op %.60q if it is the service's own",
+		d.op, strings.Join(ops[1:], ", "), op)
+}
 
 // member reads one field. Logs have fields of their own that may share a name
 // with ours, so a value of the wrong type is an error only where it is needed.
-func (d *decoder) member(name []byte, e *model.Event) (err error) {
-	switch string(name) {
+func (d *decoder) member(name string, value jsontext.Value, e *model.Event) {
+	if d.timed && d.source.hasTimeIn(name) {
+		d.times = append(d.times, timeField{name, value})
+	}
+	switch name {
 	case "op":
-		d.op, _, err = d.text()
+		if value.Kind() != 'n' {
+			d.op = value
+		}
 	case "id":
-		return d.textField(fieldID, &e.ID)
+		e.ID = d.text(fieldID, value)
 	case "key":
-		return d.textField(fieldKey, &e.Key)
+		e.Key = d.text(fieldKey, value)
 	case "topic":
-		return d.textField(fieldTopic, &e.Topic)
+		e.Topic = d.text(fieldTopic, value)
 	case "sub":
-		return d.textField(fieldSub, &e.Sub)
+		e.Sub = d.text(fieldSub, value)
 	case "by":
-		return d.textField(fieldBy, &e.By)
+		e.By = d.text(fieldBy, value)
 	case "after":
-		return d.textField(fieldAfter, &e.After)
+		e.After = d.text(fieldAfter, value)
 	case "time":
-		d.time, _, err = d.text()
 	case "held":
-		e.Held, _, err = d.boolean()
+		e.Held = value.Kind() == 't'
 	case "receipt":
-		e.Receipt, err = d.receipt()
+		e.Receipt = receiptOf(value)
 	case "ordered":
-		return d.declaration(fieldOrdered, func(on bool) { e.Terms.Unordered = !on })
+		if d.boolean(fieldOrdered, value) {
+			e.Terms.Unordered = value.Kind() == 'f'
+		}
 	case "effects":
-		return d.declaration(fieldEffects, func(on bool) {
-			if e.Terms.Effects = model.EffectsAreAcks; on {
+		if d.boolean(fieldEffects, value) {
+			if e.Terms.Effects = model.EffectsAreAcks; value.Kind() == 't' {
 				e.Terms.Effects = model.EffectsRecorded
 			}
-		})
+		}
 	case "guarantees":
-		return d.guarantees(&e.Terms.Declared)
+		e.Terms.Declared |= d.guarantees(value)
 	case "note":
-		e.Note, err = d.note()
+		e.Note = noteOf(value)
 	case "ackward":
-		var v string
-		v, _, err = d.text()
+		v, _ := textOf(value)
 		if n, _ := strconv.Atoi(v); n > version {
 			d.problem = fmt.Errorf("the file has version %d of the format, and this ackward reads version %d", n, version)
 		}
 	default:
-		return d.Skip()
-	}
-	return err
-}
-
-// text reads a string or a number. It skips any other value and says its type.
-func (d *decoder) text() (string, jx.Type, error) {
-	switch t := d.Next(); t {
-	case jx.String:
-		b, err := d.StrBytes()
-		return unsafe.String(unsafe.SliceData(b), len(b)), t, err
-	case jx.Number:
-		b, err := d.Raw()
-		return number(unsafe.String(unsafe.SliceData(b), len(b))), jx.String, err
-	default:
-		return "", t, d.Skip()
+		if d.others = true; strings.EqualFold(strings.TrimSpace(name), "op") {
+			if op, _ := textOf(value); opNamed(op) != 0 {
+				d.miscased = name
+			}
+		}
 	}
 }
 
-// number spells 7.0 and 7e0 as 7. It never goes through a float, which would
-// take neighbouring ids above 2^53 for one.
-func number(s string) string {
-	const maxDigits, maxExponent = 100, 3
-	i := strings.IndexFunc(s, func(r rune) bool { return r == '.' || r == 'e' || r == 'E' })
-	if i < 0 || len(s) > maxDigits {
-		return s
-	}
-	if e := strings.IndexAny(s, "eE"); e >= 0 && len(strings.TrimLeft(s[e+1:], "+-0")) > maxExponent {
-		return s
-	}
-	r, ok := new(big.Rat).SetString(s)
-	if !ok {
-		return s
-	}
-	digits, _ := r.FloatPrec()
-	return r.FloatString(digits)
-}
-
-func (d *decoder) textField(f field, into *string) error {
-	value, t, err := d.text()
-	*into = value
-	d.saw(f, t, jx.String)
-	return err
-}
-
-func (d *decoder) saw(f field, got, want jx.Type) {
-	if got == want {
+// saw notes whether a field has a value of the right type, and returns that.
+func (d *decoder) saw(f field, value jsontext.Value, right bool) bool {
+	if right {
 		d.present |= 1 << f
-	} else if got != jx.Null {
+	} else if value.Kind() != 'n' {
 		d.mistyped |= 1 << f
 	}
+	return right
 }
 
-func (d *decoder) boolean() (value bool, t jx.Type, err error) {
-	if t = d.Next(); t != jx.Bool {
-		return false, t, d.Skip()
-	}
-	value, err = d.Bool()
-	return value, t, err
+func (d *decoder) text(f field, value jsontext.Value) string {
+	s, ok := textOf(value)
+	d.saw(f, value, ok)
+	return s
 }
 
-func (d *decoder) declaration(f field, set func(bool)) error {
-	value, t, err := d.boolean()
-	if d.saw(f, t, jx.Bool); t == jx.Bool {
-		set(value)
-	}
-	return err
+func (d *decoder) boolean(f field, value jsontext.Value) bool {
+	return d.saw(f, value, value.Kind() == 't' || value.Kind() == 'f')
 }
 
-// receipt takes a number as it is, and hashes a broker's opaque handle.
-func (d *decoder) receipt() (uint64, error) {
-	s, _, err := d.text()
-	if s == "" {
-		return 0, err
+func (d *decoder) guarantees(list jsontext.Value) (declared model.Guarantees) {
+	var p parser
+	if !d.saw(fieldGuarantees, list, p.open(list, '[')) {
+		return 0
 	}
-	if n, notNumber := strconv.ParseUint(s, 10, 64); notNumber == nil {
-		return n, err
+	for value := p.next(); value != nil; value = p.next() {
+		name, _ := textOf(value)
+		if i := slices.IndexFunc(guarantees[:], func(g guarantee) bool { return g.name == name }); i >= 0 {
+			declared |= guarantees[i].value
+		} else {
+			d.mistyped |= 1 << fieldGuarantees
+		}
+	}
+	return declared
+}
+
+// receiptOf takes a number as it is, and hashes a broker's opaque handle.
+func receiptOf(value jsontext.Value) uint64 {
+	s, _ := textOf(value)
+	if n, err := strconv.ParseUint(s, 10, 64); err == nil || s == "" {
+		return n
 	}
 	h := fnv.New64a()
 	h.Write([]byte(s))
-	return h.Sum64(), err
+	return h.Sum64()
 }
 
-func (d *decoder) guarantees(into *model.Guarantees) error {
-	t := d.Next()
-	if d.saw(fieldGuarantees, t, jx.Array); t != jx.Array {
-		return d.Skip()
-	}
-	return d.Arr(func(*jx.Decoder) error {
-		name, _, err := d.text()
-		for _, g := range guarantees {
-			if g.name == name {
-				*into |= g.value
-				return err
-			}
-		}
-		d.mistyped |= 1 << fieldGuarantees
-		return err
-	})
-}
-
-func (d *decoder) note() (*model.Note, error) {
-	if d.Next() != jx.Object {
-		return nil, d.Skip()
+func noteOf(object jsontext.Value) *model.Note {
+	if object.Kind() != '{' {
+		return nil
 	}
 	note := new(model.Note)
-	return note, d.ObjBytes(func(_ *jx.Decoder, name []byte) error {
-		value, _, err := d.text()
-		for i, into := range noteFields(note) {
-			if noteNames[i] == string(name) {
-				*into = strings.Clone(value) // a finding outlives its line
-			}
+	new(parser).members(object, func(name string, value jsontext.Value) {
+		if i := slices.Index(noteNames[:], name); i >= 0 {
+			s, _ := textOf(value)
+			*noteFields(note)[i] = strings.Clone(s) // a finding outlives its line
 		}
-		return err
 	})
+	return note
 }
 
 var ops = func() (names [len(required)]string) {
@@ -252,38 +225,4 @@ func (d *decoder) validate(e *model.Event) error {
 		return fmt.Errorf(`%s has an empty "id"`, e.Op)
 	}
 	return nil
-}
-
-func parseTime(s string) (time.Time, error) {
-	if s == "" {
-		return time.Time{}, errors.New(`the line has no "time", which is needed to merge several files`)
-	}
-	t, err := time.Parse(time.RFC3339, s)
-	if err != nil {
-		// RFC 3339 also allows lower case, and a space for the T.
-		t, err = time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(s, " ", "T", 1)))
-	}
-	if err != nil {
-		return t, fmt.Errorf(`"time" is %.40q, but must be RFC 3339 with a zone, as in "2026-03-01T12:00:00.5Z"`, s)
-	}
-	return t, nil
-}
-
-// syntaxError asks encoding/json, whose messages are the clearer.
-func syntaxError(text []byte) error {
-	var value json.RawMessage
-	dec := json.NewDecoder(bytes.NewReader(text))
-	err := dec.Decode(&value)
-	switch syntax, ok := errors.AsType[*json.SyntaxError](err); {
-	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")):
-		return errors.New("the line is not a JSON object but an array; jq -c '.[]' turns one into lines")
-	case ok:
-		return fmt.Errorf("broken JSON at byte %d: %w", syntax.Offset, err)
-	case err != nil:
-		return errors.New("broken JSON: the line is cut off; each line must hold one whole object")
-	case value[0] != '{':
-		return errors.New("the line is not a JSON object")
-	default:
-		return fmt.Errorf("broken JSON at byte %d: text follows the object; each event needs a line of its own", dec.InputOffset()+1)
-	}
 }

@@ -77,10 +77,12 @@ var required = [...]fieldSet{
 	model.OpFinding:   0,
 }
 
-var guarantees = [...]struct {
+type guarantee struct {
 	name  string
 	value model.Guarantees
-}{
+}
+
+var guarantees = [...]guarantee{
 	{"survives-kill", model.SurvivesKill},
 	{"survives-power-loss", model.SurvivesPowerLoss},
 	{"acks-stick", model.AcksStick},

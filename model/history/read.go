@@ -12,11 +12,26 @@ import (
 	"github.com/ackward-dev/ackward/model"
 )
 
-// A Source is one history file, plain or compressed with gzip.
+// A Source is one history file or a service's log, plain or compressed with
+// gzip. Objects without an op are skipped, and so are those with an unknown op,
+// fields of their own and no field of an event. Any other line that is no event
+// is an error, whose text names the flag of ackward check that sets a field below.
 type Source struct {
 	// Name is what errors and places call it.
 	Name   string
 	Reader io.Reader
+
+	// SkipOps are the service's own ops. Their lines are skipped whatever their
+	// fields. An op of the format is never skipped.
+	SkipOps []string
+	// SkipText skips lines of plain text, such as a stack trace, but none that
+	// may hold a piece of a JSON object.
+	SkipText bool
+	// TimeField names the field that holds a line's time. If it is empty, those
+	// of common loggers are tried.
+	TimeField string
+	// Zone is that of times which name none. If it is nil, they are errors.
+	Zone *time.Location
 }
 
 // A Line is an event and where it was read.
@@ -56,19 +71,24 @@ func Read(r io.Reader) ([]model.Event, error) {
 	return events, nil
 }
 
-// Scan yields the lines of sources, merged by time if there are several, and
+// Scan yields the events of sources, merged by time if there are several, and
 // ends at the first error: an [*Error], or that of ctx. Each source's lines keep
 // their order whatever their times. It decodes on all cores.
 //
 // The Line is valid until the next one. Its strings stay valid, but share
 // memory with their neighbours: clone those that are to be kept for long.
 func Scan(ctx context.Context, sources ...Source) iter.Seq2[*Line, error] {
+	return scan(ctx, sources, make([]tally, len(sources)))
+}
+
+// scan keeps a tally for each source, which is never behind the lines it yields.
+func scan(ctx context.Context, sources []Source, tallies []tally) iter.Seq2[*Line, error] {
 	return func(yield func(*Line, error) bool) {
 		const maxAhead = 32
 		ahead := max(1, min(4*runtime.GOMAXPROCS(0), maxAhead)/max(1, len(sources)))
 		var heads merge
 		for i, source := range sources {
-			s := &stream{source: source, index: i, timed: len(sources) > 1, ahead: ahead}
+			s := &stream{source: source, index: i, tally: &tallies[i], timed: len(sources) > 1, ahead: ahead}
 			defer s.wait()
 			line, err := s.line(ctx)
 			if err != nil {

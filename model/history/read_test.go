@@ -51,6 +51,7 @@ func TestSpellingsOfOneFile(t *testing.T) {
 		"key order":         with(`"op":"effect",`, "", `"s"}`, `"s","op":"effect"}`),
 		"extra fields":      with("}", `,"x":{"op":"drained","id":[1,{"sub":null}]},"y":-1.5e3}`),
 		"fields named like": with("}", `,"note":"hi","held":"no","after":{"n":1},"by":null,"time":5,"receipt":[]}`),
+		"other lines":       with("\n", "\n"+`{"msg":"hi","id":1}`+"\n{}\n"+`{"op":null,"id":2}`+"\n"+`{"op":"dial","err":"refused"}`+"\n"),
 		"escapes":           with("é😀", `\u00e9\ud83d\ude00`, `"id"`, `"\u0069d"`),
 		"letter case":       with("publish", "PUBLISH", "effect", "Effect"),
 		"numbers":           with(`"7"`, "7", `"9007199254740993"`, "9007199254740993"),
@@ -69,23 +70,31 @@ func TestSpellingsOfOneFile(t *testing.T) {
 func TestBadLines(t *testing.T) {
 	before := strings.Repeat(sample+"\n", 1000) // more than one chunk
 	for line, want := range map[string]string{
-		`{"op":"drained"`:                     "cut off",
-		`{"op":"confirm","id":12`:             "cut off",
-		`{"op":"drained",}`:                   "broken JSON at byte 17",
-		`{"op":"drained","x":[1,]}`:           "broken JSON",
-		`{"op":"drained"}{"op":"drained"}`:    "a line of its own",
-		`{"op":"drained"} "`:                  "a line of its own",
-		`[{"op":"drained"}]`:                  "not a JSON object",
-		`{"id":1}`:                            `no "op"`,
-		`{"op":"publsh"}`:                     `unknown op "publsh"`,
-		`{"op":"effect","id":1}`:              `effect needs the field "sub"`,
-		`{"op":"publish","id":1}`:             `publish needs the field "topic"`,
-		`{"op":"confirm","id":null}`:          `confirm needs the field "id"`,
-		`{"op":"confirm","id":""}`:            `empty "id"`,
-		`{"op":"confirm","id":{"n":1}}`:       `"id" must be a string or a number`,
-		`{"op":"drained","ackward":2}`:        "version 2",
-		`{"op":"subscribe","ordered":"no"}`:   `"ordered" must be true or false`,
-		`{"op":"subscribe","guarantees":[1]}`: "a list drawn from",
+		`{"op":"drained"`:                                "cut off",
+		`{"op":"confirm","id":12`:                        "cut off",
+		`{"op":"drained",}`:                              "broken JSON at byte 17",
+		`{"op":"drained","x":[1,]}`:                      "broken JSON",
+		`{"op":"drained"}{"op":"drained"}`:               "a line of its own",
+		`{"op":"drained"} "`:                             "a line of its own",
+		`[{"op":"drained"}]`:                             "not a JSON object",
+		`{"Op":"effect","ID":1}`:                         `an op in "Op"`,
+		`{"op":"efect","id":1,"level":"info"}`:           `--skip-op "efect"`,
+		`{"op":"crsh","by":"w1","level":"info"}`:         `unknown op "crsh"`,
+		`{"op":"findng","note":{},"level":"info"}`:       `unknown op "findng"`,
+		`{"op":6,"id":1,"level":"info"}`:                 `unknown op 6`,
+		`{"op":"effect","id":1,"sub":"s","op":null,"x":`: "cut off",
+		`{"op":"drained"]`:                               "broken JSON",
+		`{"op"}`:                                         "broken JSON",
+		`listening on :8080`:                             "--skip-text",
+		`{"op":"publsh"}`:                                `unknown op "publsh"`,
+		`{"op":"effect","id":1}`:                         `effect needs the field "sub"`,
+		`{"op":"publish","id":1}`:                        `publish needs the field "topic"`,
+		`{"op":"confirm","id":null}`:                     `confirm needs the field "id"`,
+		`{"op":"confirm","id":""}`:                       `empty "id"`,
+		`{"op":"confirm","id":{"n":1}}`:                  `"id" must be a string or a number`,
+		`{"op":"drained","ackward":2}`:                   "version 2",
+		`{"op":"subscribe","ordered":"no"}`:              `"ordered" must be true or false`,
+		`{"op":"subscribe","guarantees":[1]}`:            "a list drawn from",
 	} {
 		_, err := history.Read(strings.NewReader(before + line))
 		if e, ok := errors.AsType[*history.Error](err); !ok || e.Line != 4001 || !strings.Contains(err.Error(), want) {
@@ -127,7 +136,7 @@ func TestALongLineIsRefusedAtTheLimit(t *testing.T) {
 func fill(r *rand.Rand, v reflect.Value) {
 	switch v.Kind() {
 	case reflect.String:
-		v.SetString([]string{"", "a", "7.0", "\"\\\n\x00<é😀>\u2028", "\xff\xfe"}[r.IntN(5)])
+		v.SetString([]string{"", "a", "7.0", "\"\\\n\x00<é😀>\u2028", "\xff\n\ufffd\xfe"}[r.IntN(5)])
 	case reflect.Bool:
 		v.SetBool(r.IntN(2) == 0)
 	case reflect.Uint64:

@@ -3,10 +3,12 @@ package history
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
@@ -29,6 +31,7 @@ type stream struct {
 	index  int
 	timed  bool
 	ahead  int // chunks
+	tally  *tally
 
 	text    io.Reader
 	rest    []byte // the start of a line that the last chunk did not finish
@@ -42,9 +45,23 @@ type stream struct {
 
 type chunk struct {
 	lines []Line // numbered from the chunk's start
-	count int    // of lines, with the blank ones and any that failed
+	count int    // of lines, with those that are blank, skipped or bad
 	err   error  // in the last line counted
+	tally tally
 	done  chan struct{}
+}
+
+// A tally is what lines have shown about their source.
+type tally struct {
+	skipped int
+	unit    time.Duration // the finest of their times, or 0 if none was read
+	logged  bool          // a line was skipped, or had a time in a logger's spelling
+}
+
+func (t *tally) add(other tally) {
+	t.skipped += other.skipped
+	t.unit = min(cmp.Or(t.unit, other.unit), cmp.Or(other.unit, t.unit))
+	t.logged = t.logged || other.logged
 }
 
 // line returns the next line, which is valid until the next call, or nil at the
@@ -68,6 +85,7 @@ func (s *stream) line(ctx context.Context) (*Line, error) {
 		}
 		s.current, s.queue, s.next = s.queue[0], s.queue[1:], 0
 		<-s.current.done
+		s.tally.add(s.current.tally)
 	}
 	line := &s.current.lines[s.next]
 	s.next++
@@ -92,7 +110,7 @@ func (s *stream) startChunk() {
 	s.queue = append(s.queue, c)
 	go func() {
 		defer close(c.done)
-		c.decode(text, s.timed)
+		c.decode(text, &s.source, s.timed)
 		if c.err == nil && err != nil && err != io.EOF { //nolint:errorlint // a reader ends with io.EOF itself
 			c.count, c.err = c.count+1, err
 		}
@@ -146,8 +164,9 @@ func asText(r io.Reader) (io.Reader, error) {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop)), nil
 }
 
-func (c *chunk) decode(text []byte, timed bool) {
-	d := decoder{timed: timed}
+func (c *chunk) decode(text []byte, source *Source, timed bool) {
+	d := decoder{source: source, timed: timed}
+	defer func() { c.tally = d.tally }()
 	for line := range bytes.Lines(text) {
 		c.count++
 		if line[0] != '{' {
@@ -157,9 +176,12 @@ func (c *chunk) decode(text []byte, timed bool) {
 			}
 		}
 		c.lines = append(c.lines, Line{Number: c.count})
-		if c.err = d.decode(line, &c.lines[len(c.lines)-1]); c.err != nil {
-			c.lines = c.lines[:len(c.lines)-1]
-			return
+		if err := d.decode(line, &c.lines[len(c.lines)-1]); err != nil {
+			if c.lines = c.lines[:len(c.lines)-1]; !errors.Is(err, errSkipped) {
+				c.err = err
+				return
+			}
+			d.tally.add(tally{skipped: 1, logged: true})
 		}
 	}
 }

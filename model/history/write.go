@@ -4,9 +4,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"time"
-
-	"github.com/go-faster/jx"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -28,13 +27,13 @@ func Write(w io.Writer, events []model.Event) error {
 }
 
 type encoder struct {
-	jx.Writer
+	buf     []byte
 	started bool
 }
 
 // write passes events to w in one call, or none of them if one is invalid.
 func (enc *encoder) write(w io.Writer, events []model.Event, at time.Time) error {
-	enc.Reset()
+	enc.buf = enc.buf[:0]
 	for i := range events {
 		e := &events[i]
 		if e.Op == 0 || int(e.Op) >= len(required) {
@@ -42,14 +41,14 @@ func (enc *encoder) write(w io.Writer, events []model.Event, at time.Time) error
 		}
 		enc.line(e, at)
 	}
-	if _, err := w.Write(enc.Buf); err != nil {
+	if _, err := w.Write(enc.buf); err != nil {
 		return fmt.Errorf("history: write: %w", err)
 	}
 	return nil
 }
 
 func (enc *encoder) line(e *model.Event, at time.Time) {
-	enc.ObjStart()
+	enc.raw("{")
 	enc.text("op", e.Op.String())
 	for f, value := range textFields(e) {
 		if *value != "" || required[e.Op].has(field(f)) {
@@ -57,60 +56,65 @@ func (enc *encoder) line(e *model.Event, at time.Time) {
 		}
 	}
 	if e.Held {
-		enc.field("held").Bool(true)
+		enc.field("held", "true")
 	}
 	if e.Receipt != 0 {
-		enc.field("receipt").UInt64(e.Receipt)
+		enc.field("receipt", strconv.FormatUint(e.Receipt, 10))
 	}
 	enc.terms(e.Terms)
 	if n := e.Note; n != nil {
-		enc.field("note").ObjStart()
+		enc.field("note", "{")
 		for i, value := range noteFields(n) {
 			if *value != "" {
 				enc.text(noteNames[i], *value)
 			}
 		}
-		enc.ObjEnd()
+		enc.raw("}")
 	}
 	if !at.IsZero() {
 		enc.text("time", at.UTC().Format(time.RFC3339Nano))
 	}
 	if !enc.started {
-		enc.field("ackward").Int(version)
+		enc.field("ackward", strconv.Itoa(version))
 		enc.started = true
 	}
-	enc.RawStr("}\n")
+	enc.raw("}\n")
 }
 
 func (enc *encoder) terms(t model.Terms) {
 	if t.Unordered {
-		enc.field("ordered").Bool(false)
+		enc.field("ordered", "false")
 	}
 	if t.Effects != model.EffectsIfAny {
-		enc.field("effects").Bool(t.Effects == model.EffectsRecorded)
+		enc.field("effects", strconv.FormatBool(t.Effects == model.EffectsRecorded))
 	}
 	if t.Declared != 0 {
-		enc.field("guarantees").ArrStart()
+		enc.field("guarantees", "[")
 		for _, g := range guarantees {
 			if t.Declared.Has(g.value) {
 				enc.separate()
-				enc.Str(g.name)
+				enc.buf = appendQuoted(enc.buf, g.name)
 			}
 		}
-		enc.ArrEnd()
+		enc.raw("]")
 	}
 }
 
-func (enc *encoder) text(name, value string) { enc.field(name).Str(value) }
-
-func (enc *encoder) field(name string) *jx.Writer {
-	enc.separate()
-	enc.FieldStart(name)
-	return &enc.Writer
+func (enc *encoder) text(name, value string) {
+	enc.field(name, "")
+	enc.buf = appendQuoted(enc.buf, value)
 }
 
+// field writes a name, and JSON that is its value or the start of it.
+func (enc *encoder) field(name, value string) {
+	enc.separate()
+	enc.raw(`"` + name + `":` + value)
+}
+
+func (enc *encoder) raw(s string) { enc.buf = append(enc.buf, s...) }
+
 func (enc *encoder) separate() {
-	if last := enc.Buf[len(enc.Buf)-1]; last != '{' && last != '[' {
-		enc.Comma()
+	if last := enc.buf[len(enc.buf)-1]; last != '{' && last != '[' {
+		enc.raw(",")
 	}
 }
