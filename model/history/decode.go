@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -97,6 +98,11 @@ func (d *decoder) member(name string, value jsontext.Value, e *model.Event) {
 		e.By = d.text(fieldBy, value)
 	case "after":
 		e.After = d.text(fieldAfter, value)
+	case "deliver_after":
+		s, _ := textOf(value)
+		delay, err := time.ParseDuration(s)
+		e.Delay = delay
+		d.saw(fieldDeliverAfter, value, err == nil)
 	case "time":
 	case "held":
 		e.Held = value.Kind() == 't'
@@ -211,7 +217,7 @@ func (d *decoder) validate(e *model.Event) error {
 	needed, used := required[e.Op], required[e.Op]
 	switch e.Op {
 	case model.OpPublish:
-		used |= 1 << fieldKey
+		used |= 1<<fieldKey | 1<<fieldDeliverAfter
 	case model.OpSubscribe:
 		used |= 1<<fieldOrdered | 1<<fieldEffects | 1<<fieldGuarantees
 	}

@@ -21,9 +21,11 @@ const (
 	fieldOrdered
 	fieldEffects
 	fieldGuarantees
+	// This is not called "delay", which logs use for the wait before a retry.
+	fieldDeliverAfter
 )
 
-var fieldNames = [...]string{"id", "key", "topic", "sub", "by", "after", "ordered", "effects", "guarantees"}
+var fieldNames = [...]string{"id", "key", "topic", "sub", "by", "after", "ordered", "effects", "guarantees", "deliver_after"}
 
 func textFields(e *model.Event) [6]*string {
 	return [...]*string{&e.ID, &e.Key, &e.Topic, &e.Sub, &e.By, &e.After}
@@ -46,6 +48,8 @@ func (f field) wants() string {
 	switch f {
 	case fieldOrdered, fieldEffects:
 		return "true or false"
+	case fieldDeliverAfter:
+		return `a duration with its unit, such as "250ms" or "1h30m"`
 	case fieldGuarantees:
 		var names []string
 		for _, g := range guarantees {

@@ -50,7 +50,7 @@ func TestSpellingsOfOneFile(t *testing.T) {
 		"spaces":            with(`":`, `" : `, "{", "  { ", "}", " } "),
 		"key order":         with(`"op":"effect",`, "", `"s"}`, `"s","op":"effect"}`),
 		"extra fields":      with("}", `,"x":{"op":"drained","id":[1,{"sub":null}]},"y":-1.5e3}`),
-		"fields named like": with("}", `,"note":"hi","held":"no","after":{"n":1},"by":null,"time":5,"receipt":[]}`),
+		"fields named like": with("}", `,"note":"hi","held":"no","after":{"n":1},"by":null,"time":5,"delay":"5s","receipt":[]}`),
 		"other lines":       with("\n", "\n"+`{"msg":"hi","id":1}`+"\n{}\n"+`{"op":null,"id":2}`+"\n"+`{"op":"dial","err":"refused"}`+"\n"),
 		"escapes":           with("é😀", `\u00e9\ud83d\ude00`, `"id"`, `"\u0069d"`),
 		"letter case":       with("publish", "PUBLISH", "effect", "Effect"),
@@ -84,6 +84,7 @@ func TestBadLines(t *testing.T) {
 		`{"op":6,"id":1,"level":"info"}`:                 `unknown op 6`,
 		`{"op":"effect","id":1,"sub":"s","op":null,"x":`: "cut off",
 		`{"op":"drained"]`:                               "broken JSON",
+		`{"op":"publish","deliver_after":5}`:             `"deliver_after" must be a duration with its unit`,
 		`{"op"}`:                                         "broken JSON",
 		`listening on :8080`:                             "--skip-text",
 		`{"op":"publsh"}`:                                `unknown op "publsh"`,
@@ -141,7 +142,8 @@ func fill(r *rand.Rand, v reflect.Value) {
 		v.SetBool(r.IntN(2) == 0)
 	case reflect.Uint64:
 		v.SetUint(r.Uint64() * r.Uint64N(2))
-	case reflect.Int64: // a delay, for which the file has no field yet
+	case reflect.Int64:
+		v.SetInt(r.Int64() * r.Int64N(2))
 	case reflect.Uint16:
 		v.SetUint(r.Uint64() & uint64(model.AllGuarantees))
 	case reflect.Uint8:

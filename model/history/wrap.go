@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -14,13 +15,27 @@ import (
 // so on. Its subscriptions have these terms, except for Declared: those checks
 // need to know when a lease ends, which cannot be seen from outside.
 //
-// The result is a [model.DeadLetterer], and its consumers are [model.Extender]s,
-// if b and its consumers are. Effects are the handler's to [Recorder.Record].
+// The result is a [model.DeadLetterer] and a [model.Delayer], and its consumers
+// are [model.Extender]s, if b and its consumers are. Payloads and headers pass
+// through unrecorded. Effects are the handler's to [Recorder.Record].
 func (r *Recorder) Wrap(b model.Broker, by string, terms model.Terms) model.Broker {
 	terms.Declared = 0
 	w := &broker{Broker: b, recorder: r, by: by, terms: terms}
-	if w.letters, _ = b.(model.DeadLetterer); w.letters != nil {
+	w.letters, _ = b.(model.DeadLetterer)
+	later, _ := b.(model.Delayer)
+	switch {
+	case w.letters != nil && later != nil:
+		return struct {
+			deadLetterer
+			delayer
+		}{deadLetterer{w, w.letters}, delayer{w, later}}
+	case w.letters != nil:
 		return deadLetterer{w, w.letters}
+	case later != nil:
+		return struct {
+			*broker
+			delayer
+		}{w, delayer{w, later}}
 	}
 	return w
 }
@@ -54,17 +69,22 @@ func (b *broker) Subscribe(ctx context.Context, topic, subscription string) (mod
 }
 
 func (b *broker) Publish(ctx context.Context, msgs ...model.Message) error {
+	return b.publish(0, msgs, func() error { return b.Broker.Publish(ctx, msgs...) })
+}
+
+// publish records the start of call, and its outcome for each message.
+func (b *broker) publish(delay time.Duration, msgs []model.Message, call func() error) error {
 	events := make([]model.Event, len(msgs))
 	latest := map[[2]string]string{}
 	for i, m := range msgs {
-		events[i] = model.Event{Op: model.OpPublish, ID: m.ID, Key: m.Key, Topic: m.Topic, By: b.by}
-		if key := [2]string{m.Topic, m.Key}; m.Key != "" && len(msgs) > 1 {
+		events[i] = model.Event{Op: model.OpPublish, ID: m.ID, Key: m.Key, Topic: m.Topic, By: b.by, Delay: delay}
+		if key := [2]string{m.Topic, m.Key}; m.Key != "" && len(msgs) > 1 && delay == 0 {
 			events[i].After, latest[key] = latest[key], m.ID
 		}
 	}
 	// A message without an id is refused, and has no name to go by in a history.
 	b.recorder.Record(slices.DeleteFunc(events, unnamed)...)
-	err := b.Broker.Publish(ctx, msgs...)
+	err := call()
 	events = events[:0]
 	for i, m := range msgs {
 		switch model.OutcomeOf(err, i) {
@@ -79,6 +99,15 @@ func (b *broker) Publish(ctx context.Context, msgs ...model.Message) error {
 }
 
 func unnamed(e model.Event) bool { return e.ID == "" }
+
+type delayer struct {
+	recorded *broker
+	inner    model.Delayer
+}
+
+func (d delayer) PublishAfter(ctx context.Context, delay time.Duration, msgs ...model.Message) error {
+	return d.recorded.publish(max(delay, 0), msgs, func() error { return d.inner.PublishAfter(ctx, delay, msgs...) })
+}
 
 type deadLetterer struct {
 	*broker

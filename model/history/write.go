@@ -55,6 +55,9 @@ func (enc *encoder) line(e *model.Event, at time.Time) {
 			enc.text(fieldNames[f], *value)
 		}
 	}
+	if e.Delay != 0 {
+		enc.text(fieldNames[fieldDeliverAfter], e.Delay.String())
+	}
 	if e.Held {
 		enc.field("held", "true")
 	}
