@@ -2,6 +2,7 @@ package history
 
 import (
 	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -157,12 +158,11 @@ func (d *decoder) boolean(f field, value jsontext.Value) bool {
 }
 
 func (d *decoder) guarantees(list jsontext.Value) (declared model.Guarantees) {
-	var p parser
-	if !d.saw(fieldGuarantees, list, p.open(list, '[')) {
+	var names []string
+	if !d.saw(fieldGuarantees, list, list.Kind() == '[' && json.Unmarshal(list, &names) == nil) {
 		return 0
 	}
-	for value := p.next(); value != nil; value = p.next() {
-		name, _ := textOf(value)
+	for _, name := range names {
 		if i := slices.IndexFunc(guarantees[:], func(g guarantee) bool { return g.name == name }); i >= 0 {
 			declared |= guarantees[i].value
 		} else {

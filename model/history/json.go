@@ -17,49 +17,66 @@ import (
 // in a string.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// A parser takes one JSON value apart. What it returns shares the text's memory.
+// A parser takes JSON objects apart. What it passes on shares the text's memory.
 type parser struct {
-	jsontext.Decoder
+	dec    jsontext.Decoder
 	buffer bytes.Buffer
-	text   []byte
-}
-
-// open starts on text, and reports whether that is an object or array of this kind.
-func (p *parser) open(text []byte, kind jsontext.Kind) bool {
-	p.text, p.buffer = text, *bytes.NewBuffer(text)
-	p.Reset(&p.buffer, lenient)
-	token, err := p.ReadToken()
-	return err == nil && token.Kind() == kind
-}
-
-// next returns the next name or value, or nil if there is none or it is broken.
-func (p *parser) next() jsontext.Value {
-	if kind := p.PeekKind(); kind == '}' || kind == ']' {
-		return nil
-	}
-	value, err := p.ReadValue()
-	if err != nil {
-		return nil
-	}
-	end := int(p.InputOffset())
-	return p.text[end-len(value) : end]
 }
 
 // members calls use for each member of an object, and reports whether text is
-// one whole object and nothing more.
+// one whole object and nothing more. It leaves to jsontext only the values that
+// are not plain strings, since it costs far more for each token.
 func (p *parser) members(text []byte, use func(name string, value jsontext.Value)) bool {
-	if !p.open(text, '{') {
-		return false
+	text, more := after('{', text)
+	if rest, empty := after('}', text); more && empty {
+		return len(rest) == 0
 	}
-	for name := p.next(); name != nil; name = p.next() {
-		value := p.next()
+	for more {
+		name := p.value(text)
+		if text, more = after(':', text[len(name):]); !more || name.Kind() != '"' {
+			return false
+		}
+		value := p.value(text)
 		if value == nil {
 			return false
 		}
 		use(unquote(name), value)
+		if text, more = after(',', text[len(value):]); !more {
+			text, closed := after('}', text)
+			return closed && len(text) == 0
+		}
 	}
-	token, err := p.ReadToken()
-	return err == nil && token.Kind() == '}' && len(bytes.TrimLeft(text[p.InputOffset():], " \t\r\n")) == 0
+	return false
+}
+
+// after returns what follows a mark and the white space around it, if text starts with that.
+func after(mark byte, text []byte) (rest []byte, found bool) {
+	for i, c := range text {
+		if c == mark && !found {
+			found = true
+		} else if c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+			return text[i:], found
+		}
+	}
+	return nil, found
+}
+
+// value returns the value at the start of text, or nil if that is broken.
+func (p *parser) value(text []byte) jsontext.Value {
+	if len(text) > 0 && text[0] == '"' {
+		for i := 1; i < len(text) && text[i] != '\\' && text[i] >= ' '; i++ {
+			if text[i] == '"' {
+				return text[:i+1]
+			}
+		}
+	}
+	p.buffer = *bytes.NewBuffer(text)
+	p.dec.Reset(&p.buffer, lenient)
+	value, err := p.dec.ReadValue()
+	if err != nil {
+		return nil
+	}
+	return text[:len(value)]
 }
 
 // textOf returns a string or a number as text, and false for any other value.
@@ -79,7 +96,7 @@ func shared(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b))
 // would replace them, and so make one id of two.
 func unquote(quoted []byte) string {
 	s := shared(quoted[1 : len(quoted)-1])
-	if !strings.Contains(s, `\`) {
+	if strings.IndexByte(s, '\\') < 0 {
 		return s
 	}
 	return shared(appendByRuns(nil, s, func(dst []byte, run string) []byte {
@@ -128,17 +145,20 @@ func number(s string) string {
 func syntaxError(text []byte) error {
 	dec := jsontext.NewDecoder(bytes.NewReader(bytes.TrimRight(text, "\r\n")), lenient)
 	_, err := dec.ReadValue()
+	line := bytes.TrimSpace(text)
 	switch syntax, ok := errors.AsType[*jsontext.SyntacticError](err); {
-	case err == nil && bytes.TrimSpace(text)[0] == '[':
+	case line[0] == '[' && (err == nil || errors.Is(err, io.ErrUnexpectedEOF)):
 		return errors.New("the line is not a JSON object but an array; jq -c '.[]' turns one into lines")
 	case isProse(text):
-		return fmt.Errorf("the line is not a JSON object: %.40q; if the log has plain text between its objects, pass --skip-text", bytes.TrimSpace(text))
-	case bytes.TrimSpace(text)[0] != '{':
-		return fmt.Errorf("the line is not a JSON object, though it may hold all or part of one: %.40q; each line must hold one whole object, with no prefix", bytes.TrimSpace(text))
+		return fmt.Errorf("the line is not a JSON object: %.40q; if the log has plain text between its objects, pass --skip-text", line)
+	case line[0] != '{':
+		return fmt.Errorf("the line is not a JSON object, though it may hold all or part of one: %.40q; each line must hold one whole object, with no prefix", line)
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("broken JSON: the line is cut off; each line must hold one whole object")
 	case ok:
 		return fmt.Errorf("broken JSON at byte %d: %w", syntax.ByteOffset+1, syntax.Err)
+	case bytes.HasPrefix(text[dec.InputOffset():], []byte("\r{")):
+		return errors.New("the lines end with a carriage return alone; each needs a line feed")
 	default:
 		return fmt.Errorf("broken JSON at byte %d: text follows the object; each event needs a line of its own", dec.InputOffset()+1)
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -85,6 +86,9 @@ func TestBadLines(t *testing.T) {
 		`{"op":"effect","id":1,"sub":"s","op":null,"x":`: "cut off",
 		`{"op":"drained"]`:                               "broken JSON",
 		`{"op":"publish","deliver_after":5}`:             `"deliver_after" must be a duration with its unit`,
+		"{\"op\":\n\"drained\"}":                         "cut off",
+		"[\n":                                            "but an array",
+		"{}\r{}\r":                                       "carriage return",
 		`{"op"}`:                                         "broken JSON",
 		`listening on :8080`:                             "--skip-text",
 		`{"op":"publsh"}`:                                `unknown op "publsh"`,
@@ -208,7 +212,7 @@ func FuzzRead(f *testing.F) {
 		}
 		roundTrip(t, events)
 		model.Check(events)
-		if len(events) != 1 || text[0] != '{' || strings.Contains(text, "\n") {
+		if len(events) != 1 || text[0] != '{' || strings.Contains(strings.TrimSuffix(text, "\n"), "\n") {
 			return
 		}
 		var fields map[string]json.RawMessage
@@ -220,4 +224,19 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("%q has the id %q, not %q", text, id, events[0].ID)
 		}
 	})
+}
+
+func TestADamagedLineIsReadOnlyIfItIsJSON(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	const line, noise = `{"a": "b","c":107, "d":[true],"":"\n"}`, "{}[]\":, \t\r\\0.e-n\x00\xff"
+	for range 2000 {
+		text := []byte(line)
+		for range 1 + r.IntN(2) {
+			at, with := r.IntN(len(text)), r.IntN(len(noise))
+			text = slices.Replace(text, at, at+r.IntN(2), []byte(noise[with:with+r.IntN(2)])...)
+		}
+		if _, err := history.Read(bytes.NewReader(text)); (err == nil) != json.Valid(text) {
+			t.Fatalf("%q: %v", text, err)
+		}
+	}
 }
