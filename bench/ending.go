@@ -50,9 +50,9 @@ func (c *conductor) abandon() outcome {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.violations) > 0 {
-		return outcome{Result: model.Result{Verdict: model.Violated, Violations: slices.Clone(c.violations)}}
+		return outcome{Verdict: model.Violated, Violations: slices.Clone(c.violations)}
 	}
-	return outcome{Result: model.Result{Reason: fmt.Sprintf("the broker hangs in %s, and its goroutines were left behind", c.hung)}}
+	return outcome{Reason: fmt.Sprintf("the broker hangs in %s, and its goroutines were left behind", c.hung)}
 }
 
 // close lets the workers leave, then closes the broker. One whose calls ignore

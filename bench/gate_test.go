@@ -15,13 +15,13 @@ import (
 
 func measured(rates ...float64) []bench.Result {
 	return []bench.Result{{
-		Broker: "b", Load: bench.Load{Batch: 1}, Result: model.Result{Verdict: model.Held},
+		Broker: "b", Load: bench.Load{Batch: 1}, Verdict: model.Held,
 		Speed: &bench.Speed{MsgsPerSec: rates[0], Rounds: rates},
 	}}
 }
 
 func broken(v model.Verdict) []bench.Result {
-	r := bench.Result{Broker: "b", Load: bench.Load{Batch: 1}, Result: model.Result{Verdict: v, Reason: "interrupted"}}
+	r := bench.Result{Broker: "b", Load: bench.Load{Batch: 1}, Verdict: v, Reason: "interrupted"}
 	if v == model.Violated {
 		r.Reason, r.Violations = "", []model.Violation{{Kind: model.Lost, ID: "m\x1b[2J", Sub: "s"}}
 	}

@@ -105,7 +105,7 @@ func (r *run) round(ctx context.Context, traffic *traffic) error {
 		return nil
 	}
 	if ctx.Err() != nil {
-		r.outcomes = append(r.outcomes, outcome{Result: model.Result{Reason: interrupted}})
+		r.outcomes = append(r.outcomes, outcome{Reason: interrupted})
 		return nil
 	}
 	began := time.Now()

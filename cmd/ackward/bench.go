@@ -146,7 +146,7 @@ func (f *benchFlags) measure(ctx context.Context, stderr io.Writer) (results []b
 	})
 	if err != nil && ctx.Err() != nil && results == nil {
 		for _, name := range f.brokers.names {
-			results = append(results, bench.Result{Broker: name, Load: f.load, Result: model.Result{Reason: "interrupted while starting"}})
+			results = append(results, bench.Result{Broker: name, Load: f.load, Reason: "interrupted while starting"})
 		}
 		return results, nil
 	}

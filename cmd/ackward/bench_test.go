@@ -83,7 +83,7 @@ func TestBenchRefusesInOneLine(t *testing.T) {
 func savedBench(t *testing.T, cores int, rates ...float64) string {
 	t.Helper()
 	report := bench.NewReport([]bench.Result{{
-		Broker: "memory", Result: model.Result{Verdict: model.Held}, Speed: &bench.Speed{Rounds: rates},
+		Broker: "memory", Verdict: model.Held, Speed: &bench.Speed{Rounds: rates},
 	}})
 	report.Machine.Cores += cores
 	text, err := json.Marshal(report)

@@ -83,7 +83,7 @@ func (o *checkOptions) run(cmd *cobra.Command, paths []string) error {
 	c, err := o.judge(ctx, in)
 	if errors.Is(err, context.Canceled) {
 		if err = nil; c.Report == nil {
-			c.Report = &history.Report{Result: model.Result{Reason: "interrupted"}}
+			c.Report = &history.Report{Reason: "interrupted"}
 		}
 	}
 	if err != nil {

@@ -119,7 +119,7 @@ func (f *verifyFlags) run(cmd *cobra.Command) error {
 	}
 	b, note, stop, err := f.servers.subject(cmd.Context(), f.broker)
 	if err != nil && cmd.Context().Err() != nil {
-		r := props.Report{Result: model.Result{Reason: "interrupted while the server was starting", Violations: []model.Violation{}}, Faults: map[chaos.Fault]int{}}
+		r := props.Report{Reason: "interrupted while the server was starting", Violations: []model.Violation{}, Faults: map[chaos.Fault]int{}}
 		return f.print(cmd.OutOrStdout(), r, r.String())
 	} else if err != nil {
 		return err

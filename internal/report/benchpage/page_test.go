@@ -21,7 +21,7 @@ func page(t *testing.T, results ...bench.Result) string {
 func TestChartsAndEscaping(t *testing.T) {
 	latency := bench.Latency{Samples: 9, P50: time.Millisecond, P99: time.Second, Curve: []bench.Percentile{{}, {Percent: 90, Latency: 5}}}
 	got := page(t, bench.Result{
-		Broker: "<script>", Durability: `"><img src=x>`, Result: model.Result{Verdict: model.Held},
+		Broker: "<script>", Durability: `"><img src=x>`, Verdict: model.Held,
 		Speed: &bench.Speed{
 			MsgsPerSec: 1234567, Rounds: []float64{1e6, 2e6}, Confirm: latency, EndToEnd: latency,
 			Timeline: []bench.Point{{Seconds: 0.1}, {Seconds: 0.2, MsgsPerSec: 2e6}},
@@ -40,9 +40,7 @@ func TestChartsAndEscaping(t *testing.T) {
 }
 
 func TestBrokenRunHasNoChart(t *testing.T) {
-	got := page(t, bench.Result{Broker: "b", Result: model.Result{
-		Verdict: model.Violated, Violations: []model.Violation{{Kind: model.Lost, ID: "m1", Sub: "s"}},
-	}})
+	got := page(t, bench.Result{Broker: "b", Verdict: model.Violated, Violations: []model.Violation{{Kind: model.Lost, ID: "m1", Sub: "s"}}})
 	if strings.Contains(got, "<svg") || !strings.Contains(got, "lost: m1 in s") {
 		t.Fatal(got)
 	}
