@@ -34,6 +34,7 @@ type Broker struct {
 var (
 	_ model.Broker       = (*Broker)(nil)
 	_ model.DeadLetterer = (*Broker)(nil)
+	_ model.Delayer      = (*Broker)(nil)
 )
 
 // New returns a broker that keeps everything in memory.
@@ -45,7 +46,7 @@ func newBroker(opts Options) *Broker {
 
 // Guarantees returns what b promises with the options that it was given.
 func (b *Broker) Guarantees() model.Guarantees {
-	g := model.AllGuarantees &^ (model.KeepsHeaders | model.Delays)
+	g := model.AllGuarantees
 	if b.log == nil {
 		g &^= model.SurvivesKill | model.SurvivesPowerLoss | model.ReportsDamage
 	}
@@ -84,6 +85,9 @@ func (b *Broker) commit(ctx context.Context) error {
 
 func (b *Broker) commitTo(ctx context.Context, pos int64, eager bool) error {
 	err := b.log.commit(ctx, pos, eager)
+	if err != nil {
+		err = b.insist(ctx, pos, err)
+	}
 	if b.log.wantsCompaction.Load() {
 		b.compact()
 	}
@@ -205,13 +209,14 @@ func (b *Broker) subscriptions() []*subscription {
 // Stats describe one subscription at one moment.
 type Stats struct {
 	Topic, Subscription string
-	// Backlog counts the messages that are neither acked nor dead.
+	// Backlog counts the messages that are neither acked nor dead, delayed
+	// ones too.
 	Backlog int
 	// Held counts those of them that a consumer holds.
 	Held int
 	// Dead counts the dead letters.
 	Dead int
-	// Bytes is the size of the ids, keys and payloads of the backlog.
+	// Bytes is the size of the backlog, as [Options.MaxBytes] counts it.
 	Bytes int64
 }
 

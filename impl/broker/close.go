@@ -15,7 +15,9 @@ func (b *Broker) closeLog() error {
 		_ = l.finished.wait(ctx, l.env, &l.mu, struct{}{}) // fails only with its context
 	}
 	if l.failure() == nil && (l.end() != l.opened || l.replayFrom != l.opened) {
-		_ = b.compactLocked() // the log is complete without it
+		if b.compactLocked() != nil && l.hasReserve() {
+			_ = b.squeezeLocked() // the log is complete without either
+		}
 	}
 	l.compacting = true // for good
 	l.mu.Unlock()
@@ -27,6 +29,7 @@ func (b *Broker) closeLog() error {
 		_ = l.followers.wait(ctx, l.env, &l.mu, 0)
 	}
 	_ = l.stop(fs.ErrClosed)
+	l.finished.wakeAll()
 	return cmp.Or(err, l.closeFiles())
 }
 

@@ -21,6 +21,7 @@ type upkeep struct {
 	stateSize   int64
 	listed      int64 // the messages that the state file lists
 	starved     bool  // the one under way has spent the reserve
+	upgrading   bool  // the next state file is to have annexVersion
 	finished    waitList[struct{}]
 
 	// Only the caller that compacts uses these.
@@ -50,18 +51,28 @@ func (b *Broker) compact() {
 	}
 }
 
-// squeeze frees what it can on a full disk, and reports whether that may have helped.
-func (b *Broker) squeeze() bool {
+// upgrade moves the log to the format version that has annexes. It goes before
+// the first of them, so that an older build never takes one for damage.
+func (b *Broker) upgrade(ctx context.Context) error {
 	l := b.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.freed.n == 0 || l.compacting || l.failure() != nil {
-		return false
+	for l.version.Load() < annexVersion {
+		err := l.failure()
+		switch l.upgrading = true; {
+		case err != nil:
+		case l.compacting:
+			err = l.finished.wait(ctx, l.env, &l.mu, struct{}{})
+		default:
+			if err = b.compactLocked(); err != nil && l.failure() == nil {
+				return because(ErrDiskFull, err)
+			}
+		}
+		if err != nil {
+			return refused(err)
+		}
 	}
-	l.starved = true
-	l.spendReserve()
-	l.frame, l.sealSoon = append(l.frame, byte(recordNothing)), true
-	return b.compactLocked() == nil
+	return nil
 }
 
 // compactLocked needs log.mu, and releases it meanwhile.
@@ -73,15 +84,29 @@ func (b *Broker) compactLocked() error {
 	l.mu.Unlock()
 	var err error
 	if seal {
-		err = l.commit(context.Background(), l.position(), false)
+		err = l.commitForCompaction()
 	}
 	if err == nil {
 		err = b.checkpoint()
 	}
 	l.mu.Lock()
+	l.endCompaction()
+	return err
+}
+
+func (l *log) endCompaction() {
+	l.tight = l.tight && !l.starved // or the next record fills the reserve and sets a new floor
 	l.compacting, l.starved = false, false
 	l.finished.wakeAll()
-	return err
+}
+
+// commitForCompaction makes the log durable as far as it has come.
+func (l *log) commitForCompaction() error {
+	l.mu.Lock()
+	pos := l.end()
+	l.granted = pos
+	l.mu.Unlock()
+	return l.commit(context.Background(), pos, false)
 }
 
 func (b *Broker) checkpoint() error {
@@ -90,10 +115,13 @@ func (b *Broker) checkpoint() error {
 	b.mu.Lock()
 	l.mu.Lock()
 	st := state{pos: l.end(), lastID: b.lastID, compactions: l.compactions}
-	segments, freed := slices.Clone(l.segments), l.freed
+	segments, freed, ids, version := slices.Clone(l.segments), l.freed, l.newIDs, l.version.Load()
+	if l.upgrading {
+		version = annexVersion
+	}
 	l.replayFrom, l.freed = st.pos, amount{}
 	l.mu.Unlock()
-	content := startState(l.scratch[:0], st.pos, st.lastID, &b.seen)
+	content := startState(l.scratch[:0], version, st.pos, st.lastID, &b.seen)
 	head, subs := len(content), b.subscriptions()
 	b.mu.Unlock()
 
@@ -106,7 +134,7 @@ func (b *Broker) checkpoint() error {
 		st.subs = append(st.subs, s.snapshot(&live))
 	}
 	live.settle()
-	if err := l.commit(context.Background(), l.position(), false); err != nil {
+	if err := l.commitForCompaction(); err != nil {
 		return err
 	}
 	st.durable = l.synced.Load()
@@ -135,6 +163,8 @@ func (b *Broker) checkpoint() error {
 		return err
 	}
 	l.stateSize, l.listed, l.logSize = int64(len(content)), live.listed, 0
+	l.newIDs -= ids
+	l.version.Store(version)
 	l.segmentsMu.Lock()
 	l.segments = append(slices.Clip(kept), l.segments[len(segments):]...)
 	l.segmentsMu.Unlock()
@@ -178,7 +208,7 @@ func (l *log) install(content []byte) error {
 	}
 	l.mu.Lock()
 	l.starved = true
-	spent := l.spendReserve()
+	spent := l.spendReserve(0)
 	l.mu.Unlock()
 	if !spent {
 		return err

@@ -141,8 +141,7 @@ func (c *consumer) deliver(into []model.Delivery, now instant) (int, error) {
 			l.idHash = hashKey(d.ID)
 			s.record(recordOwed, n)
 		} else {
-			b := s.bodies.at(l.head)
-			d.ID, d.Topic, d.Key, d.Payload = b.id, s.topic.name, b.key, b.payload
+			s.bodies.at(l.head).get(&d.Message, s.topic.name)
 		}
 	}
 	c.unsettled += len(into)

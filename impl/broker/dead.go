@@ -89,8 +89,7 @@ func (s *subscription) readDead(list []uint32) ([]model.Message, error) {
 		if r.log != nil {
 			r.refs = append(r.refs, s.nodes.at(node).ref)
 		} else {
-			b := s.bodies.at(node)
-			msgs[k] = model.Message{ID: b.id, Topic: r.topic, Key: b.key, Payload: b.payload}
+			s.bodies.at(node).get(&msgs[k], r.topic)
 		}
 	}
 	if r.log == nil {

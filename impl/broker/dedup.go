@@ -42,7 +42,7 @@ type topicName struct {
 func newTopicName(name string) *topicName { return &topicName{name, maphash.String(seed, name)} }
 
 func (w *window) place(t *topicName, id string) (b *bucket, bits uint32) {
-	h := maphash.String(seed, id) ^ t.hash
+	h := maphash.Comparable(seed, id) ^ t.hash
 	return &w.buckets[h&uint64(len(w.buckets)-1)], 1<<(h>>59) | 1<<(h>>54&31)
 }
 

@@ -112,7 +112,7 @@ func TestKilledProcessLosesNothing(t *testing.T) {
 	}
 }
 
-var fixtureDir = flag.String("fixture", "", "write a directory like testdata/v1 there, for a new format version")
+var fixtureDir = flag.String("fixture", "", "write a directory like the one that the test opens there")
 
 // writeFixture leaves a pack, a state file with every kind of field, and a log
 // with every kind of record after it.

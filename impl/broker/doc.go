@@ -9,6 +9,7 @@
 //     consumers compete, and hold a message under a lease.
 //   - A key has one message in flight, so its order survives redelivery. Other
 //     keys flow past one that is stuck.
+//   - A message keeps its headers, and [Broker.PublishAfter] delays it.
 //   - A message that keeps failing becomes a dead letter: see
 //     [Broker.DeadLetters], [Broker.Revive] and [Broker.Discard].
 //   - Publishing an id again stores nothing, and a full backlog makes the

@@ -17,8 +17,7 @@ func (s *subscription) fail(i uint32, now instant, backOff bool) bool {
 	}
 	s.record(recordOwed, n)
 	if backOff && o.Backoff > 0 {
-		l.state = lanePaused
-		s.paused.add(pause{now + o.pause(n.failures), i})
+		s.pause(i, now+o.pause(n.failures))
 	} else {
 		s.ready.push(s.lanes.all, i, laneReady)
 	}

@@ -4,31 +4,34 @@ import (
 	"errors"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/ackward-dev/ackward/impl/broker"
+	"github.com/ackward-dev/ackward/model"
 )
 
-// FuzzOpen replaces one file of the fixture. Whatever it holds, Open either
+// FuzzOpen replaces one file of a fixture. Whatever it holds, Open either
 // refuses and changes nothing, or gives a broker that can be drained, compacted
 // and opened again.
 func FuzzOpen(f *testing.F) {
-	entries, err := os.ReadDir("testdata/v1")
-	check(f, err)
-	fixture := image{}
-	for i, e := range entries {
-		content, err := os.ReadFile(filepath.Join("testdata/v1", e.Name()))
-		check(f, err)
-		fixture[e.Name()] = string(content)
-		f.Add(uint8(i), content, true)
-		f.Add(uint8(i), content[:len(content)/2], false)
+	type file struct {
+		fixture image
+		name    string
 	}
-	names := slices.Sorted(maps.Keys(fixture))
+	var files []file
+	for _, dir := range []string{"testdata/v1", "testdata/v2"} {
+		fixture := imageOfFS(f, os.DirFS(dir))
+		for _, name := range slices.Sorted(maps.Keys(fixture)) {
+			content := []byte(fixture[name])
+			f.Add(uint8(len(files)), content, true)
+			f.Add(uint8(len(files)), content[:len(content)/2], false)
+			files = append(files, file{fixture, name})
+		}
+	}
 
-	f.Fuzz(func(t *testing.T, file uint8, content []byte, checksums bool) {
-		name := names[int(file)%len(names)]
+	f.Fuzz(func(t *testing.T, n uint8, content []byte, checksums bool) {
+		fixture, name := files[int(n)%len(files)].fixture, files[int(n)%len(files)].name
 		im := fixture.with(name, string(content))
 		if checksums && name == "state" {
 			im[name] = withChecksum(slices.Clone(content[:max(len(content)-4, 0)]))
@@ -36,13 +39,15 @@ func FuzzOpen(f *testing.F) {
 			im[name] = string(broker.Reseal(name, content))
 		}
 		d := im.disk(t)
-		b, err := broker.OpenDisk(d, smallLog())
+		opts := smallLog()
+		b, err := broker.OpenDisk(d, opts)
 		if err != nil {
 			if !errors.Is(err, broker.ErrDamaged) && !errors.Is(err, broker.ErrVersion) || !maps.Equal(im, imageOf(t, d)) {
 				t.Fatalf("%v, or the files changed", err)
 			}
 			return
 		}
+		opts.Clock.(*handClock).advance(model.MaxDelay)
 		for _, s := range b.Stats() {
 			c, err := b.Subscribe(ctx, s.Topic, s.Subscription)
 			check(t, err)

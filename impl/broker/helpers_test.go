@@ -3,6 +3,7 @@ package broker_test
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -79,10 +80,14 @@ func subscribe(t testing.TB, b *broker.Broker, name string) model.Consumer {
 }
 
 // messages makes one for each id. The key is the id without its digits.
+// Those of the key "headed" have headers.
 func messages(ids ...string) []model.Message {
 	msgs := make([]model.Message, len(ids))
 	for i, id := range ids {
 		msgs[i] = model.Message{ID: id, Topic: "t", Key: strings.TrimRight(id, "0123456789"), Payload: []byte("<" + id + ">")}
+		if msgs[i].Key == "headed" {
+			msgs[i].Headers = map[string]string{"id": id, "empty": "", "\x00\xff": "\r\n"}
+		}
 	}
 	return msgs
 }
@@ -123,7 +128,7 @@ func sameMessages(t testing.TB, got []model.Message, ids ...string) {
 }
 
 func equalMessages(a, b model.Message) bool {
-	return a.ID == b.ID && a.Topic == b.Topic && a.Key == b.Key && string(a.Payload) == string(b.Payload)
+	return a.ID == b.ID && a.Topic == b.Topic && a.Key == b.Key && string(a.Payload) == string(b.Payload) && maps.Equal(a.Headers, b.Headers)
 }
 
 func expectDead(t testing.TB, b *broker.Broker, ids ...string) {

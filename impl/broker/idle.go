@@ -74,7 +74,7 @@ func (s *subscription) signal() {
 		s.hungry.Store(true)
 		s.topic.hungry.Store(true)
 		// A publisher that saw neither flag had raised visible before this look.
-		if !s.hasWork() {
+		if !s.hasWork() && !s.idle.misses(s.nextDue()) {
 			return
 		}
 	}

@@ -28,7 +28,7 @@ const (
 	laneFree     laneState = iota
 	laneReady              // its head can be delivered
 	laneHeld               // a consumer has its head
-	lanePaused             // its head is backing off
+	lanePaused             // its head is backing off, or not yet due
 	laneSettling           // its last head is gone, but the log is not yet synced
 )
 
@@ -140,7 +140,7 @@ func (q *laneList) remove(all []lane, i uint32) {
 	q.len--
 }
 
-// pauses is a heap of the lanes that are backing off.
+// pauses is a heap of the paused lanes.
 type pauses []pause
 
 type pause struct {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ackward-dev/ackward/impl/broker"
 	"github.com/ackward-dev/ackward/model"
@@ -76,10 +77,14 @@ func (l *ledger) run(b *broker.Broker, steps int) error {
 func (l *ledger) publish(b *broker.Broker) error {
 	first := len(l.ids)
 	for range 1 + l.rng.IntN(3) {
-		key := []string{"a", "b", "b", "c", "c", "", "", strings.Repeat("d", 200)}[l.rng.IntN(8)]
+		key := []string{"a", "b", "b", "c", "headed", "", "", strings.Repeat("d", 200)}[l.rng.IntN(8)]
 		l.ids = append(l.ids, fmt.Sprint(key, len(l.ids)))
 	}
-	err := b.Publish(ctx, messages(l.ids[first:]...)...)
+	var delay time.Duration
+	if len(l.ids) == first+1 && l.ids[first] == fmt.Sprint(first) { // it has no key, and so no order to keep
+		delay = time.Hour // until the audit
+	}
+	err := b.PublishAfter(ctx, delay, messages(l.ids[first:]...)...)
 	for sub := range l.fates {
 		for _, id := range l.ids[first:] {
 			l.fates[sub][id] = absent
@@ -171,7 +176,9 @@ func (l *ledger) live(d model.Disk, steps int) error {
 }
 
 func (l *ledger) reopen(d model.Disk) error {
-	b, err := broker.OpenDisk(d, smallLog())
+	opts := smallLog()
+	opts.Clock.(*handClock).advance(time.Hour)
+	b, err := broker.OpenDisk(d, opts)
 	if err != nil {
 		return err
 	}

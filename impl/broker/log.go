@@ -15,9 +15,11 @@ type log struct {
 	env         *env
 	segmentSize int64
 	opened      int64        // the position at which this process took over
+	vouched     int64        // and up to which the state file that it found says the log was whole
 	release     func() error // gives up the directory; may be nil
 
 	synced          atomic.Int64
+	version         atomic.Uint32 // of the state file in force
 	stopped         atomic.Pointer[causedError]
 	announced       atomic.Bool // that it has stopped
 	wantsCompaction atomic.Bool
@@ -78,10 +80,13 @@ func (l *log) position() int64 {
 }
 
 // addMessage needs l.mu, and reserved space.
-func (l *log) addMessage(m *model.Message) ref {
-	at := len(l.frame)
-	l.frame = appendMessage(l.frame, m)
-	return ref{l.start + int64(at), uint32(sizeOf(m)), checksum(l.frame[at:])}
+func (l *log) addMessage(m *model.Message, due dueTime) ref {
+	at, size := len(l.frame), plainSize(m)
+	if l.frame = appendMessage(l.frame, m); hasAnnex(m, due) {
+		l.frame[at] = byte(recordAnnexed)
+		l.frame, size = appendAnnex(l.frame, m.Headers, due), size+annexSize(m.Headers)
+	}
+	return ref{l.start + int64(at), uint32(size), checksum(l.frame[at:])}
 }
 
 // add appends a record, or refuses it for lack of space.
@@ -172,7 +177,7 @@ func (l *log) flush() error {
 	var next *segment
 	if l.pending() > 0 {
 		if err := l.makeRoom(0); err != nil {
-			return err // the records stay, and the next commit tries again
+			return because(errNoSpace, err) // the records stay, and the next commit tries again
 		}
 		l.start += frameSize(l.pending())
 		next = l.roll()

@@ -20,9 +20,30 @@ func OpenDisk(d model.Disk, opts Options) (*Broker, error) {
 }
 
 func open(d model.Disk, opts Options) (*Broker, error) {
+	b, err := load(d, opts)
+	if err != nil {
+		return nil, err
+	}
+	changed, err := b.rescue()
+	if !changed && err == nil {
+		return b, nil
+	}
+	if b.abandon(); err != nil {
+		return nil, err
+	}
+	return load(d, opts)
+}
+
+// abandon lets go of a broker that nobody has been given.
+func (b *Broker) abandon() {
+	_ = b.log.closeFiles() // nothing is left to write
+	b.release()
+}
+
+func load(d model.Disk, opts Options) (*Broker, error) {
 	b := newBroker(opts.withDefaults(true))
 	l := &log{disk: d, env: &b.env, segmentSize: int64(b.opts.SegmentSize)}
-	b.log = l
+	b.log, l.window = l, int64(b.opts.DedupWindow)
 	b.takeStarter()
 	names, err := d.List()
 	if err != nil {
@@ -34,8 +55,7 @@ func open(d model.Disk, opts Options) (*Broker, error) {
 		err = b.create(names)
 	}
 	if err != nil {
-		_ = l.closeFiles() // err says more
-		b.release()
+		b.abandon()
 		return nil, err
 	}
 	return b, nil
@@ -61,7 +81,8 @@ func (b *Broker) create(names []string) error {
 	}
 	l.active, l.segments = first, []*segment{first}
 	st := state{files: []segmentID{first.segmentID}}
-	return l.writeState(finishState(startState(l.scratch, 0, 0, &b.seen), &st))
+	l.version.Store(firstVersion)
+	return l.writeState(finishState(startState(l.scratch, firstVersion, 0, 0, &b.seen), &st))
 }
 
 func (l *log) readFile(name string, buf []byte) ([]byte, error) {
@@ -143,6 +164,7 @@ func (b *Broker) recover(names []string) error {
 	}
 	st := &r.state
 	l.replayFrom, l.compactions, l.stateSize = st.pos, st.compactions, int64(len(r.encoded))
+	l.vouched = max(st.durable, st.pos)
 	if err := r.begin(); err != nil {
 		return err
 	}
@@ -167,7 +189,7 @@ func (b *Broker) recover(names []string) error {
 		}
 		l.start, sealed = id.base+w.end, w.sealed
 	}
-	if l.start < max(st.durable, st.pos) {
+	if l.start < l.vouched {
 		return damaged(l.active.name(), l.start-l.active.base, "a frame that was synced is incomplete")
 	}
 	if len(names) == 1+len(older)+len(l.segments) {

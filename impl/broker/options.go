@@ -8,7 +8,8 @@ import (
 	"github.com/ackward-dev/ackward/model"
 )
 
-// Limits on one message. Publish refuses more with [ErrTooLarge].
+// Limits on one message. Publish refuses more with [ErrTooLarge]. The limits on
+// headers are those of [model.CheckHeaders].
 const (
 	// MaxPayload is the largest payload, in bytes.
 	MaxPayload = 64 << 20
@@ -41,8 +42,10 @@ type Options struct {
 	// MaxMessages limits the backlog of each subscription. A publish that would
 	// pass it waits. The default is 1 million in memory and 16 million on disk.
 	MaxMessages int
-	// MaxBytes limits the same backlog by the size of its ids, keys and
-	// payloads. The default is 1 GiB in memory and no limit on disk.
+	// MaxBytes limits the same backlog by the size of its ids, keys, payloads
+	// and headers. A header counts 5 bytes beside its name and value, and a
+	// message with headers or a delay 12 more. The default is 1 GiB in memory
+	// and no limit on disk.
 	MaxBytes int64
 	// MaxDeadLetters is how many dead letters, of at most MaxBytes together, a
 	// subscription keeps beside its backlog. Further ones are kept too, but

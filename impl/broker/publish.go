@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ackward-dev/ackward/model"
 )
@@ -13,9 +14,34 @@ import (
 // through a crash. If a backlog has no room it waits, and is refused with
 // [ErrFull] when ctx ends.
 func (b *Broker) Publish(ctx context.Context, msgs ...model.Message) error {
-	err := b.publish(ctx, msgs)
-	if err != nil && errors.Is(err, ErrDiskFull) && b.squeeze() {
-		err = b.publish(ctx, msgs)
+	if err := b.publish(ctx, msgs, dueTime{}); err != nil {
+		return b.retry(ctx, msgs, dueTime{}, err)
+	}
+	return nil
+}
+
+// PublishAfter implements [model.Delayer], and is otherwise [Broker.Publish].
+// The messages count as backlog while they wait, and are then delivered as if
+// they had no key. Across a restart the wall clock says when they are due.
+func (b *Broker) PublishAfter(ctx context.Context, delay time.Duration, msgs ...model.Message) error {
+	if delay <= 0 {
+		return b.Publish(ctx, msgs...)
+	}
+	if delay > model.MaxDelay {
+		return &opError{"publish", fmt.Errorf("%w: the delay is %v, and the limit is %v", ErrTooLarge, delay, model.MaxDelay)}
+	}
+	due := b.env.after(delay)
+	if err := b.publish(ctx, msgs, due); err != nil {
+		return b.retry(ctx, msgs, due, err)
+	}
+	return nil
+}
+
+// retry follows a publish that has failed with err, which it may overcome if
+// the disk was full.
+func (b *Broker) retry(ctx context.Context, msgs []model.Message, due dueTime, err error) error {
+	if errors.Is(err, ErrDiskFull) && b.squeeze() {
+		err = b.publish(ctx, msgs, due)
 	}
 	if err != nil {
 		b.announceStop()
@@ -24,8 +50,13 @@ func (b *Broker) Publish(ctx context.Context, msgs ...model.Message) error {
 	return nil
 }
 
-func (b *Broker) publish(ctx context.Context, msgs []model.Message) error {
-	size, oneTopic, err := measure(msgs)
+func (b *Broker) publish(ctx context.Context, msgs []model.Message, due dueTime) error {
+	size, oneTopic, headed, err := measure(msgs)
+	if err == nil && (headed || due.at != 0) {
+		var annexes int64
+		annexes, err = b.admitAnnexes(ctx, msgs, due)
+		size.bytes += annexes
+	}
 	if err != nil {
 		return err
 	}
@@ -36,13 +67,13 @@ func (b *Broker) publish(ctx context.Context, msgs []model.Message) error {
 		return err
 	}
 	if t := b.topic(msgs[0].Topic); !oneTopic || !t.fits(size) {
-		if err := b.awaitRoom(ctx, msgs); err != nil {
+		if err := b.awaitRoom(ctx, msgs, due); err != nil {
 			b.mu.Unlock()
 			return err
 		}
 	}
 	if b.log != nil {
-		end, err := b.storeOnDisk(msgs, size)
+		end, err := b.storeOnDisk(msgs, size, due)
 		b.mu.Unlock()
 		if err != nil {
 			return err
@@ -60,7 +91,7 @@ func (b *Broker) publish(ctx context.Context, msgs []model.Message) error {
 		owed := t.tail != nil
 		for i := range n {
 			if m := &msgs[i]; b.seen.add(t.topicName, m.ID) && owed {
-				t.addBody(body{m.ID, m.Key, m.Payload})
+				t.addBody(m, due)
 			}
 		}
 		t.visible.Store(t.stored.n)
@@ -74,19 +105,42 @@ func (b *Broker) publish(ctx context.Context, msgs []model.Message) error {
 	return nil
 }
 
-// measure checks msgs and adds them up.
-func measure(msgs []model.Message) (size amount, oneTopic bool, err error) {
+// measure checks msgs and adds them up, but for their annexes.
+func measure(msgs []model.Message) (size amount, oneTopic, headed bool, err error) {
 	oneTopic = true
 	for i := range msgs {
 		m := &msgs[i]
 		if uint(len(m.ID)-1)|uint(len(m.Topic)-1) >= MaxName || len(m.Key) > MaxName || len(m.Payload) > MaxPayload {
-			return size, false, fmt.Errorf("message %d of %d: %w", i+1, len(msgs), whyInvalid(m))
+			return size, false, false, invalid(msgs, i, whyInvalid(m))
+		}
+		if m.Headers != nil {
+			headed = true
 		}
 		oneTopic = oneTopic && m.Topic == msgs[0].Topic
-		size.bytes += sizeOf(m)
+		size.bytes += plainSize(m)
 	}
 	size.n = int64(len(msgs))
-	return size, oneTopic, nil
+	return size, oneTopic, headed, nil
+}
+
+// admitAnnexes checks the annexes of msgs, adds them up, and readies the log for them.
+func (b *Broker) admitAnnexes(ctx context.Context, msgs []model.Message, due dueTime) (size int64, err error) {
+	for i := range msgs {
+		if m := &msgs[i]; hasAnnex(m, due) {
+			if err := model.CheckHeaders(m.Headers); err != nil {
+				return 0, invalid(msgs, i, err)
+			}
+			size += annexSize(m.Headers)
+		}
+	}
+	if size > 0 && b.log != nil && b.log.version.Load() < annexVersion {
+		err = b.upgrade(ctx)
+	}
+	return size, err
+}
+
+func invalid(msgs []model.Message, i int, cause error) error {
+	return fmt.Errorf("message %d of %d: %w", i+1, len(msgs), cause)
 }
 
 func whyInvalid(m *model.Message) error {
@@ -96,7 +150,8 @@ func whyInvalid(m *model.Message) error {
 	return cmp.Or(checkName("id", m.ID), checkName("topic", m.Topic), tooLarge("payload", len(m.Payload), MaxPayload))
 }
 
-func sizeOf(m *model.Message) int64 { return int64(len(m.ID) + len(m.Key) + len(m.Payload)) }
+// plainSize is the size of m without its annex.
+func plainSize(m *model.Message) int64 { return int64(len(m.ID) + len(m.Key) + len(m.Payload)) }
 
 // sameTopic counts the leading messages that share a topic.
 func sameTopic(msgs []model.Message) int {
@@ -121,16 +176,18 @@ func (b *Broker) topic(name string) *topic {
 
 // storeOnDisk appends msgs to the log, and returns the position up to which it
 // must be synced. That covers the first copies of any duplicates too.
-func (b *Broker) storeOnDisk(msgs []model.Message, size amount) (int64, error) {
-	need := size.bytes
-	for i := range msgs {
-		need += int64(maxMessageHeader + len(msgs[i].Topic))
-	}
+func (b *Broker) storeOnDisk(msgs []model.Message, size amount, due dueTime) (int64, error) {
 	l := b.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	need, ids := size.bytes, l.newIDs
+	for i := range msgs {
+		need += int64(maxMessageHeader + len(msgs[i].Topic))
+		l.countID(len(msgs[i].Topic), len(msgs[i].ID))
+	}
 	// Nothing below can be refused, so no id is remembered without its message.
 	if err := l.reserve(need); err != nil {
+		l.newIDs = ids
 		return 0, err
 	}
 	for len(msgs) > 0 {
@@ -143,12 +200,15 @@ func (b *Broker) storeOnDisk(msgs []model.Message, size amount) (int64, error) {
 				continue
 			}
 			if t.tail == nil {
-				l.addMessage(&model.Message{ID: m.ID, Topic: m.Topic}) // for dedup alone
+				l.addMessage(&model.Message{ID: m.ID, Topic: m.Topic}, dueTime{}) // for dedup alone
 				continue
 			}
-			r := l.addMessage(m)
-			t.addEntry(entry{r, hashKey(m.Key)})
-			last = r.pos
+			e := entry{l.addMessage(m, due), uint64(due.at)}
+			if due.at == 0 {
+				e.key = hashKey(m.Key)
+			}
+			t.addEntry(e)
+			last = e.pos
 		}
 		if t.stored != before {
 			l.active.count(t, t.stored.minus(before), last)

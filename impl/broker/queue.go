@@ -134,11 +134,15 @@ func (s *subscription) admit(want int) (more bool) {
 		}
 		if at := s.cursor - c.first.n; c.bodies != nil {
 			b := &c.bodies[at]
-			i := s.newNode(ref{pos: s.cursor, size: uint32(b.size())})
+			i := s.newNode(ref{pos: s.cursor, size: b.size})
 			*s.bodies.at(i) = *b
-			s.enqueue(hashKey(b.key), i)
-			if len(b.payload) >= largePayload && c.cursors.Load() == 1 {
-				b.payload = nil // or a quiet topic would keep it after its ack
+			if b.annex != nil && b.annex.due != 0 {
+				s.enqueue(uint64(b.annex.due), i)
+			} else {
+				s.enqueue(hashKey(b.key), i)
+			}
+			if b.size >= largePayload && c.cursors.Load() == 1 {
+				b.payload, b.annex = nil, nil // or a quiet topic would keep it after its ack
 			}
 		} else {
 			e := &c.entries[at]
@@ -155,8 +159,15 @@ func (s *subscription) behind() bool {
 	return s.admitted > s.held.len+int(s.dead.n) || s.cursor < s.topic.visible.Load()
 }
 
-// enqueue puts a node at the back of its key's lane.
+// enqueue puts a node at the back of its key's lane. A delayed one gets a lane
+// to itself, as if it had no key. The key is that of an entry.
 func (s *subscription) enqueue(key uint64, node uint32) {
+	if due := instant(key); due > 0 {
+		if key = 0; due > s.broker.env.now() {
+			s.pause(s.lanes.open(0, node), due)
+			return
+		}
+	}
 	i := s.lanes.find(key)
 	if i == 0 {
 		i = s.lanes.open(key, node)
@@ -164,6 +175,11 @@ func (s *subscription) enqueue(key uint64, node uint32) {
 		return
 	}
 	s.extendLane(&s.lanes.all[i], node)
+}
+
+func (s *subscription) pause(lane uint32, until instant) {
+	s.lanes.all[lane].state = lanePaused
+	s.paused.add(pause{until, lane})
 }
 
 func (s *subscription) extendLane(l *lane, node uint32) {

@@ -55,7 +55,11 @@ func (r *reader) read(message func(k int) *model.Message) error {
 			if !own {
 				rec.payload = r.keepPayload(rec.payload)
 			}
-			*message(k) = model.Message{ID: r.names.keep(rec.id), Topic: r.topic, Key: r.names.keep(rec.key), Payload: rec.payload}
+			m := message(k)
+			m.ID, m.Topic, m.Key, m.Payload, m.Headers = r.names.keep(rec.id), r.topic, r.names.keep(rec.key), rec.payload, nil
+			if rec.annexSize != 0 {
+				m.Headers = r.names.keepHeaders(&rec)
+			}
 			k++
 		}
 	}

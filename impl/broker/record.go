@@ -24,10 +24,14 @@ const (
 	recordUnsubscribe                       // subscription
 	recordMoved                             // in a pack: position, then a message record
 	recordNothing                           // fills a frame that only seals a file
+	recordAnnexed                           // since version 2: as a message, then its annex
 )
 
 // maxMessageHeader bounds the kind and the four lengths of a message record.
 const maxMessageHeader = 1 + 2 + 2 + 2 + 4
+
+// nameOverhead bounds the length that goes before a name.
+const nameOverhead = 2
 
 func appendNumber[T int | int64 | uint16 | uint64](p []byte, n T) []byte {
 	return binary.AppendUvarint(p, uint64(n))
@@ -119,9 +123,13 @@ type record struct {
 	topic, name      []byte // name is a subscription's
 	id, key, payload []byte
 	raw              []byte // the whole of a message record
+
+	annexSize uint32 // 0 for none, and the fields below are then stale
+	due       int64
+	headers   []byte // begins with their count
 }
 
-func (r *record) size() uint32 { return uint32(len(r.id) + len(r.key) + len(r.payload)) }
+func (r *record) size() uint32 { return uint32(len(r.id)+len(r.key)+len(r.payload)) + r.annexSize }
 
 // name reads a string that may not be empty.
 func (d *decoder) name() []byte {
@@ -132,8 +140,8 @@ func (d *decoder) name() []byte {
 	return name
 }
 
-// record reads the record at pos into r. A moved message comes out as a message
-// at its first position. The pos of a change is that of its message.
+// record reads the record at pos into r. A message of any kind comes out as a
+// recordMessage, and a moved one at its first position. The pos of a change is that of its message.
 func (d *decoder) record(r *record, pos int64) {
 	raw := d.rest
 	if r.pos = pos; len(raw) > 0 {
@@ -144,13 +152,17 @@ func (d *decoder) record(r *record, pos int64) {
 	if r.kind == recordMoved {
 		r.pos = d.position()
 		raw = d.rest
-		if r.kind = recordKind(d.number(int64(recordMessage))); r.kind != recordMessage {
+		if r.kind = recordKind(d.number(int64(recordAnnexed))); r.kind != recordMessage && r.kind != recordAnnexed {
 			d.fail()
 		}
 	}
 	switch r.kind {
-	case recordMessage:
+	case recordMessage, recordAnnexed:
 		r.topic, r.id, r.key, r.payload = d.bytes(MaxName), d.name(), d.bytes(MaxName), d.bytes(MaxPayload)
+		if r.annexSize = 0; r.kind == recordAnnexed {
+			r.kind = recordMessage
+			d.annex(r)
+		}
 		r.raw = raw[:len(raw)-len(d.rest)]
 	case recordOwed, recordDead:
 		r.sub, r.pos = uint64(d.position()), d.position()

@@ -153,6 +153,7 @@ func (r *replay) applyChange(rec *record, end int64) error {
 	switch rec.kind {
 	case recordMessage:
 		b.seen.add(r.topic(rec.topic).topicName, r.names.keep(rec.id))
+		b.log.countID(len(rec.topic), len(rec.id))
 	case recordSubscribe:
 		r.add(subState{id: rec.sub, topic: r.topic(rec.topic).name, name: r.names.keep(rec.name), from: end})
 	case recordUnsubscribe:
@@ -206,6 +207,9 @@ func (r *replay) applyMessage(rec *record, end int64) error {
 	}
 	t := subs[0].sub.topic
 	e := entry{ref{rec.pos, rec.size(), checksum(rec.raw)}, hashKeyBytes(rec.key)}
+	if rec.annexSize != 0 && rec.due != 0 {
+		e.key = uint64(r.broker.env.restore(rec.due))
+	}
 	seg.count(t, amount{1, int64(e.size)}, e.pos)
 	for _, s := range subs {
 		if e.pos >= s.cursor {

@@ -15,12 +15,12 @@ type shortage struct {
 
 // awaitRoom returns once every backlog has room for its share of msgs. It
 // needs b.mu, and may release it meanwhile.
-func (b *Broker) awaitRoom(ctx context.Context, msgs []model.Message) error {
+func (b *Broker) awaitRoom(ctx context.Context, msgs []model.Message, due dueTime) error {
 	for {
-		short, err := b.findShortage(msgs, false)
+		short, err := b.findShortage(msgs, due, false)
 		if short.sub != nil && b.opts.DedupWindow > 0 {
 			// A retry needs no room, and must not wait for its own first copy.
-			short, err = b.findShortage(msgs, true)
+			short, err = b.findShortage(msgs, due, true)
 		}
 		if short.sub == nil || err != nil {
 			return err
@@ -53,7 +53,7 @@ func (t *topic) fits(a amount) bool { return t.stored.plus(a).within(t.allowed) 
 
 func (b *Broker) limit() amount { return amount{int64(b.opts.MaxMessages), b.opts.MaxBytes} }
 
-func (b *Broker) findShortage(msgs []model.Message, skipSeen bool) (short shortage, err error) {
+func (b *Broker) findShortage(msgs []model.Message, due dueTime, skipSeen bool) (short shortage, err error) {
 	for i := range msgs {
 		m := &msgs[i]
 		t := b.topic(m.Topic)
@@ -63,7 +63,9 @@ func (b *Broker) findShortage(msgs []model.Message, skipSeen bool) (short shorta
 		if t.asked.n == 0 {
 			b.asking = append(b.asking, t)
 		}
-		t.asked = t.asked.plus(amount{1, sizeOf(m)})
+		if t.asked = t.asked.plus(amount{1, plainSize(m)}); hasAnnex(m, due) {
+			t.asked.bytes += annexSize(m.Headers)
+		}
 	}
 	for _, t := range b.asking {
 		if limit := b.limit(); !t.asked.within(limit) {

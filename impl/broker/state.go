@@ -26,12 +26,15 @@ import (
 //
 // The files that follow the last one listed are found by its seal.
 const (
-	stateName     = "state"
-	newStateName  = "state.new"
-	stateMagic    = "ackward\n"
-	formatVersion = 1
-	stateHeader   = len(stateMagic) + 4
+	stateName    = "state"
+	newStateName = "state.new"
+	stateMagic   = "ackward\n"
+	stateHeader  = len(stateMagic) + 4
 )
+
+// A log has the first format version until it is to hold its first annex, so
+// that older builds can open it for as long as they can read it.
+const firstVersion, annexVersion = 1, 2
 
 type state struct {
 	pos         int64
@@ -50,8 +53,8 @@ type subState struct {
 }
 
 // startState encodes the fields that must be read at the position itself.
-func startState(p []byte, pos int64, lastID uint64, seen *window) []byte {
-	p = binary.LittleEndian.AppendUint32(append(p, stateMagic...), formatVersion)
+func startState(p []byte, version uint32, pos int64, lastID uint64, seen *window) []byte {
+	p = binary.LittleEndian.AppendUint32(append(p, stateMagic...), version)
 	p = appendNumber(appendNumber(appendNumber(p, pos), lastID), int(seen.count))
 	var last *topicName
 	for t, id := range seen.all() {
@@ -85,15 +88,16 @@ func (r *replay) parseState(p []byte) error {
 		return damaged(stateName, 0, "it does not begin like a state file")
 	}
 	version, intact := binary.LittleEndian.Uint32(p[len(stateMagic):]), binary.LittleEndian.Uint32(p[end:]) == checksum(p[:end])
-	switch {
-	case version != formatVersion && intact:
-		return fmt.Errorf("%s: %w %d: this build reads version %d", stateName, ErrVersion, version, formatVersion)
-	case version != formatVersion:
+	switch known := version == firstVersion || version == annexVersion; {
+	case !known && intact:
+		return fmt.Errorf("%s: %w %d: this build reads versions up to %d", stateName, ErrVersion, version, annexVersion)
+	case !known:
 		return fmt.Errorf("%w %d, or %w", ErrVersion, version, damaged(stateName, int64(len(stateMagic)), "the file does not match its checksum"))
 	case !intact:
 		return damaged(stateName, 0, "the file does not match its checksum")
 	}
 
+	r.broker.log.version.Store(version)
 	d := decoder{rest: p[stateHeader:end]}
 	count := func() int64 { return d.number(int64(len(d.rest))) }
 	st := &r.state

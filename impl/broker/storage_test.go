@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"io/fs"
 	"maps"
 	"strings"
 	"testing"
@@ -29,6 +30,19 @@ func imageOf(t testing.TB, d model.Disk) image {
 		content, err := io.ReadAll(io.NewSectionReader(f, 0, 1<<30))
 		check(t, errors.Join(err, f.Close()))
 		files[name] = string(content)
+	}
+	return files
+}
+
+func imageOfFS(t testing.TB, dir fs.FS) image {
+	t.Helper()
+	entries, err := fs.ReadDir(dir, ".")
+	check(t, err)
+	files := image{}
+	for _, e := range entries {
+		content, err := fs.ReadFile(dir, e.Name())
+		check(t, err)
+		files[e.Name()] = string(content)
 	}
 	return files
 }
@@ -165,7 +179,7 @@ func TestUnknownVersionIsRefused(t *testing.T) {
 	check(t, openDisk(t, d, smallLog()).Close())
 	im := imageOf(t, d)
 	state := []byte(im["state"])
-	state[8] = 2
+	state[8] = 3
 	im["state"] = withChecksum(state[:len(state)-4])
 	d = im.disk(t)
 	_, err := broker.OpenDisk(d, smallLog())

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unsafe"
+
+	"github.com/ackward-dev/ackward/model"
 )
 
 // A topic is the queue of messages that some subscription has yet to look at.
@@ -47,27 +50,39 @@ func (a amount) minus(b amount) amount { return amount{a.n - b.n, a.bytes - b.by
 func (a amount) least(b amount) amount { return amount{min(a.n, b.n), min(a.bytes, b.bytes)} }
 func (a amount) within(b amount) bool  { return a.n <= b.n && a.bytes <= b.bytes }
 
-// A body is a message that is kept in memory.
+// A body is a message that is kept in memory. Its payload is a slice taken
+// apart, which saves the word that the annex takes.
 type body struct {
-	id, key string
-	payload []byte
+	id, key           string
+	payload           *byte
+	payloadSize, size uint32
+	annex             *annex // may be nil
 }
 
-func (b *body) size() int { return len(b.id) + len(b.key) + len(b.payload) }
+func (b *body) get(m *model.Message, topic string) {
+	var headers map[string]string
+	if b.annex != nil {
+		headers = b.annex.headers
+	}
+	m.ID, m.Topic, m.Key, m.Payload, m.Headers = b.id, topic, b.key, unsafe.Slice(b.payload, b.payloadSize), headers
+}
 
 // A ref stands for a message. In memory, pos is its number in the topic. On
 // disk, pos is the log position of its record, whose checksum is sum.
 type ref struct {
 	pos  int64
-	size uint32 // of id, key and payload, so never 0
+	size uint32 // of id, key, payload and annex, so never 0
 	sum  uint32
 }
 
 // An entry is a message that is kept on disk.
 type entry struct {
 	ref
-	key uint64
+	key uint64 // a hash, 0, or the instant at which a delayed message is due
 }
+
+// hashed is set in every hash of a key, and in no instant.
+const hashed = 1 << 63
 
 // hashKey returns 0 for no key. Keys are compared by hash alone: should two
 // ever collide, they wait for each other and both keep their order.
@@ -75,15 +90,10 @@ func hashKey(key string) uint64 {
 	if key == "" {
 		return 0
 	}
-	return maphash.String(seed, key) | 1<<63
+	return maphash.Comparable(seed, key) | hashed
 }
 
-func hashKeyBytes(key []byte) uint64 {
-	if len(key) == 0 {
-		return 0
-	}
-	return maphash.Bytes(seed, key) | 1<<63
-}
+func hashKeyBytes(key []byte) uint64 { return hashKey(unsafe.String(unsafe.SliceData(key), len(key))) }
 
 const (
 	minChunkBits = 3
@@ -142,13 +152,17 @@ func (t *topic) detach(s *subscription) {
 	t.subs.Store(&roster{all: slices.DeleteFunc(slices.Clone(t.subscriptions()), func(x *subscription) bool { return x == s })})
 }
 
-func (t *topic) addBody(b body) {
+func (t *topic) addBody(m *model.Message, due dueTime) {
 	c := t.tail
 	if t.stored.n == c.end.Load() || t.stored.bytes-c.first.bytes >= chunkBytes {
 		c = t.extend(false)
 	}
-	c.bodies[t.stored.n-c.first.n] = b
-	t.stored = t.stored.plus(amount{1, int64(b.size())})
+	b := &c.bodies[t.stored.n-c.first.n]
+	b.id, b.key, b.payload = m.ID, m.Key, unsafe.SliceData(m.Payload)
+	if b.payloadSize, b.size = uint32(len(m.Payload)), uint32(plainSize(m)); hasAnnex(m, due) {
+		b.annex, b.size = &annex{m.Headers, due.at}, b.size+uint32(annexSize(m.Headers))
+	}
+	t.stored = t.stored.plus(amount{1, int64(b.size)})
 }
 
 func (t *topic) addEntry(e entry) {

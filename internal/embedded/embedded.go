@@ -13,7 +13,7 @@ import (
 // Broker returns the target "memory", which meets every fault up to a kill, or
 // "disk", which meets the disk's faults too.
 func Broker(name string) (props.Broker, bool) {
-	b := props.Broker{Name: name, Open: open, Guarantees: model.AllGuarantees &^ (model.KeepsHeaders | model.Delays)}
+	b := props.Broker{Name: name, Open: open, Guarantees: model.AllGuarantees}
 	if name == "memory" {
 		b.Guarantees &^= model.SurvivesPowerLoss | model.ReportsDamage
 	}
