@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -117,10 +115,7 @@ func (f *benchFlags) run(ctx context.Context, stdout, stderr io.Writer) error {
 		err = bench.WriteTable(stdout, results)
 	}
 	if err == nil && f.html != "" {
-		var page bytes.Buffer
-		if err = benchpage.Write(&page, summary); err == nil {
-			err = os.WriteFile(f.html, page.Bytes(), 0o666)
-		}
+		err = writePage(f.html, func(w io.Writer) error { return benchpage.Write(w, summary) })
 	}
 	if err != nil {
 		return err
@@ -151,7 +146,7 @@ func (f *benchFlags) measure(ctx context.Context, stderr io.Writer) (results []b
 	})
 	if err != nil && ctx.Err() != nil && results == nil {
 		for _, name := range f.brokers.names {
-			results = append(results, bench.Result{Broker: name, Load: f.load, Result: model.Result{Reason: "interrupted while starting"}})
+			results = append(results, bench.Result{Broker: name, Load: f.load, Reason: "interrupted while starting"})
 		}
 		return results, nil
 	}

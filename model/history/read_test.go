@@ -9,6 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -50,7 +51,8 @@ func TestSpellingsOfOneFile(t *testing.T) {
 		"spaces":            with(`":`, `" : `, "{", "  { ", "}", " } "),
 		"key order":         with(`"op":"effect",`, "", `"s"}`, `"s","op":"effect"}`),
 		"extra fields":      with("}", `,"x":{"op":"drained","id":[1,{"sub":null}]},"y":-1.5e3}`),
-		"fields named like": with("}", `,"note":"hi","held":"no","after":{"n":1},"by":null,"time":5,"receipt":[]}`),
+		"fields named like": with("}", `,"note":"hi","held":"no","after":{"n":1},"by":null,"time":5,"delay":"5s","receipt":[]}`),
+		"other lines":       with("\n", "\n"+`{"msg":"hi","id":1}`+"\n{}\n"+`{"op":null,"id":2}`+"\n"+`{"op":"dial","err":"refused"}`+"\n"),
 		"escapes":           with("é😀", `\u00e9\ud83d\ude00`, `"id"`, `"\u0069d"`),
 		"letter case":       with("publish", "PUBLISH", "effect", "Effect"),
 		"numbers":           with(`"7"`, "7", `"9007199254740993"`, "9007199254740993"),
@@ -69,23 +71,35 @@ func TestSpellingsOfOneFile(t *testing.T) {
 func TestBadLines(t *testing.T) {
 	before := strings.Repeat(sample+"\n", 1000) // more than one chunk
 	for line, want := range map[string]string{
-		`{"op":"drained"`:                     "cut off",
-		`{"op":"confirm","id":12`:             "cut off",
-		`{"op":"drained",}`:                   "broken JSON at byte 17",
-		`{"op":"drained","x":[1,]}`:           "broken JSON",
-		`{"op":"drained"}{"op":"drained"}`:    "a line of its own",
-		`{"op":"drained"} "`:                  "a line of its own",
-		`[{"op":"drained"}]`:                  "not a JSON object",
-		`{"id":1}`:                            `no "op"`,
-		`{"op":"publsh"}`:                     `unknown op "publsh"`,
-		`{"op":"effect","id":1}`:              `effect needs the field "sub"`,
-		`{"op":"publish","id":1}`:             `publish needs the field "topic"`,
-		`{"op":"confirm","id":null}`:          `confirm needs the field "id"`,
-		`{"op":"confirm","id":""}`:            `empty "id"`,
-		`{"op":"confirm","id":{"n":1}}`:       `"id" must be a string or a number`,
-		`{"op":"drained","ackward":2}`:        "version 2",
-		`{"op":"subscribe","ordered":"no"}`:   `"ordered" must be true or false`,
-		`{"op":"subscribe","guarantees":[1]}`: "a list drawn from",
+		`{"op":"drained"`:                                "cut off",
+		`{"op":"confirm","id":12`:                        "cut off",
+		`{"op":"drained",}`:                              "broken JSON at byte 17",
+		`{"op":"drained","x":[1,]}`:                      "broken JSON",
+		`{"op":"drained"}{"op":"drained"}`:               "a line of its own",
+		`{"op":"drained"} "`:                             "a line of its own",
+		`[{"op":"drained"}]`:                             "not a JSON object",
+		`{"Op":"effect","ID":1}`:                         `an op in "Op"`,
+		`{"op":"efect","id":1,"level":"info"}`:           `--skip-op "efect"`,
+		`{"op":"crsh","by":"w1","level":"info"}`:         `unknown op "crsh"`,
+		`{"op":"findng","note":{},"level":"info"}`:       `unknown op "findng"`,
+		`{"op":6,"id":1,"level":"info"}`:                 `unknown op 6`,
+		`{"op":"effect","id":1,"sub":"s","op":null,"x":`: "cut off",
+		`{"op":"drained"]`:                               "broken JSON",
+		`{"op":"publish","deliver_after":5}`:             `"deliver_after" must be a duration with its unit`,
+		"{\"op\":\n\"drained\"}":                         "cut off",
+		"[\n":                                            "but an array",
+		"{}\r{}\r":                                       "carriage return",
+		`{"op"}`:                                         "broken JSON",
+		`listening on :8080`:                             "--skip-text",
+		`{"op":"publsh"}`:                                `unknown op "publsh"`,
+		`{"op":"effect","id":1}`:                         `effect needs the field "sub"`,
+		`{"op":"publish","id":1}`:                        `publish needs the field "topic"`,
+		`{"op":"confirm","id":null}`:                     `confirm needs the field "id"`,
+		`{"op":"confirm","id":""}`:                       `empty "id"`,
+		`{"op":"confirm","id":{"n":1}}`:                  `"id" must be a string or a number`,
+		`{"op":"drained","ackward":2}`:                   "version 2",
+		`{"op":"subscribe","ordered":"no"}`:              `"ordered" must be true or false`,
+		`{"op":"subscribe","guarantees":[1]}`:            "a list drawn from",
 	} {
 		_, err := history.Read(strings.NewReader(before + line))
 		if e, ok := errors.AsType[*history.Error](err); !ok || e.Line != 4001 || !strings.Contains(err.Error(), want) {
@@ -127,12 +141,13 @@ func TestALongLineIsRefusedAtTheLimit(t *testing.T) {
 func fill(r *rand.Rand, v reflect.Value) {
 	switch v.Kind() {
 	case reflect.String:
-		v.SetString([]string{"", "a", "7.0", "\"\\\n\x00<é😀>\u2028", "\xff\xfe"}[r.IntN(5)])
+		v.SetString([]string{"", "a", "7.0", "\"\\\n\x00<é😀>\u2028", "\xff\n\ufffd\xfe"}[r.IntN(5)])
 	case reflect.Bool:
 		v.SetBool(r.IntN(2) == 0)
 	case reflect.Uint64:
 		v.SetUint(r.Uint64() * r.Uint64N(2))
-	case reflect.Int64: // a delay, for which the file has no field yet
+	case reflect.Int64:
+		v.SetInt(r.Int64() * r.Int64N(2))
 	case reflect.Uint16:
 		v.SetUint(r.Uint64() & uint64(model.AllGuarantees))
 	case reflect.Uint8:
@@ -143,8 +158,8 @@ func fill(r *rand.Rand, v reflect.Value) {
 			fill(r, v.Elem())
 		}
 	default:
-		for i := range v.NumField() {
-			fill(r, v.Field(i))
+		for _, field := range v.Fields() {
+			fill(r, field)
 		}
 	}
 }
@@ -197,7 +212,7 @@ func FuzzRead(f *testing.F) {
 		}
 		roundTrip(t, events)
 		model.Check(events)
-		if len(events) != 1 || text[0] != '{' || strings.Contains(text, "\n") {
+		if len(events) != 1 || text[0] != '{' || strings.Contains(strings.TrimSuffix(text, "\n"), "\n") {
 			return
 		}
 		var fields map[string]json.RawMessage
@@ -209,4 +224,19 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("%q has the id %q, not %q", text, id, events[0].ID)
 		}
 	})
+}
+
+func TestADamagedLineIsReadOnlyIfItIsJSON(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	const line, noise = `{"a": "b","c":107, "d":[true],"":"\n"}`, "{}[]\":, \t\r\\0.e-n\x00\xff"
+	for range 2000 {
+		text := []byte(line)
+		for range 1 + r.IntN(2) {
+			at, with := r.IntN(len(text)), r.IntN(len(noise))
+			text = slices.Replace(text, at, at+r.IntN(2), []byte(noise[with:with+r.IntN(2)])...)
+		}
+		if _, err := history.Read(bytes.NewReader(text)); (err == nil) != json.Valid(text) {
+			t.Fatalf("%q: %v", text, err)
+		}
+	}
 }
