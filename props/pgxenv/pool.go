@@ -19,6 +19,9 @@ import (
 	"github.com/ackward-dev/ackward/props"
 )
 
+// library is the module whose lines a story passes over.
+const library = "github.com/jackc/pgx/v5"
+
 // Parsing reads files and the environment, which is too slow for every run.
 var baseConfig = sync.OnceValues(func() (*pgxpool.Config, error) {
 	return pgxpool.ParseConfig("host=ackward.invalid user=ackward sslmode=disable target_session_attrs=any pool_max_conns=16")
@@ -43,7 +46,7 @@ func Pool(env *props.Env, configure ...func(*pgxpool.Config)) *pgxpool.Pool {
 	conn := config.ConnConfig
 	conn.TLSConfig, conn.Fallbacks = nil, nil
 	conn.LookupFunc = func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
-	conn.DialFunc = func(context.Context, string, string) (net.Conn, error) { return newLink(client.Session()), nil }
+	conn.DialFunc = func(context.Context, string, string) (net.Conn, error) { return newLink(client.Session(library)), nil }
 	if conn.Tracer == nil {
 		conn.Tracer = tracer{}
 	} else {
@@ -54,7 +57,7 @@ func Pool(env *props.Env, configure ...func(*pgxpool.Config)) *pgxpool.Pool {
 		panic(err)
 	}
 	// Close waits for connections that the service may never release.
-	client.OnClose(func() { go pool.Close() })
+	client.OnEnd(func() { go pool.Close() })
 	return pool
 }
 

@@ -8,7 +8,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"io"
 	"regexp"
 
@@ -138,7 +137,7 @@ func (r round) exchange(conn *sql.Conn) (answer []byte, reply sqlseam.Reply) {
 }
 
 func (r round) read(from io.Reader) (answer []byte, reply sqlseam.Reply, err error) {
-	digest, parsed := fnv.New64a(), 0
+	parsed := 0
 	for {
 		message := make([]byte, headerSize)
 		if _, err := io.ReadFull(from, message); err != nil {
@@ -154,7 +153,7 @@ func (r round) read(from io.Reader) (answer []byte, reply sqlseam.Reply, err err
 				continue
 			}
 		case 'D': // DataRow
-			digest.Write(message)
+			reply.Answer = append(reply.Answer, message[headerSize:]...)
 		case 'C': // CommandComplete
 			tag := pgconn.NewCommandTag(string(bytes.TrimRight(message[headerSize:], "\x00")))
 			reply.Rows += tag.RowsAffected()
@@ -169,7 +168,6 @@ func (r round) read(from io.Reader) (answer []byte, reply sqlseam.Reply, err err
 			}
 			reply.Err = fmt.Errorf("%w: %s", errInAnswer, e.Message)
 		case 'Z': // ReadyForQuery
-			reply.Digest = digest.Sum64()
 			return append(answer, message...), reply, nil
 		}
 		answer = append(answer, message...)

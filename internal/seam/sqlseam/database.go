@@ -9,7 +9,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/ackward-dev/ackward/chaos/seam"
 )
 
 // Config describes a database.
@@ -22,15 +25,16 @@ type Config struct {
 	Migrate func(*sql.DB) error
 }
 
-// A Database is a throw-away database that serves one run at a time.
-type Database struct {
+// A database is thrown away after the check, and serves one run at a time.
+type database struct {
 	engine engine
 	// exclusive is SQLite's way: one connection, and one transaction at a time.
 	exclusive bool
+	tables    []string
+	stage     atomic.Pointer[stage]
 
 	mu         sync.Mutex
 	statements map[string]*Statement
-	stage      *Stage
 }
 
 // An engine is what differs between databases. Its methods run outside any
@@ -51,19 +55,17 @@ type engine interface {
 	conflict(*wire) error
 	abort(*wire) error
 	tables() ([]string, error)
-	// counters returns the columns that the last shifted run filled from a
-	// counter which shift cannot move, as "table.column".
-	counters() ([]string, error)
 	close() error
 }
 
 // sequenceGap separates the ranges of shifted sequences.
 const sequenceGap = 1_000_000
 
-// Open creates the database and its schema.
-func Open(cfg Config) (*Database, error) {
+// Open creates the database and its schema. The result is also a
+// [seam.Sequencer], a [seam.Lister] of tables and a [seam.Inspector].
+func Open(cfg Config) (seam.Resource[*sql.DB], error) {
 	cfg.Driver = cmp.Or(cfg.Driver, "sqlite")
-	d := &Database{exclusive: strings.Contains(cfg.Driver, "sqlite"), statements: map[string]*Statement{}}
+	d := &database{exclusive: strings.Contains(cfg.Driver, "sqlite"), statements: map[string]*Statement{}}
 	var err error
 	switch {
 	case !slices.Contains(sql.Drivers(), cfg.Driver):
@@ -82,28 +84,59 @@ func Open(cfg Config) (*Database, error) {
 	if err != nil {
 		return nil, err
 	}
+	if d.tables, err = d.engine.tables(); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
 	return d, nil
 }
 
 // Close removes the database.
-func (d *Database) Close() error {
-	if d.stage != nil {
-		d.stage.Close()
+func (d *database) Close() error {
+	if s := d.stage.Load(); s != nil {
+		s.close()
 	}
 	return d.engine.close()
 }
 
-// Tables lists the tables that the schema created.
-func (d *Database) Tables() ([]string, error) { return d.engine.tables() }
+// Names lists the tables that the schema created.
+func (d *database) Names() []string { return d.tables }
 
-// ReadsWallClock reports whether a default or trigger reads the real clock.
-// Only SQLite's do, which cannot be made to follow a run's.
-func (d *Database) ReadsWallClock() bool {
-	e, ok := d.engine.(*sqlite)
-	return ok && e.wallClock
+// Reset ends the last run's sessions and restores what the schema left.
+func (d *database) Reset(run seam.Run) (err error) {
+	s := &stage{db: d, run: run}
+	last := d.stage.Swap(s)
+	s.outside(func() {
+		if last != nil {
+			last.close()
+		}
+		err = d.engine.reset()
+	})
+	if err != nil {
+		return fmt.Errorf("resetting the database: %w", err)
+	}
+	run.OnAbandon(s.close)
+	return nil
 }
 
-func (d *Database) statement(text string) (*Statement, error) {
+// Connect returns the pool of an instance, whose driver is a [*Client].
+func (d *database) Connect(gate seam.Gate) *sql.DB {
+	c := &Client{stage: d.stage.Load(), gate: gate}
+	db := sql.OpenDB(c)
+	gate.OnCrash(c.fence)
+	gate.OnEnd(func() { db.Close() })
+	return db
+}
+
+// ShiftSequences implements [seam.Sequencer].
+func (d *database) ShiftSequences() (err error) {
+	s := d.stage.Load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outside(func() { err = d.engine.shift() })
+	return err
+}
+
+func (d *database) statement(text string) (*Statement, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s, ok := d.statements[text]
@@ -135,5 +168,5 @@ func (c Config) build(db *sql.DB, conn *sql.Conn) error {
 	return nil
 }
 
-// Quote returns name as an SQL identifier.
-func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+// quote returns name as an SQL identifier.
+func quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }

@@ -1,9 +1,8 @@
 // Package sqlseam puts a real SQLite or PostgreSQL database behind a *sql.DB
 // whose every call is a step. It imports no driver.
 //
-// [Open] creates a [Database] that serves one run after another.
-// [Database.Stage] resets it for a run, and [Stage.Client] connects one
-// instance of a service, until [Client.Fence] cuts it off as a crash would.
+// [Open] creates a database that serves one run after another. The driver of each
+// instance's pool is a [Client], which also serves libraries that do without database/sql.
 //
 // The real connections outlive runs and stay outside their bubbles. A service
 // holds only a [Session], which borrows one. Results are read whole before a

@@ -10,8 +10,12 @@ import (
 	"strings"
 )
 
+const databaseSQL = "database/sql"
+
 // Connect implements [driver.Connector].
-func (c *Client) Connect(context.Context) (driver.Conn, error) { return conn{c.Session()}, nil }
+func (c *Client) Connect(context.Context) (driver.Conn, error) {
+	return conn{c.Session(databaseSQL)}, nil
+}
 
 // Driver implements [driver.Connector].
 func (c *Client) Driver() driver.Driver { return c }
@@ -51,14 +55,20 @@ func (c conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, er
 	if opts.ReadOnly {
 		text += " READ ONLY"
 	}
-	if _, err := c.ExecContext(ctx, text, nil); err != nil {
+	if _, err := c.exec(ctx, text, nil, false); err != nil {
 		return nil, err
 	}
 	c.deadline, _ = ctx.Deadline()
 	return tx{c, ctx}, nil
 }
 
-func (c conn) ExecContext(ctx context.Context, text string, args []driver.NamedValue) (res driver.Result, err error) {
+// ExecContext is the one call after whose panic database/sql frees the
+// connection. After any other it would stay taken, and might block the service.
+func (c conn) ExecContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Result, error) {
+	return c.exec(ctx, text, args, !c.InTransaction())
+}
+
+func (c conn) exec(ctx context.Context, text string, args []driver.NamedValue, mayPanic bool) (res driver.Result, err error) {
 	st, err := c.Statement(text)
 	if err != nil {
 		return nil, err
@@ -66,7 +76,7 @@ func (c conn) ExecContext(ctx context.Context, text string, args []driver.NamedV
 	// PostgreSQL answers COMMIT with a rollback once a statement has failed.
 	doubtful := st.kind == commits && c.failed && !c.stage.db.exclusive
 	res = driver.ResultNoRows
-	err = c.do(ctx, st, true, func(w *wire, text string) (reply Reply) {
+	err = c.do(ctx, st, mayPanic, func(w *wire, text string) (reply Reply) {
 		if doubtful && w.run("SELECT") != nil {
 			return Reply{Err: errRolledBack}
 		}
@@ -89,14 +99,14 @@ func (c conn) QueryContext(ctx context.Context, text string, args []driver.Named
 	return &cursor{all: all, err: err, typed: !c.stage.db.exclusive}, nil
 }
 
-func (s *Session) query(ctx context.Context, text string, args []any) (all Rows, err error) {
+func (s *Session) query(ctx context.Context, text string, args []any) (all rows, err error) {
 	st, err := s.Statement(text)
 	if err != nil {
 		return all, err
 	}
-	err = s.do(ctx, st, true, func(w *wire, text string) (reply Reply) {
+	err = s.do(ctx, st, false, func(w *wire, text string) (reply Reply) {
 		if all, reply.Err = w.query(text, args...); s.client.gate != nil {
-			reply.Rows, reply.Digest = int64(len(all.Values)), all.digest()
+			reply.Rows, reply.Answer = int64(len(all.Values)), all.answer()
 		}
 		return reply
 	})
@@ -119,7 +129,7 @@ type tx struct {
 }
 
 func (t tx) Commit() error {
-	_, err := t.conn.ExecContext(t.ctx, "COMMIT", nil)
+	_, err := t.conn.exec(t.ctx, "COMMIT", nil, false)
 	return err
 }
 
@@ -138,7 +148,7 @@ func (s stmt) Exec([]driver.Value) (driver.Result, error) { return nil, driver.E
 func (s stmt) Query([]driver.Value) (driver.Rows, error)  { return nil, driver.ErrSkip }
 
 func (s stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	return s.conn.ExecContext(ctx, s.text, args)
+	return s.conn.exec(ctx, s.text, args, false)
 }
 
 func (s stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
@@ -146,7 +156,7 @@ func (s stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (drive
 }
 
 type cursor struct {
-	all  Rows
+	all  rows
 	next int
 	// err, if set, comes after the rows.
 	err error

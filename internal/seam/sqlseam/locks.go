@@ -1,10 +1,11 @@
 package sqlseam
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
-	"github.com/ackward-dev/ackward/internal/seam"
+	"github.com/ackward-dev/ackward/chaos/seam"
 )
 
 // execute runs a statement, and waits in the scheduler for the locks that it needs.
@@ -62,7 +63,7 @@ func (s *Session) attempt(st *Statement, now time.Time, f work, force bool) (Rep
 		s.open, stage.owner = false, nil
 		s.locking.Store(s.sticky)
 	case st.kind == writes && s.open && reply.Rows > 0:
-		s.wrote = append(s.wrote, seam.Write{Statement: st.whole, Rows: int(reply.Rows)})
+		s.wrote = append(s.wrote, st.write(reply.Rows))
 	}
 	return reply, nil
 }
@@ -98,7 +99,7 @@ func (s *Session) hasRival() bool {
 
 // settle lets the statements that waited for a lock run as far as they can, so
 // that none races with the next step. It runs outside the bubble.
-func (s *Stage) settle() {
+func (s *stage) settle() {
 	s.mu.Lock()
 	waiting := slices.Clone(s.waiting)
 	s.mu.Unlock()
@@ -142,7 +143,7 @@ func (s *Session) executeShared(turn seam.Turn, st *Statement, f work) Reply {
 		if stage.run.Outside(func() { finished = fl.land() }); finished {
 			break
 		}
-		if err := turn.Wait(freed, 24*time.Hour); err != nil {
+		if err := turn.Wait(s.awaited(), freed, 24*time.Hour); err != nil {
 			// Drivers drop the connection when a context ends a statement.
 			s.Close()
 			stage.run.Outside(func() { <-fl.done })
@@ -153,6 +154,30 @@ func (s *Session) executeShared(turn seam.Turn, st *Statement, f work) Reply {
 		}
 	}
 	return fl.reply
+}
+
+// awaited words the lock of PostgreSQL's that the session waits for.
+func (s *Session) awaited() (what string) {
+	var blockers []int64
+	if w := s.wire.Load(); w != nil {
+		s.stage.run.Outside(func() { what, blockers = s.stage.db.engine.(*postgres).awaited(w) })
+	}
+	what = cmp.Or(what, "a lock")
+	s.stage.mu.Lock()
+	defer s.stage.mu.Unlock()
+	for _, other := range s.stage.sessions {
+		if w := other.wire.Load(); w != nil && other.actor != "" && slices.Contains(blockers, w.pid) {
+			return heldBy(what, other.actor)
+		}
+	}
+	return what
+}
+
+func heldBy(what, actor string) string {
+	if actor == "" {
+		return what
+	}
+	return what + " that " + actor + " holds"
 }
 
 // interrupt returns once the session runs no statement. It has been marked

@@ -182,8 +182,7 @@ func (e *postgres) close() error {
 	return errors.Join(append(errs, err, e.server.Close())...)
 }
 
-func (e *postgres) tables() ([]string, error)   { return e.seed.tables, nil }
-func (e *postgres) counters() ([]string, error) { return nil, nil }
+func (e *postgres) tables() ([]string, error) { return e.seed.tables, nil }
 
 func (e *postgres) reset() error {
 	e.mu.Lock()
@@ -254,9 +253,24 @@ func (e *postgres) abort(w *wire) error {
 func (e *postgres) blocked(w *wire) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	rows, err := e.admin.query(`WITH RECURSIVE blockers (pid) AS (
+	all, err := e.admin.query(`WITH RECURSIVE blockers (pid) AS (
 		SELECT unnest(pg_blocking_pids($1)) UNION SELECT unnest(pg_blocking_pids(pid)) FROM blockers) SELECT pid::bigint FROM blockers`, w.pid)
-	return err == nil && len(rows.Values) > 0 && !slices.ContainsFunc(rows.Values, func(row []any) bool { return row[0] == w.pid })
+	return err == nil && len(all.Values) > 0 && !slices.ContainsFunc(all.Values, func(row []any) bool { return row[0] == w.pid })
+}
+
+// awaited returns the kind of lock that w waits for, and the processes that are in its way.
+func (e *postgres) awaited(w *wire) (what string, blockers []int64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	// It is only for the story, which can do without.
+	all, _ := e.admin.query(`SELECT CASE locktype WHEN 'advisory' THEN 'an advisory lock' WHEN 'relation' THEN 'a table lock'
+			WHEN 'tuple' THEN 'a row lock' WHEN 'transactionid' THEN 'a row lock' ELSE 'a lock' END, unnest(pg_blocking_pids(pid))::bigint
+		FROM pg_locks WHERE pid = $1 AND NOT granted`, w.pid)
+	for _, row := range all.Values {
+		pid, _ := row[1].(int64)
+		what, blockers = fmt.Sprintf("%s", row[0]), append(blockers, pid)
+	}
+	return what, blockers
 }
 
 // cancel interrupts the statement that w is running.

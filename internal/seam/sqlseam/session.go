@@ -5,19 +5,21 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/internal/seam"
+	"github.com/ackward-dev/ackward/chaos/seam"
 )
 
 // A Session is one connection as the service sees it. One goroutine at a time uses it.
 type Session struct {
-	client *Client
-	stage  *Stage
-	broken atomic.Bool
+	client  *Client
+	stage   *stage
+	library string
+	broken  atomic.Bool
 	// locking says that it may hold a lock between statements.
 	locking atomic.Bool
 	// cut says that the connection broke while a reply was awaited.
@@ -38,14 +40,15 @@ type Session struct {
 	deadline time.Time
 	failed   bool
 	wrote    []seam.Write // guarded by the stage's lock
-	actor    string       // who began it; others read this only once it owns the database
+	actor    string       // who began it, or made the last call outside one; guarded likewise
 }
 
 // A Reply sums up what a statement did.
 type Reply struct {
 	// Rows counts the rows changed or returned.
-	Rows   int64
-	Digest uint64
+	Rows int64
+	// Answer holds the values returned, as [seam.Result] describes it.
+	Answer []byte
 	Err    error
 }
 
@@ -53,16 +56,6 @@ type Reply struct {
 type work func(w *wire, text string) Reply
 
 var errRolledBack = errors.New("commit unexpectedly resulted in rollback")
-
-// Session opens a session.
-func (c *Client) Session() *Session {
-	s := &Session{client: c, stage: c.stage}
-	c.stage.mu.Lock()
-	defer c.stage.mu.Unlock()
-	s.broken.Store(c.fenced.Load() || c.stage.closed)
-	c.stage.sessions = append(c.stage.sessions, s)
-	return s
-}
 
 // Close ends the session, as a lost connection does.
 func (s *Session) Close() error {
@@ -171,13 +164,13 @@ func (s *Session) finish() (wrote []seam.Write) {
 	return wrote
 }
 
-func (s *Session) step(st *Statement, pinned bool) seam.Step {
+func (s *Session) step(st *Statement, mayPanic bool) seam.Step {
 	inside, exclusive := s.tx != nil, s.stage.db.exclusive
 	step := seam.Step{
 		Op: chaos.OpSQL, Text: st.text, Offer: chaos.SetOf(chaos.ConnectionBroken),
-		Resource: "database", Down: chaos.Outage,
+		Receiver: "database", Down: chaos.Outage, Library: s.library,
 		Opens: st.kind == begins, Inside: inside, Sealed: inside && exclusive,
-		Pinned: inside && pinned, Deadline: s.deadline,
+		Pinned: inside && s.library == databaseSQL, Deadline: s.deadline,
 	}
 	if st.kind == commits {
 		step.Op, step.Pinned = chaos.OpCommit, false
@@ -189,10 +182,13 @@ func (s *Session) step(st *Statement, pinned bool) seam.Step {
 	if st.kind == writes && (!exclusive || len(s.wrote) == 0) {
 		step.Offer = step.Offer.With(chaos.TxConflict)
 	}
+	if mayPanic {
+		step.Offer = step.Offer.With(chaos.HandlerPanic)
+	}
 	return step
 }
 
-func (s *Session) do(ctx context.Context, st *Statement, pinned bool, f work) error {
+func (s *Session) do(ctx context.Context, st *Statement, mayPanic bool, f work) error {
 	s.cut = false
 	switch {
 	case st.kind == rollsBack:
@@ -202,12 +198,14 @@ func (s *Session) do(ctx context.Context, st *Statement, pinned bool, f work) er
 	case s.Broken() && !s.client.fenced.Load(): // the gate deals with an instance that is dead
 		return s.fail(st, seam.ErrReset)
 	}
-	turn, err := s.client.gate.Enter(ctx, s.step(st, pinned))
+	turn, err := s.client.gate.Enter(ctx, s.step(st, mayPanic))
 	if err != nil {
 		return s.fail(st, err)
 	}
-	if st.kind == begins && s.tx == nil {
+	if s.tx == nil {
+		s.stage.mu.Lock()
 		s.actor = turn.Actor()
+		s.stage.mu.Unlock()
 	}
 	var reply Reply
 	switch turn.Fault() {
@@ -242,7 +240,7 @@ func (s *Session) fail(st *Statement, err error) error {
 
 // account brings the session's view of its transaction up to date.
 func (s *Session) account(turn seam.Turn, st *Statement, reply Reply) seam.Result {
-	res := seam.Result{Err: reply.Err, Digest: reply.Digest + uint64(reply.Rows)}
+	res := seam.Result{Err: reply.Err, Answer: strconv.AppendInt(reply.Answer, reply.Rows, 10)}
 	changed := st.kind == writes && reply.Rows > 0
 	switch {
 	case reply.Err != nil:
@@ -251,17 +249,15 @@ func (s *Session) account(turn seam.Turn, st *Statement, reply Reply) seam.Resul
 	case st.kind == begins:
 		s.tx = turn
 	case st.kind == commits:
-		res.Wrote = s.finish()
+		res.Writes = s.finish()
 	case changed && s.tx == nil:
-		res.Wrote = []seam.Write{{Statement: st.whole, Rows: int(reply.Rows)}}
-	case st.kind == reads:
-		res.Read = st.whole
+		res.Writes = []seam.Write{st.write(reply.Rows)}
 	}
-	res.Open, res.Empty = s.tx != nil, reply.Rows == 0 && res.Wrote == nil
+	res.Open, res.Empty = s.tx != nil, reply.Rows == 0 && res.Writes == nil
 	return res
 }
 
-// peek runs a statement of a [View].
+// peek runs a statement that takes no step and may not write.
 func (s *Session) peek(st *Statement, f work) error {
 	if st.kind == begins || st.kind == commits {
 		return nil

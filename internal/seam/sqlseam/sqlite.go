@@ -103,23 +103,14 @@ func (e *sqlite) shift() error {
 	if err != nil {
 		return err
 	}
-	script := "CREATE TEMP TABLE ackward_counters (name);"
+	var script string
 	for i, key := range keys.Values {
-		table, column := fmt.Sprint(key[0]), fmt.Sprint(key[1])
+		table := fmt.Sprint(key[0])
 		if key[2] == int64(1) {
 			script += fmt.Sprintf("DELETE FROM sqlite_sequence WHERE name = %s; INSERT INTO sqlite_sequence VALUES (%[1]s, %d);", literal(table), (i+1)*sequenceGap)
-			continue
 		}
-		// A plain rowid follows the largest row and cannot be moved. Before an
-		// insert it reads -1 if SQLite is to choose it.
-		script += fmt.Sprintf("CREATE TEMP TRIGGER ackward_counter_%d BEFORE INSERT ON %s WHEN new.%s = -1 BEGIN INSERT INTO ackward_counters VALUES (%s); END;",
-			i, Quote(table), Quote(column), literal(table+"."+column))
 	}
-	return e.wire.run(script)
-}
-
-func (e *sqlite) counters() ([]string, error) {
-	return e.wire.strings("SELECT DISTINCT name FROM ackward_counters")
+	return e.wire.run(script + "SELECT 0")
 }
 
 func (e *sqlite) adapt(s *Statement) error {

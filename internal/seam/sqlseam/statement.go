@@ -2,7 +2,10 @@ package sqlseam
 
 import (
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/ackward-dev/ackward/chaos/seam"
 )
 
 type kind uint8
@@ -24,7 +27,9 @@ type Statement struct {
 	whole string // on one line
 	text  string // for stories
 	kind  kind
-	clock bool // it reads the clock
+	// targets are the tables that it writes to, in lower case.
+	targets []string
+	clock   bool // it reads the clock
 	// sticky says that it may leave something behind in its connection.
 	sticky bool
 	takes  lock // on SQLite
@@ -39,7 +44,10 @@ var (
 	changes    = regexp.MustCompile(`(?i)\b(INSERT|UPDATE|DELETE|MERGE)\b`)
 	toSave     = regexp.MustCompile(`(?i)^ROLLBACK (\w+ )?TO\b`)
 	connection = regexp.MustCompile(`(?i)^SET (SESSION )?\w+ ?(=|TO\b)|advisory_lock|\bTEMP(ORARY)? TABLE\b|set_config`)
-	savepoint  = regexp.MustCompile(`(?i)(SAVEPOINT) \S+`)
+	target     = regexp.MustCompile(`(?i)\b(?:INTO|UPDATE(?: OR \w+)?|DELETE FROM|TRUNCATE(?: TABLE)?)(?: ONLY)? (?:[^\s(]+\.)?(?:"([^"]+)"|\x60([^\x60]+)\x60|\[([^]]+)]|([\pL\pN_$]+))`)
+	// These say UPDATE and name no table after it.
+	noTarget  = regexp.MustCompile(`(?i)\b(DO|THEN|FOR|FOR NO KEY) UPDATE\b`)
+	savepoint = regexp.MustCompile(`(?i)(SAVEPOINT) \S+`)
 )
 
 func parse(sql string) *Statement {
@@ -69,7 +77,16 @@ func parse(sql string) *Statement {
 			s.kind = writes
 		}
 	}
+	for _, match := range target.FindAllStringSubmatch(noTarget.ReplaceAllString(bare, ""), -1) {
+		if table := strings.ToLower(strings.Join(match[1:], "")); !slices.Contains(s.targets, table) {
+			s.targets = append(s.targets, table)
+		}
+	}
 	return s
+}
+
+func (s *Statement) write(count int64) seam.Write {
+	return seam.Write{Text: s.whole, Names: s.targets, Count: int(count)}
 }
 
 func isQuoted(text string) bool { return strings.ContainsAny(text[:1], "'-/") }

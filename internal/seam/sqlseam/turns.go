@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ackward-dev/ackward/internal/seam"
+	"github.com/ackward-dev/ackward/chaos/seam"
 )
 
 // On SQLite, transactions take turns on the one connection. A service that goes
@@ -45,7 +45,7 @@ func (s *Session) executeAlone(turn seam.Turn, st *Statement, f work) Reply {
 		case holder == turn.Actor():
 			err = stage.makeWay(holder)
 		default:
-			if err = turn.Wait(freed, patience); errors.Is(err, seam.ErrWaitedOut) {
+			if err = turn.Wait(heldBy("the database's write lock", holder), freed, patience); errors.Is(err, seam.ErrWaitedOut) {
 				err = stage.busy(fmt.Sprintf("%s has kept a transaction open for %v", holder, patience))
 			}
 		}
@@ -55,7 +55,7 @@ func (s *Session) executeAlone(turn seam.Turn, st *Statement, f work) Reply {
 	}
 }
 
-func (s *Stage) holder() string {
+func (s *stage) holder() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.owner == nil {
@@ -65,12 +65,12 @@ func (s *Stage) holder() string {
 }
 
 // busy returns the driver's SQLITE_BUSY, with a reason that it cannot know.
-func (s *Stage) busy(why string) error {
+func (s *stage) busy(why string) error {
 	return fmt.Errorf("%w: %s", s.db.engine.conflict(nil), why)
 }
 
 // makeWay sets the holder's transaction aside, unless it has the write lock.
-func (s *Stage) makeWay(holder string) error {
+func (s *stage) makeWay(holder string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	owner := s.owner

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"hash/maphash"
 )
 
 // cacheSize bounds what is kept per text, for code that writes values into its SQL.
@@ -20,8 +19,8 @@ type wire struct {
 	shapes   map[string][]*sql.ColumnType
 }
 
-// Rows is a whole result.
-type Rows struct {
+// rows is a whole result.
+type rows struct {
 	Columns []string
 	Values  [][]any
 	types   []*sql.ColumnType
@@ -87,19 +86,19 @@ func (w *wire) open(text string, args []any) (*sql.Rows, error) {
 	return stmt.Query(args...)
 }
 
-func (w *wire) query(text string, args ...any) (Rows, error) {
-	rows, err := w.open(text, args)
+func (w *wire) query(text string, args ...any) (rows, error) {
+	result, err := w.open(text, args)
 	if err != nil {
-		return Rows{}, err
+		return rows{}, err
 	}
-	defer rows.Close()
-	all := Rows{types: w.shapes[text]}
-	if all.Columns, err = rows.Columns(); err != nil {
-		return Rows{}, err
+	defer result.Close()
+	all := rows{types: w.shapes[text]}
+	if all.Columns, err = result.Columns(); err != nil {
+		return rows{}, err
 	}
 	if len(all.types) != len(all.Columns) {
-		if all.types, err = rows.ColumnTypes(); err != nil {
-			return Rows{}, err
+		if all.types, err = result.ColumnTypes(); err != nil {
+			return rows{}, err
 		}
 		if len(w.shapes) >= cacheSize {
 			clear(w.shapes)
@@ -107,42 +106,43 @@ func (w *wire) query(text string, args ...any) (Rows, error) {
 		w.shapes[text] = all.types
 	}
 	into := make([]any, len(all.Columns))
-	for rows.Next() {
+	for result.Next() {
 		row := make([]any, len(into))
 		for i := range row {
 			into[i] = &row[i]
 		}
-		if err := rows.Scan(into...); err != nil {
-			return Rows{}, err
+		if err := result.Scan(into...); err != nil {
+			return rows{}, err
 		}
 		all.Values = append(all.Values, row)
 	}
-	return all, rows.Err()
+	return all, result.Err()
 }
 
 // strings returns the first column of a query.
 func (w *wire) strings(text string, args ...any) ([]string, error) {
-	rows, err := w.query(text, args...)
-	column := make([]string, len(rows.Values))
-	for i, row := range rows.Values {
+	all, err := w.query(text, args...)
+	column := make([]string, len(all.Values))
+	for i, row := range all.Values {
 		column[i] = fmt.Sprintf("%s", row[0])
 	}
 	return column, err
 }
 
-var digestSeed = maphash.MakeSeed()
-
-func (r Rows) digest() uint64 {
-	var h maphash.Hash
-	h.SetSeed(digestSeed)
+// answer returns every value, each followed by a zero byte.
+func (r rows) answer() (b []byte) {
 	for _, row := range r.Values {
 		for _, v := range row {
-			if b, ok := v.([]byte); ok {
-				h.Write(b)
-			} else {
-				fmt.Fprint(&h, v, 0)
+			switch v := v.(type) {
+			case []byte:
+				b = append(b, v...)
+			case string:
+				b = append(b, v...)
+			default:
+				b = fmt.Append(b, v)
 			}
+			b = append(b, 0)
 		}
 	}
-	return h.Sum64()
+	return b
 }
