@@ -25,8 +25,9 @@ type answer struct {
 	body   string
 }
 
-// keys holds the answers that the servers of one run keep for idempotency keys.
-type keys struct {
+// A run holds the answers that its servers keep for idempotency keys.
+type run struct {
+	seam.Run
 	answers sync.Map // by slot
 }
 
@@ -39,7 +40,7 @@ func onlyReads(method string) bool {
 }
 
 // serve answers a request, and returns what it has done or, under a new key, would have.
-func (h *host) serve(kept *keys, req *http.Request, body []byte) (answer, []seam.Effect) {
+func (h *host) serve(r *run, req *http.Request, body []byte) (answer, []seam.Effect) {
 	if onlyReads(req.Method) {
 		return h.answer(req, body), nil
 	}
@@ -49,7 +50,7 @@ func (h *host) serve(kept *keys, req *http.Request, body []byte) (answer, []seam
 		at.keys, keyed = at.keys+e.Key+"\x00", keyed && e.Key != ""
 	}
 	if keyed {
-		if first, ok := kept.answers.Load(at); ok {
+		if first, ok := r.answers.Load(at); ok {
 			return first.(answer), effects
 		}
 	}
@@ -58,7 +59,7 @@ func (h *host) serve(kept *keys, req *http.Request, body []byte) (answer, []seam
 		return a, nil
 	}
 	if keyed { // a slow handler may have let another request in
-		first, _ := kept.answers.LoadOrStore(at, a)
+		first, _ := r.answers.LoadOrStore(at, a)
 		a = first.(answer)
 	}
 	return a, effects

@@ -38,19 +38,19 @@ func New(receivers map[string]Receiver) seam.Resource[*http.Client] {
 
 type internet struct {
 	receivers map[string]Receiver
-	keys      atomic.Pointer[keys] // of the present run
+	run       atomic.Pointer[run]
 
 	mu    sync.Mutex
 	hosts map[string]*host
 }
 
-func (n *internet) Reset(seam.Run) error {
-	n.keys.Store(&keys{})
+func (n *internet) Reset(r seam.Run) error {
+	n.run.Store(&run{Run: r})
 	return nil
 }
 
 func (n *internet) Connect(gate seam.Gate) *http.Client {
-	return &http.Client{Transport: transport{n, n.keys.Load(), gate}}
+	return &http.Client{Transport: transport{n, n.run.Load(), gate}}
 }
 
 func (n *internet) Records(name string) ([]seam.Record, error) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing/iotest"
@@ -16,13 +17,14 @@ import (
 
 type transport struct {
 	net  *internet
-	keys *keys
+	run  *run
 	gate seam.Gate
 }
 
 var (
+	// A read whose connection ends is repeated unseen, or fails as with CallFailed.
 	readFaults  = chaos.SetOf(chaos.CallFailed, chaos.CallReplyLost, chaos.HTTPTooManyRequests, chaos.HTTPUnavailable, chaos.HandlerPanic)
-	writeFaults = readFaults.With(chaos.HTTPGatewayTimeout)
+	writeFaults = readFaults.With(chaos.HTTPGatewayTimeout, chaos.ConnectionEOF, chaos.ConnectionReset)
 	// A long path segment with a digit in it may be a generated id.
 	idSegment = regexp.MustCompile(`[^/]{7,}\d[^/]*|[^/]*\d[^/]{7,}`)
 )
@@ -52,6 +54,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	var a answer
 	var res seam.Result
+	var repeated bool
 	switch fault := turn.Fault(); fault {
 	case chaos.CallFailed:
 		res.Err = seam.ErrRefused
@@ -62,18 +65,31 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	case chaos.Outage:
 		a.status = http.StatusInternalServerError
 	default:
-		a, res.Effects = t.net.host(req.URL).serve(t.keys, req, body)
+		h := t.net.host(req.URL)
+		a, res.Effects = h.serve(t.run, req, body)
 		switch fault {
 		case chaos.CallReplyLost:
 			res.Err = seam.ErrTimeout
 		case chaos.HTTPGatewayTimeout:
 			a = answer{status: http.StatusGatewayTimeout}
+		case chaos.ConnectionEOF, chaos.ConnectionReset:
+			// Where a repeat is known to change nothing, the error of a new connection tells more.
+			reused := slices.ContainsFunc(res.Effects, mayActAgain)
+			t.run.Outside(func() { res.Err = hangUp(req, body, endings[fault], reused) })
+			if repeated = res.Err == nil; repeated {
+				var again []seam.Effect
+				a, again = h.serve(t.run, req, body)
+				res.Effects, res.Err = append(res.Effects, again...), req.Context().Err()
+			}
 		default:
 			res.Err = req.Context().Err() // the receiver may have been slow
 		}
 	}
 	res.Answer = strconv.AppendInt(append([]byte(a.body), 0), int64(a.status), 10)
 	turn.Leave(res)
+	if repeated {
+		turn.Tell("Go's http.Transport sends " + step.Text + " again by itself, as it does on a reused connection if there is an idempotency header")
+	}
 	if reads && turn.Fault() == chaos.CallReplyLost && method != http.MethodHead {
 		// A read that fails outright is CallFailed. This one breaks off in its body.
 		cut := a.response(req)
@@ -85,6 +101,8 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	return a.response(req), nil
 }
+
+func mayActAgain(e seam.Effect) bool { return !e.Repeatable && (e.Key == "" || e.TrustKey != "") }
 
 func (a answer) response(req *http.Request) *http.Response {
 	header := a.header.Clone()
