@@ -2,7 +2,6 @@ package sqlseam
 
 import (
 	"cmp"
-	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -43,8 +42,8 @@ type engine interface {
 	// borrow returns an idle connection, and giveBack takes it again.
 	borrow() (*wire, error)
 	giveBack(w *wire, sticky bool)
-	// reset restores what the schema left.
-	reset() error
+	// reset restores what the schema left, for a run that begins at now.
+	reset(run seam.Run, now time.Time) error
 	// shift moves every sequence to a far range of its own.
 	shift() error
 	// adapt rewrites a statement for the engine, once.
@@ -57,9 +56,6 @@ type engine interface {
 	tables() ([]string, error)
 	close() error
 }
-
-// sequenceGap separates the ranges of shifted sequences.
-const sequenceGap = 1_000_000
 
 // Open creates the database and its schema. The result is also a
 // [seam.Sequencer], a [seam.Lister] of tables and a [seam.Inspector].
@@ -104,12 +100,12 @@ func (d *database) Names() []string { return d.tables }
 // Reset ends the last run's sessions and restores what the schema left.
 func (d *database) Reset(run seam.Run) (err error) {
 	s := &stage{db: d, run: run}
-	last := d.stage.Swap(s)
+	last, now := d.stage.Swap(s), run.Now()
 	s.outside(func() {
 		if last != nil {
 			last.close()
 		}
-		err = d.engine.reset()
+		err = d.engine.reset(run, now)
 	})
 	if err != nil {
 		return fmt.Errorf("resetting the database: %w", err)
@@ -153,10 +149,10 @@ func (d *database) statement(text string) (*Statement, error) {
 	return s, nil
 }
 
-// build runs the schema on conn, and then the migration on db.
-func (c Config) build(db *sql.DB, conn *sql.Conn) error {
+// build gives the schema to run, and then db to the migration.
+func (c Config) build(db *sql.DB, run func(script string) error) error {
 	if strings.TrimSpace(c.Schema) != "" {
-		if _, err := conn.ExecContext(context.Background(), c.Schema); err != nil {
+		if err := run(c.Schema); err != nil {
 			return fmt.Errorf("the schema fails on driver %q: %w", c.Driver, err)
 		}
 	}

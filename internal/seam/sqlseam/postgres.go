@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/ackward-dev/ackward/chaos/seam"
 )
 
 // postgres works in a database of its own making.
@@ -27,34 +29,17 @@ type postgres struct {
 	resets  int
 	altered bool // a run has sent DDL
 	// The clock is a sequence, which every session reads whatever its snapshot.
-	clockIsDefault bool
-	clockAt        time.Time
+	clockInSchema bool
+	clockAt       time.Time
 }
 
-const postgresClock = `
-CREATE SCHEMA ackward;
-CREATE SEQUENCE ackward.clock;
-CREATE FUNCTION ackward.now() RETURNS timestamptz STABLE LANGUAGE sql
-	AS $$ SELECT timestamptz 'epoch' + last_value * interval '1 microsecond' FROM ackward.clock $$`
-
 var (
+	defines = regexp.MustCompile(`(?i)\b(CREATE|ALTER)\b`)
 	listens = regexp.MustCompile(`(?i)^LISTEN\b`)
 	// A query that only calls a function, other than the server's own, may write.
 	callsFunction = regexp.MustCompile(`(?i)^SELECT (\* FROM )?[\w.]+\([^()]*\);?$`)
 	callsBuiltIn  = regexp.MustCompile(`(?i)\b(pg_\w+|current_\w+|version|now|set_config|nextval)\(`)
 )
-
-var postgresClockReads = regexp.MustCompile(quotedPattern + `|(?i)(pg_catalog\.)?\b((now|(clock|statement|transaction)_timestamp)\(\)|current_timestamp\b(\(\d\))?)`)
-
-// followClock makes text read the run's clock.
-func followClock(text string) string {
-	return postgresClockReads.ReplaceAllStringFunc(text, func(read string) string {
-		if isQuoted(read) {
-			return read
-		}
-		return "ackward.now()"
-	})
-}
 
 func openPostgres(cfg Config) (_ engine, err error) {
 	e := &postgres{name: "ackward_" + strings.ToLower(rand.Text())}
@@ -118,27 +103,20 @@ func (e *postgres) build(cfg Config, address string) (err error) {
 	if at, err := e.admin.strings("SELECT current_database()"); err != nil || at[0] != e.name {
 		return errors.Join(errors.New("the URL does not lead to the throw-away database"), err)
 	}
-	if err = cfg.build(e.db, e.admin.conn); err != nil {
+	began, err := e.admin.strings("SELECT clock_timestamp()::text")
+	if err != nil {
+		return err
+	}
+	if err = cfg.build(e.db, func(script string) error { return e.admin.run(script) }); err != nil {
 		return err
 	}
 	if err = e.admin.run("RESET ALL", postgresClock); err != nil {
 		return err
 	}
-	defaults, err := e.admin.query(`SELECT format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT ', adrelid::regclass, attname), pg_get_expr(adbin, adrelid)
-		FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum WHERE attgenerated = ''`)
-	if err != nil {
+	if e.seed, err = saveSeed(e.admin, began[0]); err != nil {
 		return err
 	}
-	for _, row := range defaults.Values {
-		if old := fmt.Sprintf("%s", row[1]); followClock(old) != old {
-			e.clockIsDefault = true
-			if err := e.admin.run(fmt.Sprintf("%s%s", row[0], followClock(old))); err != nil {
-				return err
-			}
-		}
-	}
-	e.seed, err = saveSeed(e.admin)
-	return err
+	return e.followClockInSchema()
 }
 
 func (e *postgres) dial() (*wire, error) {
@@ -184,7 +162,7 @@ func (e *postgres) close() error {
 
 func (e *postgres) tables() ([]string, error) { return e.seed.tables, nil }
 
-func (e *postgres) reset() error {
+func (e *postgres) reset(_ seam.Run, now time.Time) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.altered {
@@ -197,16 +175,12 @@ func (e *postgres) reset() error {
 			return err
 		}
 	}
+	if e.seed.stamped {
+		if err := e.setClock(now); err != nil {
+			return err
+		}
+	}
 	return e.admin.run(e.seed.restore)
-}
-
-func (e *postgres) shift() error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.admin.run(fmt.Sprintf(`SELECT setval(name, far) FROM (
-		SELECT format('%%I.%%I', schemaname, sequencename) AS name, max_value,
-			coalesce(last_value, start_value) + %d * row_number() OVER (ORDER BY schemaname, sequencename) AS far
-		FROM pg_sequences WHERE schemaname <> 'ackward') s WHERE far < max_value - %[1]d`, sequenceGap))
 }
 
 func (e *postgres) adapt(s *Statement) error {
@@ -221,18 +195,15 @@ func (e *postgres) adapt(s *Statement) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.altered = e.altered || s.kind == alters
-	e.clockIsDefault = e.clockIsDefault || s.kind == alters && s.clock
+	e.clockInSchema = e.clockInSchema || s.clock && defines.MatchString(s.whole)
 	return nil
 }
 
 func (e *postgres) prepare(s *Statement, now time.Time) (string, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if (s.clock || e.clockIsDefault && s.kind == writes) && !now.Equal(e.clockAt) {
-		e.clockAt = now
-		if _, err := e.admin.exec("SELECT setval('ackward.clock', $1)", now.UnixMicro()); err != nil {
-			return "", err
-		}
+	if s.clock || e.clockInSchema {
+		return s.SQL, e.setClock(now)
 	}
 	return s.SQL, nil
 }
@@ -268,7 +239,7 @@ func (e *postgres) awaited(w *wire) (what string, blockers []int64) {
 		FROM pg_locks WHERE pid = $1 AND NOT granted`, w.pid)
 	for _, row := range all.Values {
 		pid, _ := row[1].(int64)
-		what, blockers = fmt.Sprintf("%s", row[0]), append(blockers, pid)
+		what, blockers = textOf(row[0]), append(blockers, pid)
 	}
 	return what, blockers
 }

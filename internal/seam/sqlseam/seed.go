@@ -12,6 +12,8 @@ type seed struct {
 	tables []string
 	// restore is the script that puts rows and sequences back.
 	restore string
+	// stamped says that it gives the run's time to what read the clock as the schema ran.
+	stamped bool
 }
 
 const ownRelations = `FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -21,14 +23,15 @@ func listTables(w *wire) ([]string, error) {
 	return w.strings("SELECT c.oid::regclass::text " + ownRelations + " AND c.relkind = 'r' ORDER BY 1")
 }
 
-func saveSeed(w *wire) (s seed, err error) {
+// saveSeed saves what has been made since began, by the server's clock.
+func saveSeed(w *wire, began string) (s seed, err error) {
 	if s.tables, err = listTables(w); err != nil {
 		return s, err
 	}
 	var deletes, inserts []string
 	for i, table := range s.tables {
 		deletes = append(deletes, fmt.Sprintf("t%d AS (DELETE FROM ONLY %s)", i, table))
-		columns, err := w.strings("SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''", table)
+		columns, err := w.strings("SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum", table)
 		if err != nil {
 			return s, err
 		}
@@ -38,7 +41,11 @@ func saveSeed(w *wire) (s seed, err error) {
 			return s, err
 		}
 		if n, err := saved.RowsAffected(); n > 0 || err != nil {
-			inserts = append(inserts, fmt.Sprintf("t%d AS (INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT * FROM ackward.seed%[1]d)", i, table, list))
+			values, err := s.restamp(w, fmt.Sprint("ackward.seed", i), began)
+			if err != nil {
+				return s, err
+			}
+			inserts = append(inserts, fmt.Sprintf("t%d AS (INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM ackward.seed%[1]d)", i, table, list, values))
 		}
 	}
 	triggers, err := w.strings("SELECT DISTINCT tgrelid::regclass::text FROM pg_trigger WHERE NOT tgisinternal AND tgenabled = 'O'")
@@ -58,6 +65,17 @@ func saveSeed(w *wire) (s seed, err error) {
 		FROM pg_sequences WHERE schemaname <> 'ackward'`)
 	s.restore += strings.Join(sequences, "") + "SELECT"
 	return s, err
+}
+
+// restamp returns the columns of a saved table, with the run's time in place of
+// those between began and now. Real times would differ from one database to the next.
+func (s *seed) restamp(w *wire, table, began string) (string, error) {
+	columns, err := w.strings(`SELECT CASE WHEN atttypid IN ('timestamp'::regtype, 'timestamptz'::regtype)
+		THEN format('CASE WHEN %I BETWEEN %L::timestamptz::%s AND %4$L::timestamptz::%3$s THEN ackward.now()::%3$s ELSE %1$I END', attname, $2::text, format_type(atttypid, atttypmod), now())
+		ELSE quote_ident(attname) END FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 ORDER BY attnum`, table, began)
+	list := strings.Join(columns, ", ")
+	s.stamped = s.stamped || strings.Contains(list, "ackward.now()")
+	return list, err
 }
 
 // dropNewTables removes what a service that migrates as it starts has created.

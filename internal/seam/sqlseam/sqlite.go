@@ -7,19 +7,29 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
+
+	"github.com/ackward-dev/ackward/chaos/seam"
 )
 
 // sqlite runs everything on one connection to a database in memory. A run is
 // one transaction, so a reset is a rollback, and the service's transactions
 // are savepoints. That hides no anomaly: SQLite's transactions are serializable.
 type sqlite struct {
+	cfg  Config
 	db   *sql.DB
 	wire *wire
 	busy error
-	// wallClock says that the schema reads the real clock.
-	wallClock bool
-	// pinned says that this run has rewritten it to read another.
-	pinned bool
+
+	// first is the schema with which each run begins, and schemas holds all by their text.
+	first, schema *schema
+	schemas       map[string]*schema
+	// outdated says that schema is to be learnt anew. altered says that this run has
+	// sent DDL, and edited that it has had definitions changed in place.
+	outdated, altered, edited bool
+	// seededAt is the time at which the first rows were made, if they have read the clock.
+	seededAt    time.Time
+	clockWasSet bool
 }
 
 const (
@@ -36,22 +46,45 @@ var (
 	errOrRollback   = errors.New("SQLite's ROLLBACK conflict clause cannot be checked; use ABORT")
 )
 
-func openSQLite(cfg Config) (_ engine, err error) {
-	e := &sqlite{}
-	if e.db, err = sql.Open(cfg.Driver, "file:/ackward-"+rand.Text()+"?vfs=memdb"); err != nil {
-		return nil, err
-	}
-	if e.wire, err = newWire(e.db); err != nil {
-		return nil, errors.Join(err, e.db.Close())
-	}
-	e.wire.prepared = map[string]*sql.Stmt{}
-	if err = cfg.build(e.db, e.wire.conn); err == nil {
-		err = e.ready()
-	}
-	if err != nil {
+func openSQLite(cfg Config) (engine, error) {
+	e := &sqlite{cfg: cfg, schemas: map[string]*schema{}}
+	if err := e.build(time.Now()); err != nil {
 		return nil, errors.Join(err, e.close())
 	}
 	return e, nil
+}
+
+// build makes a new database at the time now.
+func (e *sqlite) build(now time.Time) (err error) {
+	e.schema, e.outdated, e.clockWasSet = &schema{}, false, false
+	if e.db, err = sql.Open(e.cfg.Driver, "file:/ackward-"+rand.Text()+"?vfs=memdb"); err != nil {
+		return err
+	}
+	if e.wire, err = newWire(e.db); err != nil {
+		return err
+	}
+	if err := e.wire.run(createClock + literal(now.UTC().Format(sqliteLayout)) + " AS now"); err != nil {
+		return err
+	}
+	err = e.cfg.build(e.db, func(script string) error {
+		last, err := e.follow(script, now)
+		if err != nil {
+			return err
+		}
+		return e.wire.run(last)
+	})
+	if err != nil {
+		return err
+	}
+	if e.clockWasSet {
+		e.seededAt = now
+	}
+	if err := e.learnSchema(); err != nil {
+		return err
+	}
+	e.first, e.altered, e.edited = e.schema, false, false
+	e.wire.prepared = map[string]*sql.Stmt{}
+	return e.ready()
 }
 
 func (e *sqlite) ready() error {
@@ -59,7 +92,6 @@ func (e *sqlite) ready() error {
 	if err != nil {
 		return err
 	}
-	e.wallClock = strings.Contains(withSQLiteNow(strings.Join(schema, "\n")), sqliteNow)
 	if sqliteRollsBack.MatchString(strings.Join(schema, " ")) {
 		return errOrRollback
 	}
@@ -76,41 +108,42 @@ func (e *sqlite) ready() error {
 func (e *sqlite) borrow() (*wire, error) { return e.wire, nil }
 func (e *sqlite) giveBack(*wire, bool)   {}
 func (e *sqlite) conflict(*wire) error   { return e.busy }
-func (e *sqlite) abort(w *wire) error    { return w.run("ROLLBACK TO ackward_tx", sqliteCommit) }
 
-func (e *sqlite) close() error {
-	e.wire.forget()
-	return errors.Join(e.wire.conn.Close(), e.db.Close())
+func (e *sqlite) abort(w *wire) error {
+	e.outdated = e.altered
+	return w.run("ROLLBACK TO ackward_tx", sqliteCommit)
+}
+
+func (e *sqlite) close() (err error) {
+	if e.wire != nil && e.wire.conn != nil {
+		e.wire.forget()
+		err = e.wire.conn.Close()
+	}
+	if e.db != nil {
+		err = errors.Join(err, e.db.Close())
+	}
+	return err
 }
 
 func (e *sqlite) tables() ([]string, error) {
-	return e.wire.strings("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%' ORDER BY name")
+	return e.wire.strings("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%' AND name <> ? ORDER BY name", clockTable)
 }
 
-func (e *sqlite) reset() error {
-	if err := e.wire.run("ROLLBACK", "BEGIN"); err != nil || !e.pinned {
+func (e *sqlite) reset(run seam.Run, now time.Time) (err error) {
+	if !e.seededAt.IsZero() && !e.seededAt.Equal(now) {
+		// A row that was made to be due in an hour must be so for a run at any date.
+		run.Outside(func() {
+			if err = e.close(); err == nil {
+				err = e.build(now)
+			}
+		})
 		return err
 	}
-	e.pinned = false
-	return e.reloadSchema()
-}
-
-func (e *sqlite) shift() error {
-	keys, err := e.wire.query(`SELECT m.name, min(c.name), m.sql LIKE '%AUTOINCREMENT%'
-		FROM sqlite_master m, pragma_table_info(m.name) c
-		WHERE m.type = 'table' AND c.pk > 0 AND m.sql NOT LIKE '%WITHOUT ROWID%' AND m.sql NOT LIKE 'CREATE VIRTUAL%'
-		GROUP BY m.name HAVING count(*) = 1 AND upper(min(c.type)) = 'INTEGER'`)
-	if err != nil {
-		return err
+	if err = e.wire.run("ROLLBACK", "BEGIN"); err == nil && e.edited {
+		err = e.reloadSchema()
 	}
-	var script string
-	for i, key := range keys.Values {
-		table := fmt.Sprint(key[0])
-		if key[2] == int64(1) {
-			script += fmt.Sprintf("DELETE FROM sqlite_sequence WHERE name = %s; INSERT INTO sqlite_sequence VALUES (%[1]s, %d);", literal(table), (i+1)*sequenceGap)
-		}
-	}
-	return e.wire.run(script + "SELECT 0")
+	e.schema, e.outdated, e.altered, e.edited = e.first, false, false, false
+	return err
 }
 
 func (e *sqlite) adapt(s *Statement) error {
@@ -130,10 +163,10 @@ func (e *sqlite) adapt(s *Statement) error {
 		return errOrRollback
 	case s.kind != alters:
 		s.SQL = sqliteScript.ReplaceAllString(s.SQL, "$1")
-		text := withSQLiteNow(s.SQL)
-		s.SQL, s.clock = text, text != s.SQL
 	}
 	return nil
 }
+
+func (e *sqlite) prepare(s *Statement, now time.Time) (string, error) { return e.follow(s.SQL, now) }
 
 func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

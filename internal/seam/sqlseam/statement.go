@@ -21,7 +21,7 @@ const (
 
 // A Statement is SQL text and what can be told from it without running it.
 type Statement struct {
-	// SQL is what to send. It reads the run's clock in place of the server's.
+	// SQL is what to send. On PostgreSQL it reads the run's clock in place of the server's.
 	SQL string
 
 	whole string // on one line
@@ -29,7 +29,7 @@ type Statement struct {
 	kind  kind
 	// targets are the tables that it writes to, in lower case.
 	targets []string
-	clock   bool // it reads the clock
+	clock   bool // it reads the clock, on PostgreSQL
 	// sticky says that it may leave something behind in its connection.
 	sticky bool
 	takes  lock // on SQLite
@@ -88,8 +88,6 @@ func parse(sql string) *Statement {
 func (s *Statement) write(count int64) seam.Write {
 	return seam.Write{Text: s.whole, Names: s.targets, Count: int(count)}
 }
-
-func isQuoted(text string) bool { return strings.ContainsAny(text[:1], "'-/") }
 
 // tidy drops a comment, and a literal long enough to be a generated value.
 func tidy(quote string) string {

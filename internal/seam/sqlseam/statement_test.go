@@ -1,8 +1,8 @@
 package sqlseam
 
 import (
+	"strings"
 	"testing"
-	"time"
 )
 
 func TestStatementsAreTold(t *testing.T) {
@@ -25,30 +25,16 @@ func TestStatementsAreTold(t *testing.T) {
 	}
 }
 
-func TestSQLiteReadsTheRunsClock(t *testing.T) {
-	const now = "'2027-03-04 05:06:07.000'"
+func TestAWriteNamesItsTables(t *testing.T) {
 	for sql, want := range map[string]string{
-		"SELECT CURRENT_TIMESTAMP, unixepoch()":    "SELECT (datetime(" + now + ")), unixepoch(" + now + ")",
-		"SELECT datetime('now', '+5 seconds')":     "SELECT datetime(" + now + ", '+5 seconds')",
-		"SELECT strftime('%Y', 'NOW')":             "SELECT strftime('%Y', " + now + ")",
-		"SELECT unixepoch('subsec')":               "SELECT unixepoch(" + now + ", 'subsec')",
-		"SELECT 'now', 'current_date', date(made)": "SELECT 'now', 'current_date', date(made)",
+		`insert into Shop.Orders(id) values (1.5) on conflict (id) do update set n = 1`:      "orders",
+		`UPDATE OR IGNORE "Odd name" SET note = 'into x'`:                                    "odd name",
+		"WITH d AS (DELETE FROM ONLY a RETURNING *) INSERT INTO `b` SELECT * FROM d":         "a,b",
+		`UPDATE größen SET n = 1 WHERE id IN (SELECT id FROM größen FOR UPDATE SKIP LOCKED)`: "größen",
 	} {
-		var e sqlite
-		s := parse(sql)
-		if err := e.adapt(s); err != nil {
-			t.Fatal(err)
+		if got := strings.Join(parse(sql).targets, ","); got != want {
+			t.Errorf("%s writes to %s", sql, got)
 		}
-		if got, _ := e.prepare(s, time.Date(2027, 3, 4, 5, 6, 7, 0, time.UTC)); got != want {
-			t.Errorf("%s became %s", sql, got)
-		}
-	}
-}
-
-func TestPostgresReadsTheRunsClock(t *testing.T) {
-	got := followClock("-- don't\nSELECT NOW(), current_timestamp(3), 'now()', know()")
-	if want := "-- don't\nSELECT ackward.now(), ackward.now(), 'now()', know()"; got != want {
-		t.Errorf("got %s", got)
 	}
 }
 

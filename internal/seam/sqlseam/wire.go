@@ -124,10 +124,13 @@ func (w *wire) strings(text string, args ...any) ([]string, error) {
 	all, err := w.query(text, args...)
 	column := make([]string, len(all.Values))
 	for i, row := range all.Values {
-		column[i] = fmt.Sprintf("%s", row[0])
+		column[i] = textOf(row[0])
 	}
 	return column, err
 }
+
+// textOf returns a text, which a driver may give as bytes.
+func textOf(v any) string { return fmt.Sprintf("%s", v) }
 
 // answer returns every value, each followed by a zero byte.
 func (r rows) answer() (b []byte) {
