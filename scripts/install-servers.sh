@@ -3,7 +3,8 @@
 #
 #   scripts/install-servers.sh [jetstream] [rabbitmq] [redis] [kafka] [postgres]
 #
-# It skips what is already there. As root it installs for every user, from
+# It skips what is already there, except a nats-server or Kafka of its own that is
+# older than the one named below. As root it installs for every user, from
 # Debian's packages and into /usr/local/share/ackward. Otherwise it installs
 # into ~/.local/share/ackward, from conda-forge if micromamba is on PATH and
 # with "sudo apt-get" if not. Debian's packages may also start a system-wide
@@ -12,7 +13,7 @@ set -eu
 
 nats_version=v2.15.4
 kafka_version=4.4.0
-slf4j_version=1.7.36
+slf4j_version=2.0.20
 
 # chaos/server/find.go looks in the same places.
 shared=/usr/local/share/ackward
@@ -26,6 +27,22 @@ on_path() { command -v "$1" >/dev/null; }
 exists() {
 	for file; do [ -e "$file" ] && return 0; done
 	return 1
+}
+
+# at_least HAVE WANT compares two versions.
+at_least() { [ "$(printf '%s\n' "$1" "$2" | sort -V | head -n 1)" = "$2" ]; }
+
+# place_for FOLDER prints where to install what replaces the one found in FOLDER.
+# A user who cannot write to the shared one gets a copy that comes before it.
+place_for() { if [ -w "$1" ]; then echo "$1"; else echo "$prefix"; fi; }
+
+# jar_version FOLDER NAME
+jar_version() {
+	for jar in "$1/kafka/$2"-*.jar; do
+		jar=${jar##*/"$2"-}
+		[ "$jar" = '*.jar' ] || echo "${jar%.jar}"
+		return
+	done
 }
 
 # package DEBIAN-NAME CONDA-NAME
@@ -46,7 +63,14 @@ package() {
 }
 
 install_jetstream() {
-	on_path nats-server || GOBIN=$prefix/bin go install "github.com/nats-io/nats-server/v2@$nats_version"
+	case $(command -v nats-server) in
+	'') into=$prefix ;;
+	"$own/bin/nats-server") into=$(place_for "$own") ;;
+	"$shared/bin/nats-server") into=$(place_for "$shared") ;;
+	*) return 0 ;; # it is the user's
+	esac
+	have=$(nats-server --version 2>/dev/null) || true
+	at_least "${have##* }" "$nats_version" || GOBIN=$into/bin go install "github.com/nats-io/nats-server/v2@$nats_version"
 }
 
 install_rabbitmq() {
@@ -65,10 +89,18 @@ install_postgres() {
 
 install_kafka() {
 	on_path java || package default-jre-headless openjdk
-	exists "$own"/kafka/kafka_2.13-*.jar "$shared"/kafka/kafka_2.13-*.jar && return
+	into=$prefix
+	for folder in "$own" "$shared"; do
+		have=$(jar_version "$folder" kafka_2.13)
+		[ -n "$have" ] || continue
+		at_least "$kafka_version" "$have" || return 0
+		[ "$have" = "$kafka_version" ] && at_least "$(jar_version "$folder" slf4j-simple)" "$slf4j_version" && return
+		into=$(place_for "$folder")
+		break
+	done
 	on_path mvn || package maven maven
-	mkdir -p "$prefix"
-	work=$(mktemp -d "$prefix/kafka.XXXXXX")
+	mkdir -p "$into"
+	work=$(mktemp -d "$into/kafka.XXXXXX")
 	trap 'rm -rf "$work"' EXIT
 	cat >"$work/pom.xml" <<POM
 <project>
@@ -76,6 +108,7 @@ install_kafka() {
   <groupId>ackward</groupId><artifactId>kafka</artifactId><version>0</version>
   <dependencies>
     <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>$kafka_version</version></dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-api</artifactId><version>$slf4j_version</version></dependency>
     <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>$slf4j_version</version></dependency>
   </dependencies>
 </project>
@@ -83,8 +116,8 @@ POM
 	# Java takes the home folder from the user database, where it may not exist.
 	MAVEN_OPTS="-Duser.home=${HOME:-$work} ${MAVEN_OPTS:-}" mvn -q -B -f "$work/pom.xml" dependency:copy-dependencies -DoutputDirectory="$work/jars"
 	# Moved last, so that an interrupted download never looks installed.
-	rm -rf "$prefix/kafka"
-	mv "$work/jars" "$prefix/kafka"
+	rm -rf "$into/kafka"
+	mv "$work/jars" "$into/kafka"
 }
 
 [ $# -gt 0 ] || set -- jetstream rabbitmq redis kafka postgres

@@ -16,8 +16,8 @@ import (
 const (
 	durable = model.SurvivesKill | model.SurvivesPowerLoss
 	// Replication is asynchronous, so a replica that takes over may lack the
-	// last publishes, leases and acks. A pause is enough to make it take over.
-	lostInFailover = durable | model.AcksStick | model.Exclusive | model.StaleAcksRefused | model.Dedup
+	// last publishes, leases, acks and nacks. A pause is enough to make it take over.
+	lostInFailover = durable | model.AcksStick | model.NacksStick | model.Exclusive | model.StaleAcksRefused | model.Dedup
 )
 
 // replicaFlag finds a replica in the reply of CLUSTER NODES.

@@ -54,9 +54,12 @@ var columns = [][2]string{
 	{model.DeadLetters.String(), "Dead letters"},
 	{model.Leases.String(), "Leases"},
 	{model.AcksStick.String(), "Acks stay"},
+	{model.NacksStick.String(), "Nacks stay"},
 	{model.Exclusive.String(), "One holder"},
 	{model.StaleAcksRefused.String(), "Stale acks"},
 	{model.Dedup.String(), "Dedup"},
+	{model.KeepsHeaders.String(), "Headers"},
+	{model.Delays.String(), "Delay"},
 }
 
 var (
