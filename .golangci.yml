@@ -42,7 +42,7 @@ linters:
           deny:
             - {pkg: github.com/petermattis/goid, desc: only internal/engine/runtime*.go relies on the runtime's internals}
         harness:
-          files: ["${base-path}/props/**", "${base-path}/internal/{engine,search,story,brokercheck,servicecheck}/**", "!$test"]
+          files: ["${base-path}/props/**", "${base-path}/internal/{engine,search,story,brokercheck,service}/**", "!$test"]
           deny:
             - {pkg: github.com/ackward-dev/ackward/impl, desc: the harness knows no one broker}
             - {pkg: github.com/ackward-dev/ackward/bench, desc: props and bench do not import each other}

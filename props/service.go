@@ -9,7 +9,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/internal/servicecheck"
+	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/service/host"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -47,11 +48,34 @@ type Service struct {
 	Broker Queue
 	// OwnClient is for a service that talks to a real broker by itself.
 	OwnClient *OwnClient
-	// Receivers answer the calls of [Env.HTTP], by host. Any other host
-	// answers 200 with {}, and honours the Idempotency-Key header.
+	// Receivers answer the calls of [Env.HTTP], by host. Any other host answers
+	// 200 with {}. A host must be listed if the service relies on it to honour an idempotency key.
 	Receivers map[string]Receiver
+
+	// The declarations below say what no experiment can show. Add none in advance:
+	// when one would settle a check, the report prints it.
+
+	// Ignore lists fields that faults may rightly change, such as "jobs.attempts",
+	// "orders.payload.trace" or "POST pay.example.args.nonce". All that lies under
+	// one is left out too, and the name alone leaves out a whole topic or call.
+	Ignore []string
+	// Decode opens values that the check cannot take apart, such as encrypted
+	// ones. Its keys name fields as Ignore does.
+	Decode map[string]Decoder
+	// MayFail lists steps that the service may give up, and then end in another
+	// way, as a saga does. Each is a host, the Name or Receiver of a [Call], or a
+	// step as stories tell it, such as "POST pay.example/charges".
+	MayFail []string
+	// Alerts lists topics, hosts and calls that may get more than they do without faults.
+	Alerts []string
 	// Repeatable are topics on which a repeat under a new id does no harm.
 	Repeatable []string
+	// CallersRetry says that a request which fails is always sent again, as a
+	// webhook is. One that was left half done is then judged after its retries.
+	CallersRetry bool
+	// InvariantsOnly judges runs by Always and Finally, and compares them with no
+	// other. A message that never gets through is still a violation.
+	InvariantsOnly bool
 
 	// Quiet is how long nothing must happen for the service to count as at
 	// rest. Set it above the longest timer that matters. 0 means a minute of
@@ -61,6 +85,10 @@ type Service struct {
 	// Search says how hard to look.
 	Search Search
 }
+
+// A Decoder returns what a stored or sent value holds, as a text or as anything
+// that has a JSON form. It is not called for NULL or for an empty value.
+type Decoder func(value []byte) (any, error)
 
 // A Peer is another service that takes part in a check.
 type Peer struct {
@@ -95,7 +123,8 @@ type Queue struct {
 	// Unordered lets messages of one key overtake each other.
 	Unordered bool
 	// Pipelined hands a consumer a key's next messages before it has acked the
-	// first, as Kafka does. It matters to a consumer loop of the service's own.
+	// first. Each is still acked by itself, unlike on Kafka. It matters to a
+	// consumer loop of the service's own.
 	Pipelined bool
 	// Consumers is how many handlers [Env.Subscribe] runs at once. 0 means 2.
 	Consumers int
@@ -156,10 +185,15 @@ type Receiver struct {
 	// it has, as is taken for granted if their If-Match headers differ. Otherwise
 	// it matters which PUT, PATCH or DELETE lands last on a URL.
 	Versioned bool
-	// Ordered says that the calls for one key's items must arrive in the order
-	// of those, and Unordered that they need not. With neither, they must if they
-	// give one thing two states, or if one cancels or refunds the other.
+	// The calls for one key's items must arrive in the order of those, which is
+	// what Ordered says, unless Unordered says that they need not.
 	Ordered, Unordered bool
+	// Key finds the idempotency key anywhere in a request, in place of KeyHeader.
+	// It returns "" if there is none.
+	Key func(r *http.Request, body []byte) string
+	// Split returns the items of a batch. Each is then an effect of its own, so that
+	// it does not matter how they are grouped. Key is asked about each item.
+	Split func(body []byte) [][]byte
 }
 
 // An Input lists what arrives at a service. Join two with append.
@@ -179,8 +213,8 @@ type Item struct {
 func Messages(topic string, msgs ...model.Message) Input { return items(topic, false, msgs) }
 
 // Requests returns an input that calls the named endpoint once with each of
-// reqs. A request that fails is not sent again, and must count wholly or not
-// at all.
+// reqs. A request that fails must count wholly or not at all. Its caller may send
+// it again, and each try must then count wholly or not at all, and one that succeeds wholly.
 func Requests(endpoint string, reqs ...model.Message) Input { return items(endpoint, true, reqs) }
 
 func items(topic string, request bool, msgs []model.Message) Input {
@@ -193,24 +227,35 @@ func items(topic string, request bool, msgs []model.Message) Input {
 }
 
 // Observations list the state to compare. Join two with append.
-type Observations []servicecheck.Observation
+type Observations []Observation
+
+// An Observation comes from [Tables], [Query], [Value] or [Records].
+type Observation struct{ what host.Observation }
 
 // Tables observes every row of the named tables.
 func Tables(names ...string) Observations {
 	all := make(Observations, len(names))
 	for i, name := range names {
-		all[i].Table = name
+		all[i].what.Name = name
 	}
 	return all
 }
 
-// Query observes the rows of a query, in any order. Use it to leave out
-// columns that faults may change, such as a count of attempts.
-func Query(query string) Observations { return Observations{{Query: query}} }
+// Query observes the rows of a query, in any order.
+func Query(query string) Observations { return Tables(query) }
+
+// Records observes the records that a seam's resource has under these names.
+func Records[C any](s seam.Seam[C], names ...string) Observations {
+	all := Tables(names...)
+	for i := range all {
+		all[i].what.Seam = usersSeam(s)
+	}
+	return all
+}
 
 // Value observes what view returns, as JSON, for the [Shared] value of that name.
 func Value[T any](name string, view func(T) any) Observations {
-	return Observations{{Shared: name, View: func(v any) any { return view(v.(T)) }}}
+	return Observations{{host.Observation{Name: name, View: func(v any) any { return view(v.(T)) }}}}
 }
 
 // State is what an invariant sees.

@@ -5,7 +5,8 @@ import (
 	"database/sql"
 	"net/http"
 
-	"github.com/ackward-dev/ackward/internal/servicecheck"
+	"github.com/ackward-dev/ackward/chaos/seam"
+	"github.com/ackward-dev/ackward/internal/service/host"
 	"github.com/ackward-dev/ackward/model"
 )
 
@@ -20,13 +21,13 @@ type Env struct {
 	DB *sql.DB
 	// HTTP leads to [Service.Receivers], and never to the network.
 	HTTP *http.Client
-	// Broker publishes, and serves consumer loops of the service's own. Its
-	// consumers are [model.Extender]s.
+	// Broker publishes, and serves consumer loops of the service's own. It keeps
+	// headers and is a [model.Delayer], and its consumers are [model.Extender]s.
 	Broker model.Broker
 	// BrokerURL and Prefix are set for an [OwnClient].
 	BrokerURL, Prefix string
 
-	instance *servicecheck.Instance
+	instance *host.Instance
 }
 
 // Subscribe has h handle the messages of topic. Returning nil acks a message;
@@ -39,7 +40,7 @@ func (e *Env) Subscribe(topic, subscription string, h model.Handler) {
 func (e *Env) Handle(endpoint string, h model.Handler) { e.instance.Handle(endpoint, h) }
 
 // Serve has h answer the [Requests] for endpoints such as "POST /orders". The
-// payload is the body. A status of 400 or more fails the request.
+// payload is the body, and the headers are the request's. A status of 400 or more fails the request.
 func (e *Env) Serve(h http.Handler) { e.instance.Serve(h) }
 
 // Go runs f in the background with [Env.Context], under a name for stories. A
@@ -55,31 +56,15 @@ func (e *Env) Track(subscription string, h model.Handler) model.Handler {
 	return e.instance.Track(subscription, h)
 }
 
-// Call makes f a step, for a client that Env does not provide, such as a
-// mailer or a cache. It may return an error without calling f, or although f
-// succeeded. If f succeeds, c counts as an effect. f may be nil.
-func (e *Env) Call(ctx context.Context, c Call, f func() error) error {
-	return e.instance.Call(ctx, servicecheck.Call(c), f)
-}
+// Connect returns a client of the seam's resource, whose calls are steps. The
+// resource is opened at its first use, and [Records] observes it.
+func (e *Env) Connect[C any](s seam.Seam[C]) C { return e.instance.Connect(usersSeam(s)).(C) }
 
-// A Call describes one call to the outside.
-type Call struct {
-	// Name says what it does, such as "send email".
-	Name string
-	// Args are compared, as JSON, with those of the run without faults.
-	Args any
-	// Key is the idempotency key, if the receiver honours one.
-	Key string
-	// Repeatable says that the same call twice does no more than once.
-	Repeatable bool
-	// Replaces names what the call overwrites, such as a key in a store. The last
-	// call to land on it must be the one that does without faults.
-	Replaces string
-	// Ordered says that the calls so marked, for one key's items, must be made
-	// in the order of those.
-	Ordered bool
-	// Ignored says that the call is no effect, as with a read or a cache.
-	Ignored bool
+// usersSeam keeps the name of a seam apart from those of the check's own.
+func usersSeam[C any](s seam.Seam[C]) *host.Seam {
+	prefix := s.Name + " "
+	s.Name = "seam " + s.Name
+	return host.NewSeam(s, prefix)
 }
 
 // Shared returns the value of that name, which create makes once per run. All

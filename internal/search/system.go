@@ -61,6 +61,8 @@ type Outcome struct {
 	// Declare holds lines of Go, ready to paste into the literal of a props.Service,
 	// that may settle a run which did not hold, or a Fatal.
 	Declare []string
+	// Cause is the system's own, for its [Reteller].
+	Cause any
 	// Fatal ends the search: the system is misconfigured, or cannot be run.
 	// Trace may then be nil.
 	Fatal error

@@ -28,13 +28,12 @@ const (
 type Host struct {
 	*Spec
 	*machines
-	// Context, if not nil, cuts runs short when it ends.
-	Context context.Context
 }
 
 // machines are what a host keeps from run to run.
 type machines struct {
 	t       *testing.T
+	ctx     context.Context
 	pool    pool
 	engines [engineCount]engine.Engine
 	// locksWhilePolling says that a live run has stalled, which a poller that is
@@ -50,7 +49,18 @@ func New(t *testing.T, spec *Spec) *Host {
 }
 
 // With returns a host for another spec of the same service, which shares the resources of h.
-func (h *Host) With(spec *Spec) *Host { return &Host{spec, h.machines, h.Context} }
+func (h *Host) With(spec *Spec) *Host { return &Host{spec, h.machines} }
+
+// SetContext has the runs from now on cut short when ctx ends. It may be nil.
+func (h *Host) SetContext(ctx context.Context) { h.ctx = ctx }
+
+// Interrupted returns why the context has ended, or nil.
+func (h *Host) Interrupted() error {
+	if h.ctx == nil {
+		return nil
+	}
+	return context.Cause(h.ctx)
+}
 
 // Open opens the databases, which may take too long to be done within a run.
 func (h *Host) Open() error {
@@ -206,7 +216,7 @@ func (h *Host) engine(which Engine) engine.Engine {
 func (h *Host) execute(on Engine, c Case, s Setting, plan engine.Plan, order *Order, body func(*world)) *Run {
 	// An engine may give a run up and try again, and leaves its goroutines behind.
 	worlds := make(chan *world, 4)
-	plan.Context = h.Context
+	plan.Context = h.ctx
 	trace := h.engine(on).Run(plan, func(run *engine.Run) {
 		w := newWorld(h, run, c, s, order)
 		worlds <- w
@@ -227,7 +237,9 @@ func (h *Host) execute(on Engine, c Case, s Setting, plan engine.Plan, order *Or
 	r := w.result
 	r.Trace, r.Units, r.Facts = trace, w.units, w.ledger.Facts
 	for _, s := range w.queue.Subscriptions {
-		r.Subscriptions = append(r.Subscriptions, Subscription{s.Name, s.Topic})
+		if h.Own == nil { // a real broker's are not known
+			r.Subscriptions = append(r.Subscriptions, Subscription{s.Name, s.Topic})
+		}
 	}
 	return &r
 }

@@ -38,6 +38,9 @@ type Sent struct {
 
 const queryField = "query."
 
+// InQuery reports whether path names a part of a call's query.
+func InQuery(path string) bool { return strings.Contains(path, "."+queryField) }
+
 func newMessage(kind outcome.Kind, name string, m model.Message, delay time.Duration, withID bool) outcome.Record {
 	r := outcome.Record{Kind: kind, Name: name}
 	add := func(name, value string) { r.Fields = append(r.Fields, outcome.Field{Name: name, Value: value}) }

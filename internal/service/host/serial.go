@@ -121,6 +121,11 @@ type Course struct {
 	refusals []Refusal
 }
 
+// UsesAsMuchAs reports whether whatever excuses c excuses other too.
+func (c Course) UsesAsMuchAs(other Course) bool {
+	return maps.Equal(c.made, other.made) && subset(other.late, c.late) && subset(other.refusals, c.refusals)
+}
+
 // serial drives a run that handles one unit at a time.
 type serial struct {
 	*world

@@ -19,8 +19,8 @@ type Snapshot struct {
 	outcome.Outcome
 	// Writes sums up the writes so far, by their text.
 	Writes map[string]Written
-	// Attempts counts the calls of handlers.
-	Attempts int
+	// Attempts counts the calls of handlers, and Sends the first of [Facts.Sent] that it has.
+	Attempts, Sends int
 	// Lasted is how long after its start the run last did anything that matters.
 	Lasted time.Duration
 	// Allowance is what its faults excuse.
@@ -43,7 +43,7 @@ func (w *world) snapshot() (*Snapshot, error) {
 	defer w.mu.Unlock()
 	l := &w.ledger
 	s.Writes, s.Attempts, s.Lasted, s.Allowance = maps.Clone(l.writes), l.attempts, w.activity.lastWork.Sub(w.began), w.allowance()
-	s.Outcome, s.Trusts = append(s.Outcome, w.sentRecords()...), l.trusts
+	s.Outcome, s.Trusts, s.Sends = append(s.Outcome, w.sentRecords()...), l.trusts, len(l.Sent)
 	if s.Outcome = slices.DeleteFunc(s.Outcome, func(r outcome.Record) bool { return slices.Contains(w.spec.Ignore, r.Name) }); w.spec.InvariantsOnly {
 		s.Outcome = nil
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +26,9 @@ type Unit struct {
 	// Item is its place in the input, from 1, or 0 if the service published it.
 	Item int
 
-	LastErr error
+	// LastErr ended its last failed attempt, and Panicked says that a run-time error has ended one.
+	LastErr  error
+	Panicked bool
 	// Handled counts the attempts that succeeded, and Wrote the writes that it committed.
 	Handled, Wrote int
 	// First, Shown and Last are its first effect, the first that is observed, and its last.
@@ -146,12 +149,14 @@ func (in *Instance) handle(ctx context.Context, c *caller, at *attempt, h model.
 
 	err = errHandlerExited
 	defer func() {
+		var fault bool
 		if at.cancel != nil { // a loop of the service's own sees its handler's panic
 			if p := recover(); p == (injectedPanic{}) {
 				// The service's own code may never panic, so it need not outlive one that it does not recover.
 				w.run.Record(model.Event{Op: model.OpCrash, By: at.actor, Note: &model.Note{Text: "dies of the panic"}})
 				w.transport.crash(in)
 			} else if p != nil {
+				_, fault = p.(runtime.Error)
 				err = fmt.Errorf("panic: %v%s", p, prefixed(" at ", callSite("")))
 			}
 			at.cancel()
@@ -165,7 +170,7 @@ func (in *Instance) handle(ctx context.Context, c *caller, at *attempt, h model.
 		if w.activity.stir(); err == nil {
 			u.Handled++
 		} else {
-			u.LastErr, u.cut = err, endedByStop(ctx) && errors.Is(err, context.Canceled)
+			u.LastErr, u.Panicked, u.cut = err, fault, endedByStop(ctx) && errors.Is(err, context.Canceled)
 		}
 	}()
 	return h(context.WithValue(ctx, attemptKey{}, at), m)

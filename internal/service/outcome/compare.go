@@ -29,6 +29,23 @@ type Diff struct {
 // OK reports whether the outcome fits.
 func (d *Diff) OK() bool { return len(d.Extra)+len(d.Missing) == 0 && d.Early == nil && !d.Unlinked }
 
+// Size is 0 for an outcome that fits, and grows with the difference.
+func (d *Diff) Size() int {
+	if d.OK() {
+		return 0
+	}
+	return 1 + len(d.Extra) + len(d.Missing)
+}
+
+// Skewed reports whether it took a trial to show the difference.
+func (d *Diff) Skewed() bool { return d.skewed != nil }
+
+// Pattern returns the one that was compared with.
+func (d *Diff) Pattern() *Pattern { return d.pattern }
+
+// IsUnique reports whether no other record of the pattern looks like want.
+func (d *Diff) IsUnique(want *Record) bool { return len(d.pattern.entryOf(want).alike) == 1 }
+
 // Compare fits got to the pattern.
 func (p *Pattern) Compare(got Outcome) *Diff {
 	m := matching{Pattern: p, got: got, byEntry: slices.Repeat([]int{-1}, len(p.entries)), byRecord: slices.Repeat([]int{-1}, len(got))}
@@ -87,7 +104,8 @@ func (d *Diff) leaveOver(r *Record) {
 		}
 		spare, repeated, stale = spare && e.Spare, repeated || fits && !e.Superseded, stale || fits && e.Superseded
 	}
-	if spare {
+	// A record that stands where one is missing is a changed form of that, and no extra.
+	if spare && !slices.ContainsFunc(d.Missing, func(want *Record) bool { return want.set() == r.set() }) {
 		return
 	}
 	if d.Extra = append(d.Extra, r); repeated {

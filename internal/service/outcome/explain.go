@@ -23,8 +23,10 @@ type Change struct {
 }
 
 // Explain compares got with one of the pattern's own records.
-func (p *Pattern) Explain(got, want *Record) Pair {
-	return p.explain(p.entries[slices.IndexFunc(p.entries, func(e *entry) bool { return e.Record == want })], got)
+func (p *Pattern) Explain(got, want *Record) Pair { return p.explain(p.entryOf(want), got) }
+
+func (p *Pattern) entryOf(own *Record) *entry {
+	return p.entries[slices.IndexFunc(p.entries, func(e *entry) bool { return e.Record == own })]
 }
 
 func (p *Pattern) explain(e *entry, got *Record) Pair {
@@ -66,6 +68,15 @@ func (d *Diff) Changes() (changes []Change, only bool) {
 		changes = append(changes, pair.Changes...)
 	}
 	return changes, len(pairs) > 0 && len(pairs) == len(d.Extra) && len(pairs) == len(d.Missing) && d.Early == nil
+}
+
+// Paths returns those of the changes, sorted and each once.
+func Paths(changes []Change) (paths []string) {
+	for _, c := range changes {
+		paths = append(paths, c.Path)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 const maxLines, maxFields, maxValue = 6, 6, 40

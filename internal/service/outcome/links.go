@@ -68,7 +68,7 @@ func (p *Pattern) learnLinks(fills [][][]string) {
 			s.domain = hash(domain)
 		}
 	})
-	p.links, _ = p.linksOf(fills[0])
+	p.links, p.distinct = p.linksOf(fills[0])
 }
 
 // linksOf returns a digest that stays the same when ids are renamed, and how many

@@ -22,8 +22,9 @@ type Pattern struct {
 	slots []*slot
 	// order lists the pairs of entries that must not change places.
 	order [][2]int
-	// links is the digest of how ids tie the entries together.
-	links uint64
+	// links is the digest of how ids tie the entries together, and distinct counts those.
+	links    uint64
+	distinct int
 }
 
 // An entry is the pattern of one record.
@@ -220,6 +221,9 @@ func (p *Pattern) Find(r *Record) *Record {
 	}
 	return nil
 }
+
+// IDs counts the different ids in the pattern's own run.
+func (p *Pattern) IDs() int { return p.distinct }
 
 // A Hole describes one place at which a value is generated.
 type Hole struct {
