@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/engine"
@@ -156,8 +155,7 @@ func (r *runner) judge(j *judge, run *host.Run, plan engine.Plan) (search.Outcom
 		}
 	case v.Snapshot.Overdue != nil:
 		u := v.Snapshot.Overdue
-		f := u.Finding(finding.NeedsOperator, "%s is dead-lettered, and fails again when it is sent back after the faults\nit gets through only if an operator sends it back %v later",
-			u, v.Snapshot.Waited.Round(time.Minute))
+		f := u.Finding(finding.NeedsOperator, "%s is dead-lettered, and fails again when it is sent back after the faults\nit gets through only if an operator waits for longer than Quiet", u)
 		if u.LastErr != nil {
 			f.Text += "\nits last error: " + u.LastErr.Error()
 		}
@@ -208,15 +206,13 @@ func inDoubt(trace *engine.Trace, reason string, declare []string) search.Outcom
 
 // Retell implements [search.Reteller].
 func (*System) Retell(st *story.Story, f *search.Failure[host.Case]) {
-	v := f.Result.Violations[0]
-	if w, ok := f.Cause.(*wrong); ok {
-		st.Remedy = w.Cause.Advice()
-	}
+	v, cause := f.Result.Violations[0], causeOf(f.Outcome)
+	st.Remedy = cause.Advice()
 	if f.Replays { // its input has been shrunk, so every message has a part in it
 		v.ID = ""
 		st.Steps = story.Tell(f.History, v).Steps
 	}
-	st.Steps = diagnose.Trim(st.Steps, f.History, v.Kind)
+	st.Steps = diagnose.Trim(st.Steps, f.History, cause)
 }
 
 // A run on real time is dear, so each takes its faults from one group, in turn.

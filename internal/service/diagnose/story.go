@@ -4,13 +4,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ackward-dev/ackward/internal/service/finding"
 	"github.com/ackward-dev/ackward/internal/story"
 	"github.com/ackward-dev/ackward/model"
 )
 
 // Trim ends the steps of a story where its violation has shown, and joins what belongs together.
-func Trim(steps []story.Step, history []model.Event, kind model.Kind) []story.Step {
-	return joinCommits(steps[:ending(steps, history, kind)], history)
+func Trim(steps []story.Step, history []model.Event, cause finding.Cause) []story.Step {
+	return joinCommits(steps[:ending(steps, history, cause)], history)
 }
 
 // commit is how a seam tells the end of a transaction.
@@ -33,14 +34,14 @@ func joinCommits(steps []story.Step, history []model.Event) (joined []story.Step
 }
 
 // ending returns how many steps it takes for the violation to show.
-func ending(steps []story.Step, history []model.Event, kind model.Kind) int {
+func ending(steps []story.Step, history []model.Event, cause finding.Cause) int {
 	for i, step := range slices.Backward(steps) {
 		op := history[step.Events[0]].Op
 		shows := true
-		switch kind {
-		case model.WrongDeadLetter:
+		switch kind := cause.Kind(); {
+		case kind == model.WrongDeadLetter || cause == finding.NeedsOperator:
 			shows = op == model.OpDead
-		case model.DuplicateEffect:
+		case kind == model.DuplicateEffect:
 			repeats := slices.ContainsFunc(steps[:i], func(earlier story.Step) bool { return earlier.Text == step.Text })
 			shows = op == model.OpPublish || op == model.OpDeliver || op == model.OpStep && (repeats || isCommit(step))
 		}

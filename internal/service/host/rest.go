@@ -138,7 +138,6 @@ func (w *world) play(enough func(*Snapshot) bool) {
 		done = settled()
 	}
 	if !done {
-		from := time.Now()
 		if !patient {
 			w.rest(w.patience, nil)
 		}
@@ -149,7 +148,7 @@ func (w *world) play(enough func(*Snapshot) bool) {
 		}
 		if s := w.conclude(); s != nil {
 			if at := slices.IndexFunc(late, func(u *Unit) bool { return u.State == queue.Done }); at >= 0 {
-				s.Overdue, s.Waited = late[at], time.Since(from)
+				s.Overdue = late[at]
 			}
 			w.keep(s)
 		}

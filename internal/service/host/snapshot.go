@@ -27,9 +27,8 @@ type Snapshot struct {
 	Allowance Allowance
 	// Trusts is the declaration on which it rests and that nobody has made, or "".
 	Trusts string
-	// Overdue is a dead letter that got through only when it was sent back after Waited more.
+	// Overdue is a dead letter that got through only when it was sent back a second time, long after the faults.
 	Overdue *Unit
-	Waited  time.Duration
 }
 
 // snapshot returns the run so far.
