@@ -2,12 +2,12 @@ package postgres
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
+	"encoding/json/v2"
 	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -25,6 +25,12 @@ type driver struct {
 	life   context.Context
 	end    context.CancelFunc
 
+	charset
+	// durability is what has been declared, as the SQL function of that name counts.
+	durability int
+	// pooled says that a pooler stands between, which may share out sessions.
+	pooled bool
+
 	janitor     sync.WaitGroup
 	settlements atomic.Uint64
 	littered    remote.Bell
@@ -35,13 +41,11 @@ func (d *driver) sql(statement string) string {
 	return strings.ReplaceAll(statement, "{schema}", `"`+d.schema+`"`)
 }
 
-// hash is part of the stored format. Two keys that collide merely share an order.
-func hash(s string) int64 {
-	sum := sha256.Sum256([]byte(s))
-	return int64(binary.BigEndian.Uint64(sum[:]))
+// call runs a procedure, whose first argument is always the durability.
+func (d *driver) call(ctx context.Context, procedure string, args ...any) error {
+	_, err := d.pool.Exec(ctx, d.sql("CALL {schema}."+procedure), append([]any{d.durability}, args...)...)
+	return outcome(err)
 }
-
-func (d *driver) topicHash(topic string) int64 { return hash(d.schema + "." + topic) }
 
 // outcome marks the error of a statement that was never sent. Any other may
 // have come after its commit.
@@ -56,19 +60,38 @@ func outcome(err error) error {
 type byteas = pgtype.FlatArray[[]byte]
 
 func (d *driver) Publish(ctx context.Context, topic string, msgs []model.Message) error {
-	lock := d.topicHash(topic)
-	p := pack(lock, msgs)
-	_, err := d.pool.Exec(ctx, d.sql("CALL {schema}.publish($1, $2, $3, $4, $5, $6, $7, $8)"),
-		[]byte(topic), lock, p.ids, p.lanes, p.ends, p.firsts, p.lasts, p.pages)
-	return outcome(err)
+	return d.PublishAfter(ctx, topic, 0, msgs)
+}
+
+func (d *driver) PublishAfter(ctx context.Context, topic string, delay time.Duration, msgs []model.Message) error {
+	ids, keys, payloads := make([]string, len(msgs)), make([]string, len(msgs)), make(byteas, len(msgs))
+	var headers byteas
+	for i := range msgs {
+		m := &msgs[i]
+		if ids[i], keys[i], payloads[i] = d.escape(m.ID), d.escape(m.Key), m.Payload; m.Payload == nil {
+			payloads[i] = []byte{} // nil would be NULL
+		}
+		if len(m.Headers) == 0 {
+			continue
+		}
+		if headers == nil {
+			headers = make(byteas, len(msgs))
+		}
+		var err error
+		if headers[i], err = json.Marshal(mapHeaders(m.Headers, d.escape)); err != nil {
+			return remote.Refuse("the headers of %.64q: %w", m.ID, err)
+		}
+	}
+	// The server counts in microseconds, and a shorter delay is still a delay.
+	delay = (delay + time.Microsecond - 1).Truncate(time.Microsecond)
+	return d.call(ctx, "do_publish($1, $2, $3, $4, $5, $6, $7)", d.escape(topic), ids, keys, payloads, headers, delay)
 }
 
 func (d *driver) Subscribe(ctx context.Context, topic, name string, _ func()) (remote.Store, error) {
 	s, err := d.find(ctx, name)
 	if errors.Is(err, remote.ErrNoSubscription) {
-		if _, err := d.pool.Exec(ctx, d.sql("INSERT INTO {schema}.subscriptions (name, topic) VALUES ($1, $2) ON CONFLICT DO NOTHING"),
-			[]byte(name), []byte(topic)); err != nil {
-			return nil, outcome(err)
+		if err := d.call(ctx, "do_subscribe($1, $2, $3)", d.escape(name), d.escape(topic)); err != nil {
+			return nil, err
 		}
 		s, err = d.find(ctx, name)
 	}
@@ -79,13 +102,12 @@ func (d *driver) Subscribe(ctx context.Context, topic, name string, _ func()) (r
 }
 
 func (d *driver) find(ctx context.Context, name string) (*store, error) {
-	s := &store{driver: d, lock: hash(d.schema + "/" + name)}
-	var topic []byte
-	err := d.pool.QueryRow(ctx, d.sql("SELECT sub, topic FROM {schema}.subscriptions WHERE name = $1"), []byte(name)).Scan(&s.id, &topic)
+	s := &store{driver: d}
+	err := d.pool.QueryRow(ctx, d.sql("SELECT sub, topic FROM {schema}.subscriptions WHERE name = $1"), d.escape(name)).Scan(&s.id, &s.topic)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, remote.ErrNoSubscription
 	}
-	s.topic = string(topic)
+	s.topic = d.unescape(s.topic)
 	return s, err
 }
 
@@ -94,11 +116,11 @@ func (d *driver) DeadLetters(ctx context.Context, name string, limit int) ([]mod
 	if err != nil {
 		return nil, err
 	}
-	rows, _ := d.pool.Query(ctx, d.sql("SELECT data FROM {schema}.dead WHERE sub = $1 ORDER BY n LIMIT $2"), s.id, limit)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (letter model.Message, err error) {
-		var page []byte
-		if err = row.Scan(&page); err == nil {
-			err = unpack(page, 1, func(_ int, m model.Message) { letter = m })
+	rows, _ := d.pool.Query(ctx, d.sql("SELECT id, key, payload, headers FROM {schema}.dead WHERE sub = $1 ORDER BY n LIMIT $2"), s.id, limit)
+	return pgx.CollectRows(rows, func(found pgx.CollectableRow) (letter model.Message, err error) {
+		var r row
+		if err = found.Scan(&r.id, &r.key, &r.payload, &r.headers); err == nil {
+			letter, err = d.decode(r)
 		}
 		letter.Topic = s.topic
 		return letter, err
@@ -110,12 +132,11 @@ func (d *driver) Revive(ctx context.Context, name string, ids map[string]bool) e
 	if err != nil {
 		return err
 	}
-	var wanted [][]byte
+	var wanted []string
 	for id := range ids {
-		wanted = append(wanted, []byte(id))
+		wanted = append(wanted, d.escape(id))
 	}
-	_, err = d.pool.Exec(ctx, d.sql("CALL {schema}.revive($1, $2, $3)"), s.id, d.topicHash(s.topic), wanted)
-	return outcome(err)
+	return d.call(ctx, "do_revive($1, $2, $3, $4)", s.id, d.escape(s.topic), wanted)
 }
 
 // Announce has a transaction of its own. One that notifies holds a lock on the
@@ -126,6 +147,11 @@ func (d *driver) Announce(ctx context.Context, topic string) error {
 }
 
 func (d *driver) Listen(ctx context.Context, heard func(topic string)) error {
+	if d.pooled {
+		// The session would go on listening, and tell the pooler's other clients.
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	conn, err := pgx.ConnectConfig(ctx, d.pool.Config().ConnConfig)
 	if err != nil {
 		return err
@@ -140,15 +166,25 @@ func (d *driver) Listen(ctx context.Context, heard func(topic string)) error {
 			return err
 		}
 		heard(news.Payload)
+		if name := remote.Name(d.unescape(news.Payload)); name != news.Payload {
+			heard(name) // the SQL function publish sends the topic itself
+		}
 	}
 }
 
-// Drop can deadlock with a statement that a closed broker left running, which
-// goes on when this one gives way.
 func (d *driver) Drop(ctx context.Context) error {
+	return despiteDeadlocks(func() error {
+		_, err := d.pool.Exec(ctx, d.sql("DROP SCHEMA IF EXISTS {schema} CASCADE"))
+		return err
+	})
+}
+
+// despiteDeadlocks repeats a change to the whole schema. That can deadlock with
+// another process's statement, which goes on when this one gives way.
+func despiteDeadlocks(change func() error) error {
 	const deadlock = "40P01"
 	for {
-		_, err := d.pool.Exec(ctx, d.sql("DROP SCHEMA IF EXISTS {schema} CASCADE"))
+		err := change()
 		if cause, ok := errors.AsType[*pgconn.PgError](err); !ok || cause.Code != deadlock {
 			return err
 		}

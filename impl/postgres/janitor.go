@@ -23,7 +23,7 @@ func (d *driver) tidy(dedupWindow time.Duration) {
 			_, _ = d.pool.Exec(d.life, d.sql("DELETE FROM {schema}.seen WHERE at < now() - $1::interval"), dedupWindow)
 			forget = time.After(max(dedupWindow/4, time.Second))
 		case <-d.littered:
-			_, _ = d.pool.Exec(d.life, d.sql("VACUUM (SKIP_LOCKED, TRUNCATE off) {schema}.turns, {schema}.cursors, {schema}.syncs"))
+			_, _ = d.pool.Exec(d.life, d.sql("VACUUM (SKIP_LOCKED, TRUNCATE off) {schema}.turns, {schema}.queued, {schema}.cursors, {schema}.syncs"))
 		case <-d.life.Done():
 			return
 		}

@@ -3,11 +3,8 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -20,18 +17,9 @@ import (
 )
 
 // Guarantees are those of a server with its default settings.
-const Guarantees = remote.Guarantees
+const Guarantees = remote.Guarantees | model.KeepsHeaders | model.Delays
 
-const (
-	maxPayload = 64 << 20
-	format     = 3
-	planner    = "SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan"
-)
-
-// scripts make the schema, in the order of their names.
-//
-//go:embed sql
-var scripts embed.FS
+const maxPayload = 64 << 20
 
 // Options are the same for every adapter.
 type Options = adapter.Options
@@ -46,35 +34,37 @@ type Config struct {
 }
 
 // Open connects to a URL such as postgres://user:password@host:5432/database.
-// It takes pgx's parameters, among them sslmode and pool_max_conns.
+// It takes pgx's parameters, among them sslmode and pool_max_conns. Of several
+// hosts it uses the first that accepts writes.
+//
+// Migrating a schema takes time in step with its messages, so only ctx bounds it,
+// and not the option Timeout.
 func Open(ctx context.Context, url string, o Options) (adapter.Broker, error) {
 	return Config{}.Open(ctx, url, o)
 }
 
 // Open is like [Open], with the settings of c.
 func (c Config) Open(ctx context.Context, url string, o Options) (adapter.Broker, error) {
-	return remote.Open(ctx, "PostgreSQL", url, []string{"postgres", "postgresql"}, o, c.open)
+	return remote.Open(ctx, "PostgreSQL", url, []string{"postgres", "postgresql"}, o,
+		func(bounded context.Context, addr remote.Address, config remote.Config) (*remote.Broker, error) {
+			return c.open(bounded, ctx, addr, config)
+		})
 }
 
-func (c Config) open(ctx context.Context, addr remote.Address, config remote.Config) (*remote.Broker, error) {
+func (c Config) open(ctx, unbounded context.Context, addr remote.Address, config remote.Config) (*remote.Broker, error) {
 	dedup, err := remote.DedupWindow(c.DedupWindow)
 	if err != nil {
 		return nil, err
 	}
-	d, err := newDriver(addr, config)
+	d, g, err := newDriver(ctx, unbounded, addr, config, c.Unlogged)
 	if err != nil {
-		return nil, err
-	}
-	g, err := d.prepare(ctx, c.Unlogged)
-	if err != nil {
-		d.Close()
 		return nil, err
 	}
 	d.janitor.Go(func() { d.tidy(dedup) })
 	return remote.New(d, config, g, maxPayload), nil
 }
 
-func newDriver(addr remote.Address, config remote.Config) (*driver, error) {
+func poolConfig(addr remote.Address, config remote.Config) (*pgxpool.Config, error) {
 	pool, err := pgxpool.ParseConfig(addr.Raw)
 	if parse, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
 		parse.ConnString = "the URL" // a parameter can hold a password too
@@ -87,74 +77,80 @@ func newDriver(addr remote.Address, config remote.Config) (*driver, error) {
 	}
 	conn := pool.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, config.ConnectTimeout)
+	conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	conn.RuntimeParams["client_encoding"] = "UTF8"
+	conn.DescriptionCacheCapacity = max(conn.DescriptionCacheCapacity, 32)
 	if config.TLS != nil {
 		conn.TLSConfig = remote.ForHost(config.TLS, conn.Host)
 		for _, fallback := range conn.Fallbacks {
 			fallback.TLSConfig = remote.ForHost(config.TLS, fallback.Host)
 		}
 	}
+	return pool, nil
+}
 
+// newDriver returns a driver whose schema is ready, and the guarantees that the
+// schema and the server's settings support.
+func newDriver(ctx, unbounded context.Context, addr remote.Address, config remote.Config, unlogged bool) (*driver, model.Guarantees, error) {
+	pool, err := poolConfig(addr, config)
+	if err != nil {
+		return nil, 0, err
+	}
 	d := &driver{schema: "ackward_" + config.Prefix, config: config, littered: remote.NewBell()}
 	d.life, d.end = context.WithCancel(context.Background())
+	conn := pool.ConnConfig
 	conn.DialFunc = remote.Scoped(d.life, config.Dial)
-	if d.pool, err = pgxpool.NewWithConfig(d.life, pool); err != nil {
+
+	// This mode suits every pooler, since it leaves no statement in a session, and
+	// the procedures, which could not commit if sent in one text with another. So
+	// it stands in for all but the default, and for that too behind a pooler.
+	wanted := conn.DefaultQueryExecMode
+	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	if err = d.prepare(ctx, unbounded, conn, unlogged); err == nil {
+		if wanted == pgx.QueryExecModeCacheStatement && !d.pooled && conn.StatementCacheCapacity > 0 {
+			conn.DefaultQueryExecMode = wanted
+		}
+		d.pool, err = pgxpool.NewWithConfig(d.life, pool)
+	}
+	if err != nil {
 		d.end()
-		return nil, err
+		return nil, 0, err
 	}
-	return d, nil
+	lost := [...]model.Guarantees{model.SurvivesKill | model.SurvivesPowerLoss, model.SurvivesPowerLoss, 0}
+	return d, Guarantees &^ lost[d.durability], nil
 }
 
-// prepare creates the schema if need be, and returns the guarantees that it
-// and the server's settings support.
-func (d *driver) prepare(ctx context.Context, unlogged bool) (g model.Guarantees, err error) {
-	err = pgx.BeginTxFunc(ctx, d.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", hash(d.schema)); err != nil {
-			return err
-		}
-		var exists bool
-		if err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)", d.schema).Scan(&exists); err != nil {
-			return err
-		}
-		if !exists {
-			if err := d.create(ctx, tx, unlogged); err != nil {
-				return err
-			}
-		}
-		var version int
-		var written, synced bool
-		if err := tx.QueryRow(ctx, d.sql(`
-			SELECT version, relpersistence = 'p' AND current_setting('synchronous_commit') <> 'off', current_setting('fsync')::boolean
-			FROM {schema}.format, pg_class WHERE pg_class.oid = '{schema}.turns'::regclass`),
-		).Scan(&version, &written, &synced); err != nil {
-			return fmt.Errorf("read schema %s: %w", d.schema, err)
-		}
-		switch g = Guarantees; {
-		case version != format:
-			return fmt.Errorf("schema %s has format %d, and this version reads only %d", d.schema, version, format)
-		case !written:
-			g &^= model.SurvivesKill | model.SurvivesPowerLoss
-		case !synced:
-			g &^= model.SurvivesPowerLoss
-		}
-		return nil
-	})
-	return g, err
-}
-
-func (d *driver) create(ctx context.Context, tx pgx.Tx, unlogged bool) error {
-	persistence := ""
-	if unlogged {
-		persistence = "UNLOGGED"
-	}
-	words := strings.NewReplacer("{unlogged}", persistence, "{planner}", planner)
-	return fs.WalkDir(scripts, "sql", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		script, err := scripts.ReadFile(path)
-		if err == nil {
-			_, err = tx.Exec(ctx, d.sql(words.Replace(string(script))))
-		}
+// prepare creates or migrates the schema if need be, and reads the settings.
+func (d *driver) prepare(ctx, unbounded context.Context, config *pgx.ConnConfig, unlogged bool) error {
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
 		return err
-	})
+	}
+	defer conn.Close(ctx)
+	version, wasUnlogged, err := d.inspect(ctx, conn)
+	if err == nil && (version == 0 || version == 3) {
+		what := "create schema %s: %w"
+		if version == 3 {
+			ctx, what = unbounded, "migrate schema %s from format 3, which only its owner can: %w"
+		}
+		if err := despiteDeadlocks(func() error { return d.install(ctx, conn, unlogged) }); err != nil {
+			return fmt.Errorf(what, d.schema, err)
+		}
+		version, wasUnlogged, err = d.inspect(ctx, conn)
+	}
+	if err != nil {
+		return err
+	}
+	if version != format {
+		return fmt.Errorf("schema %s has format %d, and this version reads only 3 and %d", d.schema, version, format)
+	}
+	// A pooler makes up the process id that it tells its client.
+	if err := conn.QueryRow(ctx, d.sql(`SELECT {schema}.durability(), current_setting('server_encoding') <> 'UTF8', pg_backend_pid() <> $1::bigint`),
+		conn.PgConn().PID()).Scan(&d.durability, &d.asciiOnly, &d.pooled); err != nil {
+		return fmt.Errorf("read the server's settings: %w", err)
+	}
+	if wasUnlogged {
+		d.durability = 0
+	}
+	return nil
 }

@@ -3,33 +3,27 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"math/bits"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
-	"github.com/ackward-dev/ackward/model"
 )
 
+// pooledPoll is how often an idle consumer asks when it cannot listen.
+const pooledPoll = 100 * time.Millisecond
+
+// A store is one subscription. The Ref of its turns is the message's seq.
 type store struct {
 	*driver
 	id    int32
-	lock  int64
 	topic string
-}
-
-// A place is a turn's Ref.
-type place struct {
-	seq int64
-	// stretch is the size of the stretch that the message was leased in, or 0.
-	stretch int
 }
 
 func (s *store) Take(ctx context.Context, token uint64, n int) (turns []remote.Turn, wait time.Duration, err error) {
 	var batch pgx.Batch
-	batch.Queue(s.sql("CALL {schema}.take($1, $2, $3, $4, $5, NULL)"), s.id, s.lock, int64(token), n, s.config.Lease).QueryRow(func(row pgx.Row) error {
+	batch.Queue(s.sql("CALL {schema}.do_take($1, $2, $3, $4, $5, NULL)"), s.durability, s.id, int64(token), n, s.config.Lease).QueryRow(func(row pgx.Row) error {
 		var seconds *float64
 		err := row.Scan(&seconds)
 		if seconds != nil {
@@ -39,98 +33,66 @@ func (s *store) Take(ctx context.Context, token uint64, n int) (turns []remote.T
 		}
 		return err
 	})
-	batch.Queue(s.sql("SELECT * FROM {schema}.taken($1, $2)"), s.id, int64(token)).Query(func(rows pgx.Rows) error {
-		var (
-			t            = remote.Turn{Token: token}
-			places       []place
-			stretch      bool
-			base, wanted int64
-			page         []byte // a new one for each row
-		)
-		_, err := pgx.ForEachRow(rows, []any{&t.Attempts, &t.Failures, &t.Lapsed, &stretch, &base, &wanted, &page}, func() error {
-			if turns == nil && bits.OnesCount64(uint64(wanted)) > 8 {
-				turns, places = make([]remote.Turn, 0, n), make([]place, 0, n) // more are likely to follow
+	batch.Queue(s.sql("SELECT * FROM {schema}.taken($1)"), int64(token)).Query(func(rows pgx.Rows) error {
+		var r row
+		var seq int64
+		t := remote.Turn{Token: token}
+		_, err := pgx.ForEachRow(rows, []any{&seq, &r.id, &r.key, &r.payload, &r.headers, &t.Attempts, &t.Failures, &t.Lapsed}, func() (err error) {
+			if len(turns) == 8 {
+				turns = slices.Grow(turns, max(n-8, 0)) // more are likely to follow
 			}
-			return unpack(page, uint64(wanted), func(i int, m model.Message) {
-				t.Message = m
-				turns, places = append(turns, t), append(places, place{seq: base + int64(i)})
-			})
+			t.Ref = seq
+			t.Message, err = s.decode(r)
+			turns = append(turns, t)
+			return err
 		})
-		for i := range turns {
-			if turns[i].Ref = &places[i]; stretch {
-				places[i].stretch = len(turns)
-			}
-		}
 		return err
 	})
 	if err := s.pool.SendBatch(ctx, &batch).Close(); err != nil {
 		return nil, 0, err
+	}
+	if s.pooled {
+		wait = min(wait, pooledPoll)
 	}
 	return turns, wait, nil
 }
 
 func (s *store) Settle(ctx context.Context, verb remote.Verb, changes []remote.Change) (stale []int, err error) {
 	s.settled()
-	if verb == remote.Remove && isStretch(changes) {
-		var ended bool // it has not if another call has unfolded it
-		err := s.pool.QueryRow(ctx, s.sql("CALL {schema}.ack_stretch($1, $2, $3, NULL)"), s.id, s.lock, int64(changes[0].Token)).Scan(&ended)
-		if ended || err != nil {
-			return nil, outcome(err)
-		}
+	order := make([]int, len(changes))
+	for i := range order {
+		order[i] = i
 	}
-	return s.settleEach(ctx, verb, changes)
-}
-
-// isStretch reports whether changes name all of one stretch, and nothing else.
-func isStretch(changes []remote.Change) bool {
-	return len(changes) > 0 && changes[0].Ref.(*place).stretch == len(changes) &&
-		!slices.ContainsFunc(changes, func(c remote.Change) bool { return c.Token != changes[0].Token })
-}
-
-func (s *store) settleEach(ctx context.Context, verb remote.Verb, changes []remote.Change) (stale []int, err error) {
-	type named struct {
-		token, seq int64
-		index      int
-	}
-	order := make([]named, len(changes))
-	for i, c := range changes {
-		order[i] = named{int64(c.Token), c.Ref.(*place).seq, i}
-	}
-	slices.SortFunc(order, func(a, b named) int { return cmp.Or(cmp.Compare(a.token, b.token), cmp.Compare(a.seq, b.seq)) })
+	// Of two turns of one message only the later can stand, so it goes last.
+	slices.SortFunc(order, func(i, j int) int {
+		a, b := changes[i], changes[j]
+		return cmp.Or(cmp.Compare(a.Ref.(int64), b.Ref.(int64)), cmp.Compare(a.Attempts, b.Attempts))
+	})
 	var (
-		seqs, tokens       = make([]int64, len(order)), []int64(nil)
-		ends, stood        []int32
-		delays             []time.Duration
-		attempts, failures []int
+		seqs, tokens    = make([]int64, len(order)), make([]int64, len(order))
+		delays          []time.Duration
+		failures, stood []int32
 	)
-	for i, m := range order {
-		if seqs[i] = m.seq; i+1 == len(order) || order[i+1].token != m.token {
-			tokens, ends = append(tokens, m.token), append(ends, int32(i+1))
-		}
-		if c := changes[m.index]; verb == remote.Return || verb == remote.Renew {
-			delays, attempts, failures = append(delays, c.Delay), append(attempts, c.Attempts), append(failures, c.Failed)
+	for position, i := range order {
+		c := changes[i]
+		seqs[position], tokens[position] = c.Ref.(int64), int64(c.Token)
+		if verb == remote.Return || verb == remote.Renew {
+			delays, failures = append(delays, c.Delay), append(failures, int32(c.Failed))
 		}
 	}
-	if err := s.pool.QueryRow(ctx, s.sql("CALL {schema}.settle($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL)"),
-		s.id, s.lock, string(verb), seqs, tokens, ends, delays, attempts, failures).Scan(&stood); err != nil {
+	err = s.pool.QueryRow(ctx, s.sql("CALL {schema}.do_settle($1, $2, $3, $4, $5, $6, $7, NULL)"),
+		s.durability, s.id, string(verb), seqs, tokens, delays, failures).Scan(&stood)
+	if err != nil || stood == nil {
 		return nil, outcome(err)
 	}
-	if stood == nil {
-		return nil, nil
-	}
-	done := make([]bool, len(changes))
 	for _, position := range stood {
-		done[order[position-1].index] = true
+		order[position-1] = -1
 	}
-	for i := range done {
-		if !done[i] {
-			stale = append(stale, i)
-		}
-	}
+	stale = slices.DeleteFunc(order, func(i int) bool { return i < 0 })
+	slices.Sort(stale)
 	return stale, nil
 }
 
 func (s *store) Recall(ctx context.Context, token uint64) error {
-	_, err := s.pool.Exec(ctx, s.sql("SELECT {schema}.recall($1, $2, $3)"), s.id, s.lock, int64(token))
-	return err
+	return s.call(ctx, "do_recall($1, $2, $3)", s.id, int64(token))
 }

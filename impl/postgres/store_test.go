@@ -2,20 +2,22 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
-	"github.com/ackward-dev/ackward/chaos/server"
 	"github.com/ackward-dev/ackward/impl/internal/remote"
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 )
 
 // A trial makes random calls to a store, and compares it with a queue for each
-// key. The runs of props.CheckBroker are too small to make a store park much.
+// key. The runs of props.CheckBroker are too small to make a store index much.
 type trial struct {
 	*testing.T
 	shape
@@ -40,7 +42,7 @@ type entry struct {
 type shape struct{ keys, publish, take, settle int }
 
 func TestStoreAgreesWithAModel(t *testing.T) {
-	url := server.ForTest(t, server.Config{Kind: server.Postgres, Settings: map[string]string{"fsync": "off"}}).DirectURL()
+	url := sqltest.PostgresURL(t) + "&synchronous_commit=off"
 	for i, s := range []shape{{5, 40, 4, 4}, {60, 3, 3, 1}, {300, 100, 100, 200}, {5000, 10, 10, 3}, {5000, 1000, 1000, 1000}} {
 		t.Run(fmt.Sprint(s), func(t *testing.T) {
 			r := newTrial(t, url, s, uint64(i))
@@ -50,64 +52,15 @@ func TestStoreAgreesWithAModel(t *testing.T) {
 			r.drain()
 		})
 	}
-	t.Run("stretches", func(t *testing.T) {
-		r := newTrial(t, url, shape{keys: 2000, publish: 100, take: 40, settle: 40}, 0)
-		whole := 0
-		for range 400 {
-			r.turns = nil
-			r.take(1 + r.random.IntN(r.shape.take))
-			taken := slices.Clone(r.turns)
-			if len(taken) == 0 {
-				r.publish()
-			} else if r.random.IntN(2) == 0 {
-				r.step()
-			}
-			if len(taken) > 1 && r.count("turns") == 0 {
-				whole++
-			}
-			r.settle(remote.Remove, r.turns)
-			r.settle(remote.Remove, taken)
-			r.passTime()
-		}
-		if whole < 50 {
-			t.Errorf("only %d takes got by without a turn", whole)
-		}
-		r.drain()
-	})
-	t.Run("a long queue for one key is parked", func(t *testing.T) {
-		r := newTrial(t, url, shape{keys: 2, publish: 100}, 0)
-		for len(r.sent) < 600 {
-			r.publish()
-		}
-		if r.take(3); r.count("parked") < 600 {
-			t.Error("the waiting messages are still read at each take")
-		}
-		r.drain()
-	})
-	t.Run("a held message keeps no pages but its own", func(t *testing.T) {
-		r := newTrial(t, url, shape{keys: 1 << 30, publish: 2}, 0)
-		for range 200 {
-			r.publish()
-			r.take(2)
-			r.settle(remote.Remove, slices.Clone(r.turns[1:]))
-			r.turns = r.turns[:1]
-		}
-		if n := r.count("pages"); n > 2 {
-			t.Errorf("%d pages are left", n)
-		}
-		r.drain()
-	})
 }
 
 func newTrial(t *testing.T, url string, s shape, seed uint64) *trial {
 	r := &trial{T: t, shape: s, ctx: t.Context(), random: rand.New(rand.NewPCG(seed, 0)), queues: map[string][]*entry{}}
 	_, err := remote.Open(r.ctx, "", url, []string{"postgres"}, Options{Prefix: t.Name(), Lease: time.Hour, ConnectTimeout: time.Minute},
 		func(ctx context.Context, addr remote.Address, config remote.Config) (*remote.Broker, error) {
-			d, err := newDriver(addr, config)
+			d, _, err := newDriver(ctx, ctx, addr, config, false)
 			r.ok(err)
 			t.Cleanup(func() { d.Close() })
-			_, err = d.prepare(ctx, false)
-			r.ok(err)
 			s, err := d.Subscribe(ctx, "t", "s", nil)
 			r.store, _ = s.(*store)
 			return nil, err
@@ -128,8 +81,17 @@ func (r *trial) count(table string) (n int) {
 	return n
 }
 
+// repeat makes a call, and sometimes again, as if its reply had been lost.
+func (r *trial) repeat(call func()) {
+	if call(); r.random.IntN(8) == 0 {
+		call()
+	}
+}
+
 func (r *trial) step() {
 	switch n := r.random.IntN(100); {
+	case n < 3:
+		r.publishForLater()
 	case n < 20:
 		r.publish()
 	case n < 55:
@@ -148,7 +110,19 @@ func (r *trial) step() {
 }
 
 func (r *trial) enqueue(m model.Message) {
-	r.queues[m.Key] = append(r.queues[m.Key], &entry{Message: m})
+	r.queues[laneOf(m)] = append(r.queues[laneOf(m)], &entry{Message: m})
+}
+
+// laneOf names the queue of m. A message without a key has its own.
+func laneOf(m model.Message) string { return cmp.Or(m.Key, m.ID) }
+
+// publishForLater gives the message no key, since a revived one would join it.
+func (r *trial) publishForLater() {
+	m := model.Message{ID: fmt.Sprint("m", len(r.sent)), Headers: map[string]string{"late": "yes"}}
+	r.sent = append(r.sent, m)
+	r.enqueue(m)
+	r.queues[m.ID][0].away = true
+	r.repeat(func() { r.ok(r.store.PublishAfter(r.ctx, "t", time.Hour, []model.Message{m})) })
 }
 
 func (r *trial) publish() {
@@ -159,20 +133,23 @@ func (r *trial) publish() {
 			continue
 		}
 		m := model.Message{ID: fmt.Sprint("m", len(r.sent)), Key: fmt.Sprint(r.random.IntN(r.keys))}
+		if r.random.IntN(10) == 0 {
+			m.Key, m.Headers = "", map[string]string{"id": m.ID}
+		}
 		repeats := r.random.IntN(8)
 		if r.random.IntN(100) == 0 {
-			repeats = pageSize
+			repeats = 4000
 		}
 		m.Payload = bytes.Repeat([]byte(m.ID), repeats)
 		msgs, r.sent = append(msgs, m), append(r.sent, m)
 		r.enqueue(m)
 	}
-	r.ok(r.store.Publish(r.ctx, "t", msgs))
+	r.repeat(func() { r.ok(r.store.Publish(r.ctx, "t", msgs)) })
 }
 
 // holder returns the entry of a turn, unless that is stale.
 func (r *trial) holder(t remote.Turn) *entry {
-	if queue := r.queues[t.Key]; len(queue) > 0 && queue[0].ID == t.ID && queue[0].token == t.Token {
+	if queue := r.queues[laneOf(t.Message)]; len(queue) > 0 && queue[0].ID == t.ID && queue[0].token == t.Token {
 		return queue[0]
 	}
 	return nil
@@ -180,17 +157,24 @@ func (r *trial) holder(t remote.Turn) *entry {
 
 func (r *trial) take(n int) {
 	token := r.random.Uint64() | 1
-	turns, wait, err := r.store.Take(r.ctx, token, n)
-	if r.ok(err); len(turns) > n {
+	var turns []remote.Turn
+	var wait time.Duration
+	r.repeat(func() {
+		var err error
+		turns, wait, err = r.store.Take(r.ctx, token, n)
+		r.ok(err)
+	})
+	if len(turns) > n {
 		r.Fatalf("asked for %d and got %d", n, len(turns))
 	}
 	for _, t := range turns {
-		queue := r.queues[t.Key]
+		queue := r.queues[laneOf(t.Message)]
 		if len(queue) == 0 || queue[0].ID != t.ID || queue[0].away {
 			r.Fatalf("%s came out of turn", t.ID)
 		}
 		e := queue[0]
-		if e.attempts++; !bytes.Equal(t.Payload, e.Payload) || t.Attempts != e.attempts || t.Failures != e.failures || t.Lapsed != (e.token != 0) {
+		if e.attempts++; !bytes.Equal(t.Payload, e.Payload) || !maps.Equal(t.Headers, e.Headers) ||
+			t.Attempts != e.attempts || t.Failures != e.failures || t.Lapsed != (e.token != 0) {
 			r.Fatalf("%s came changed, or with the wrong counts", t.ID)
 		}
 		e.token, e.away = token, true
@@ -237,8 +221,8 @@ func (r *trial) settle(verb remote.Verb, turns []remote.Turn) {
 		case verb == remote.Renew:
 			e.failures, e.away = c.Failed, c.Delay > 0
 		default:
-			if r.queues[t.Key] = r.queues[t.Key][1:]; len(r.queues[t.Key]) == 0 {
-				delete(r.queues, t.Key)
+			if r.queues[laneOf(t.Message)] = r.queues[laneOf(t.Message)][1:]; len(r.queues[laneOf(t.Message)]) == 0 {
+				delete(r.queues, laneOf(t.Message))
 			}
 			if verb == remote.Bury {
 				r.dead = append(r.dead, e.Message)
@@ -250,6 +234,10 @@ func (r *trial) settle(verb remote.Verb, turns []remote.Turn) {
 		if r.ok(err); !slices.Equal(stale, want) {
 			r.Fatalf("%s: %v are stale, want %v", verb, stale, want)
 		}
+		if r.random.IntN(8) == 0 {
+			_, err := r.store.Settle(r.ctx, verb, changes) // which must change nothing
+			r.ok(err)
+		}
 	}
 }
 
@@ -258,7 +246,8 @@ func (r *trial) recall() {
 		return
 	}
 	token := r.turns[len(r.turns)-1].Token
-	r.ok(r.store.Recall(r.ctx, token))
+	r.turns = slices.DeleteFunc(r.turns, func(t remote.Turn) bool { return t.Token == token }) // they reached nobody
+	r.repeat(func() { r.ok(r.store.Recall(r.ctx, token)) })
 	for _, queue := range r.queues {
 		if e := queue[0]; e.token == token {
 			e.token, e.away, e.attempts = 0, false, e.attempts-1
@@ -282,13 +271,13 @@ func (r *trial) revive() {
 	if len(r.dead) > 0 {
 		r.Fatalf("%s is missing from the dead letters", r.dead[0].ID)
 	}
-	r.ok(r.store.Revive(r.ctx, "s", ids))
+	r.repeat(func() { r.ok(r.store.Revive(r.ctx, "s", ids)) })
 }
 
 // passTime ends every lease and every rest.
 func (r *trial) passTime() {
-	for _, table := range []string{"turns", "cursors"} {
-		_, err := r.store.pool.Exec(r.ctx, r.store.sql("UPDATE {schema}."+table+" SET due = due - interval '1 day'"))
+	for _, update := range []string{"turns SET due = due - interval '1 day'", "messages SET not_before = not_before - interval '1 day' WHERE not_before > now()"} {
+		_, err := r.store.pool.Exec(r.ctx, r.store.sql("UPDATE {schema}."+update))
 		r.ok(err)
 	}
 	for _, queue := range r.queues {
@@ -305,7 +294,7 @@ func (r *trial) drain() {
 		r.settle(remote.Remove, r.turns)
 	}
 	r.take(1)
-	for _, table := range []string{"pages", "turns", "parked", "dead"} {
+	for _, table := range []string{"messages", "turns", "queued", "dead", "cursors WHERE queued <> 0"} {
 		if n := r.count(table); n > 0 {
 			r.Errorf("%d rows are left in %s", n, table)
 		}
