@@ -37,16 +37,18 @@ func connect(ctx context.Context, addr remote.Address, c remote.Config) (goredis
 	var seeds []string
 	var errs []error
 	for _, h := range hosts {
-		seeds, errs = append(seeds, h.options.Addr), append(errs, h.err)
 		switch {
 		case h.err != nil:
+			errs = append(errs, h.err)
+			continue
 		case !h.clustered && len(hosts) > 1:
 			return nil, fmt.Errorf("only the nodes of a cluster can share a URL, and %s is not one: name one host", h.options.Addr)
 		case first == nil:
 			first = h
-		case !strings.Contains(first.nodes, h.id):
+		case first.nodes != "" && !strings.Contains(first.nodes, h.id):
 			return nil, fmt.Errorf("%s and %s are not nodes of the same cluster", first.options.Addr, h.options.Addr)
 		}
+		seeds = append(seeds, h.options.Addr)
 	}
 	if first == nil {
 		return nil, errors.Join(errs...)
@@ -96,11 +98,9 @@ func (h *host) probe(ctx context.Context, identify bool) error {
 	client := goredis.NewClient(&o)
 	defer client.Close()
 	info, err := client.Info(ctx, "cluster").Result()
-	if h.clustered = strings.Contains(info, "cluster_enabled:1"); !h.clustered || !identify {
-		return err
-	}
-	if h.id, err = client.ClusterMyID(ctx).Result(); err == nil {
-		h.nodes, err = client.ClusterNodes(ctx).Result()
+	if h.clustered = strings.Contains(info, "cluster_enabled:1"); h.clustered && identify {
+		// They stay empty on a server that forbids these commands.
+		h.id, h.nodes = client.ClusterMyID(ctx).Val(), client.ClusterNodes(ctx).Val()
 	}
 	return err
 }
