@@ -166,7 +166,9 @@ type registry struct {
 var (
 	defining  sync.Mutex
 	published atomic.Pointer[registry]
-	faultName = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
+	// The lines of a schedule that are no moves begin with these, but for "none".
+	reservedNames = []string{"none", "target", "input", "end"}
+	faultName     = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
 )
 
 func defined() registry {
@@ -187,7 +189,7 @@ func defined() registry {
 // malformed, or if the name is known with another phrase or class.
 func NewFault(name, phrase string, class Class) Fault {
 	switch {
-	case !faultName.MatchString(name) || name == None.String():
+	case !faultName.MatchString(name) || slices.Contains(reservedNames, name):
 		panic(fmt.Sprintf("chaos: %q is not a name for a fault, such as %q", name, "kv-timeout"))
 	case strings.TrimSpace(phrase) == "" || strings.ContainsAny(phrase, "\r\n"):
 		panic(fmt.Sprintf("chaos: fault %s needs a phrase of one line, not %q", name, phrase))

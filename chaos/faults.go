@@ -176,8 +176,12 @@ func (s Faults) Each() iter.Seq[Fault] {
 	}
 }
 
+// Slice returns what [Faults.Each] yields. To check interleavings alone, give
+// AllFaults.Slice() to a search as the faults to leave out.
+func (s Faults) Slice() []Fault { return slices.Collect(s.Each()) }
+
 // String lists the members' names, as "[ack-lost crash]".
-func (s Faults) String() string { return fmt.Sprint(slices.Collect(s.Each())) }
+func (s Faults) String() string { return fmt.Sprint(s.Slice()) }
 
 // Draw turns random bits into a member of s, which is not empty, and a variant of it.
 func (s Faults) Draw(random uint64) (f Fault, variant uint32) {

@@ -91,7 +91,7 @@ func (b Broker) budget() int {
 }
 
 func (b Broker) check(ctx context.Context, simulator func() engine.Engine) (check[brokercheck.Workload], error) {
-	c := check[brokercheck.Workload]{target: cmp.Or(b.Name, "broker"), situations: brokercheck.SituationNames, finish: b.finish}
+	c := check[brokercheck.Workload]{target: cmp.Or(b.Name, "broker"), situations: brokercheck.SituationNames, finish: b.finish, sampled: true}
 	switch {
 	case b.Open == nil:
 		return c, errors.New("props.Broker has no Open function")

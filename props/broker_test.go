@@ -196,7 +196,7 @@ func TestWhatIsNotShownIsNotHeld(t *testing.T) {
 		return struct{ model.Broker }{broker.New(broker.Options{})}, nil
 	}}
 	for want, r := range map[string]props.Report{
-		"no fault fired":           verify(t, ours("memory"), props.Search{Schedules: 50, Without: slices.Collect(chaos.AllFaults.Each())}),
+		"no fault fired":           verify(t, ours("memory"), props.Search{Schedules: 50, Without: chaos.AllFaults.Minus(chaos.SetOf(chaos.NetCut)).Slice()}),
 		"no such host":             verify(t, failing, props.Search{}),
 		"not a model.DeadLetterer": verify(t, boasting, props.Search{}),
 		"neither a broker nor":     verify(t, props.Broker{Open: func(context.Context, props.Setup) (model.Broker, error) { return nil, nil }}, props.Search{}),

@@ -33,6 +33,10 @@ type check[I any] struct {
 	// may return a note. It is told whether the simulation stalled. Its runs lie
 	// outside the budget, and are counted only if they fail.
 	encore func(_ context.Context, _ search.Config, stalled bool) (search.Result[I], string)
+	// sampled lets the subject hold on a budget that leaves single moves untried.
+	sampled bool
+	// found, if set, is given the report of a violation before it is shrunk.
+	found func(Report)
 	// situations names the bits of [search.Outcome.Situations].
 	situations []string
 	// finish may add to the report. The failure is nil if there is none.
@@ -42,6 +46,14 @@ type check[I any] struct {
 // search spends the budget of cfg, or stops at the first violation.
 func (c check[I]) search(ctx context.Context, cfg search.Config) Report {
 	start := time.Now()
+	cfg.EverySingle = !c.sampled
+	if c.found != nil {
+		cfg.Found = func(f any) {
+			r := c.report(search.Result[I]{Failure: f.(*search.Failure[I])}, "")
+			r.Seed = cfg.Seed
+			c.found(r)
+		}
+	}
 	var res search.Result[I]
 	var notes []string
 	liveRuns := 0
@@ -95,7 +107,10 @@ func (c check[I]) search(ctx context.Context, cfg search.Config) Report {
 		}
 	}
 
-	r := c.report(res, true)
+	r := c.report(res, untested(cfg, res.Stats, liveRuns))
+	if r.Verdict == model.Held && cfg.Without == chaos.AllFaults {
+		notes = append(notes, "every fault was left out, so this covers interleavings alone")
+	}
 	r.Seed, r.Seconds, r.LiveRuns, r.Notes = cfg.Seed, time.Since(start).Seconds(), liveRuns, append(notes, r.Notes...)
 	if shard := cfg.Shard.String(); shard != "" && res.Failure == nil {
 		r.Notes = append(r.Notes, "this is shard "+shard+", and its sweeps are only its share of the whole")
@@ -106,6 +121,20 @@ func (c check[I]) search(ctx context.Context, cfg search.Config) Report {
 	return r
 }
 
+// untested says why a search that found nothing shows too little, or returns "".
+func untested(cfg search.Config, stats search.Stats, liveRuns int) string {
+	switch {
+	case stats.Needs > 0:
+		return fmt.Sprintf("the budget is too small to try every single move; set Search.Schedules or ACKWARD_SCHEDULES to %d or more, "+
+			"or set no budget, and it grows to fit", stats.Needs)
+	case cfg.Without != chaos.AllFaults && stats.FaultsFired() == 0:
+		return "no fault fired in any schedule"
+	case cfg.Without == chaos.AllFaults && stats.Fired.Of(chaos.Pause) == 0 && liveRuns < stats.Schedules:
+		return "every fault was left out, and no schedule changed the order of two steps"
+	}
+	return ""
+}
+
 func unrepeatable(live bool) string {
 	if live {
 		return "this was a live run, which cannot be replayed; its history is the evidence"
@@ -114,13 +143,13 @@ func unrepeatable(live bool) string {
 }
 
 // replay runs one schedule. The error says why it tested nothing.
-func (c check[I]) replay(s chaos.Schedule) (Report, error) {
+func (c check[I]) replay(ctx context.Context, s chaos.Schedule) (Report, error) {
 	if c.simulated == nil {
 		return Report{}, errors.New("a live run cannot follow a schedule")
 	}
 	start := time.Now()
-	res, out := search.Replay(c.simulated, s)
-	r := c.report(res, false)
+	res, out := search.Replay(ctx, c.simulated, s)
+	r := c.report(res, "")
 	r.Seconds = time.Since(start).Seconds()
 	if res.Failure == nil && out.Trace != nil {
 		r.History = out.History
@@ -133,7 +162,8 @@ func (c check[I]) replay(s chaos.Schedule) (Report, error) {
 	return r, res.Err
 }
 
-func (c check[I]) report(res search.Result[I], needFault bool) Report {
+// report gives the verdict. untested, if not empty, is a reason against a pass.
+func (c check[I]) report(res search.Result[I], untested string) Report {
 	r := Report{
 		Schedules: res.Schedules, Steps: res.Steps, Faults: map[chaos.Fault]int{},
 		Singles: Sweep(res.Singles), Pairs: Sweep(res.Pairs), subject: c.target,
@@ -160,8 +190,8 @@ func (c check[I]) report(res search.Result[I], needFault bool) Report {
 		r.Reason = res.Err.Error()
 	case res.Doubt != "":
 		r.Reason = res.Doubt
-	case needFault && res.FaultsFired() == 0:
-		r.Reason = "no fault fired in any schedule"
+	case untested != "":
+		r.Reason = untested
 	default:
 		r.Verdict = model.Held
 	}
@@ -182,6 +212,9 @@ func (c check[I]) tell(r *Report, f *search.Failure[I]) {
 		teller.Retell(&r.story, f)
 	}
 	r.Story = r.story.String()
+	if f.Unfinished {
+		r.Notes = append(r.Notes, "shrinking did not finish, so a shorter story may exist")
+	}
 	if !f.Replays {
 		return
 	}

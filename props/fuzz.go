@@ -1,7 +1,6 @@
 package props
 
 import (
-	"context"
 	"math/rand/v2"
 	"testing"
 
@@ -41,7 +40,9 @@ func FuzzBroker(f *testing.F, b Broker) {
 
 		// One schedule need not have a fault or test every guarantee.
 		c.finish = nil
-		if r := c.report(search.Once(context.Background(), c.simulated, load, plan), false); r.Verdict != model.Held {
+		ctx, cancel := beforeDeadline(t)
+		defer cancel()
+		if r := c.report(search.Once(ctx, c.simulated, load, plan), ""); r.Verdict != model.Held {
 			t.Fatalf("\n%s\n%s", r, r.Schedule)
 		}
 	})

@@ -25,7 +25,8 @@ type Search struct {
 	Seed uint64
 	// Schedules is the budget. 0 means 9,000 for a broker, and one run for a broker
 	// on a real server. For a service it means 3,000, or 6,000 if it has over
-	// 2,000 pairs of moves and no database server.
+	// 2,000 pairs of moves and no database server, and more if its single moves need
+	// them. A service has no verdict on a budget that is too small for those.
 	Schedules int
 	// For is a budget of time, used in place of Schedules.
 	For time.Duration
@@ -34,6 +35,7 @@ type Search struct {
 	Shard string
 	// Without are faults to leave out. Pauses stay. Leaving out [chaos.Stall]
 	// leaves out [chaos.CallSlow] too, since two slow calls add up to a stall.
+	// chaos.AllFaults.Slice() checks interleavings alone.
 	Without []chaos.Fault
 
 	// Script replaces the search by one run, as a regression test. It holds a
@@ -89,6 +91,7 @@ func (s Search) config(schedules int) (search.Config, error) {
 	cfg := search.Config{Seed: s.Seed, For: s.For, Shard: shard, Without: s.without(), Progress: s.Progress}
 	if s.For == 0 {
 		cfg.Schedules = cmp.Or(s.Schedules, schedules)
+		cfg.Grow = s.Schedules == 0
 		cfg.Stretch = s.Schedules == 0 && schedules == defaultSchedules
 	}
 	return cfg, err
@@ -98,6 +101,9 @@ func (s Search) without() chaos.Faults {
 	without := chaos.SetOf(s.Without...).Intersect(chaos.AllFaults)
 	if without.Has(chaos.Stall) {
 		without = without.With(chaos.CallSlow)
+	}
+	if chaos.AllFaults.Minus(without).Len() == 0 {
+		return chaos.AllFaults // with those that a seam defines later
 	}
 	return without
 }

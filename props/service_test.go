@@ -11,6 +11,7 @@ import (
 	_ "modernc.org/sqlite"
 	"pgregory.net/rapid"
 
+	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -83,6 +84,7 @@ func cleared(t *testing.T, s props.Service, texts ...string) {
 	if s.Search.Schedules == 0 {
 		s.Search.Schedules = 100
 	}
+	search.Tune(t, search.Tuning{Grow: true})
 	says(t, props.CheckService(t, s), texts...)
 }
 

@@ -2,14 +2,12 @@ package props
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/search"
@@ -29,47 +27,39 @@ func (c check[I]) test(t *testing.T, s Search, schedules int) Report {
 		t.Fatal("ackward:", err)
 	}
 	cfg.Tuning = search.TuningOf(t)
+	ctx, cancel := beforeDeadline(t)
+	defer cancel()
 
 	if s.Script != "" {
 		schedule, err := parseScript(s.Script)
 		if err != nil {
 			t.Fatal("ackward: Script:", err)
 		}
-		r, err := c.replay(schedule)
+		r, err := c.replay(ctx, schedule)
 		if err != nil {
 			r.Reason = "Script: " + err.Error()
 		}
-		conclude(t, s, r, false)
+		conclude(t, s, r, nil)
 		return r
 	}
 
-	var misfits []string
+	var k *keeper
+	var doubts []string
 	if s.Expect == "" && !s.ReportOnly {
+		k = &keeper{t: t}
+		c.found = func(r Report) { k.keep(r) }
 		var failed *Report
-		if failed, misfits = c.replaySaved(savedDir(t)); failed != nil {
-			conclude(t, s, *failed, true)
+		if failed, doubts = c.replaySaved(ctx, savedDir(t)); failed != nil {
+			conclude(t, s, *failed, k)
 			return *failed
 		}
 	}
-	ctx, cancel := beforeDeadline(t)
-	defer cancel()
 	r := c.search(ctx, cfg)
-	if len(misfits) > 0 && r.Verdict == model.Held {
-		r.Verdict, r.Reason = model.Inconclusive, "the search found nothing, but "+strings.Join(misfits, "; ")
+	if len(doubts) > 0 && r.Verdict == model.Held {
+		r.Verdict, r.Reason = model.Inconclusive, "the search found nothing, but "+strings.Join(doubts, "\n  and ")
 	}
-	conclude(t, s, r, true)
+	conclude(t, s, r, k)
 	return r
-}
-
-// beforeDeadline ends a search in time to report it, since the test binary
-// would otherwise die with nothing but stack traces.
-func beforeDeadline(t *testing.T) (context.Context, context.CancelFunc) {
-	deadline, ok := t.Deadline()
-	if !ok {
-		return context.WithCancel(t.Context())
-	}
-	return context.WithTimeoutCause(t.Context(), time.Until(deadline)*9/10,
-		errors.New("the test's time ran out before the budget was spent; raise go test -timeout"))
 }
 
 var unsafeInPath = regexp.MustCompile(`[^\pL\pN_/-]`)
@@ -79,26 +69,31 @@ func savedDir(t *testing.T) string {
 }
 
 // replaySaved returns the report of the first schedule in dir that fails
-// again, and a complaint about each that no longer tests anything.
-func (c check[I]) replaySaved(dir string) (failed *Report, misfits []string) {
-	paths, _ := filepath.Glob(filepath.Join(dir, "*"+scheduleSuffix)) // savedDir leaves no character that Glob rejects
-	for _, path := range paths {
+// again, and a complaint about each that does not pass.
+func (c check[I]) replaySaved(ctx context.Context, dir string) (failed *Report, doubts []string) {
+	for _, path := range filesIn(dir) {
+		if !strings.HasSuffix(path, scheduleSuffix) {
+			continue
+		}
 		schedule, err := readSchedule(path)
 		if err == nil && schedule.Target != c.target {
 			continue // another check of the same test saved it
 		}
+		var r Report
 		if err == nil {
-			var r Report
-			if r, err = c.replay(schedule); r.Verdict == model.Violated {
-				r.savedAs = strings.TrimSuffix(path, scheduleSuffix)
-				return &r, nil
-			}
+			r, err = c.replay(ctx, schedule)
 		}
-		if err != nil {
-			misfits = append(misfits, fmt.Sprintf("the saved schedule %s tests nothing any more (%v): delete it", path, err))
+		switch {
+		case r.Verdict == model.Violated:
+			r.savedAs = strings.TrimSuffix(path, scheduleSuffix)
+			return &r, nil
+		case err != nil:
+			doubts = append(doubts, fmt.Sprintf("the saved schedule %s tests nothing any more, so delete it: %v", path, err))
+		case r.Verdict != model.Held:
+			doubts = append(doubts, fmt.Sprintf("the saved schedule %s has no verdict: %s", path, r.Reason))
 		}
 	}
-	return nil, misfits
+	return nil, doubts
 }
 
 func readSchedule(path string) (chaos.Schedule, error) {
@@ -110,8 +105,8 @@ func readSchedule(path string) (chaos.Schedule, error) {
 	return chaos.ReadSchedule(f)
 }
 
-// conclude passes or fails t.
-func conclude(t *testing.T, s Search, r Report, save bool) {
+// conclude passes or fails t. k is nil if nothing is to be saved.
+func conclude(t *testing.T, s Search, r Report, k *keeper) {
 	t.Helper()
 	found := r.Verdict == model.Violated
 	switch {
@@ -120,18 +115,15 @@ func conclude(t *testing.T, s Search, r Report, save bool) {
 		t.Logf("\n%s", r)
 	case s.Expect != "":
 		t.Errorf("expected a violation of kind %s, but got:\n%s", s.Expect, r)
-	case found && save:
-		t.Errorf("\n%s%s", r, saveFor(t, r))
+	case found && k != nil:
+		t.Error(k.keep(r))
 	default:
 		t.Errorf("\n%s", r)
 	}
 }
 
-// saveFor keeps the evidence of a failure, and returns the lines that lead to it.
-func saveFor(t *testing.T, r Report) string {
-	dir := savedDir(t)
-	r.subject = t.Name()
-	base, err := r.Save(dir)
+// whereSaved returns the lines that lead to the evidence of a failure.
+func whereSaved(t *testing.T, r Report, base string, err error) string {
 	if err != nil {
 		return fmt.Sprintf("  The evidence could not be saved: %v\n", err)
 	}
@@ -143,5 +135,5 @@ func saveFor(t *testing.T, r Report) string {
 		pattern = append(pattern, strings.ReplaceAll(regexp.QuoteMeta(part), "'", `'\''`)+"$")
 	}
 	return fmt.Sprintf("  Replay: go test -run '%s'   (saved in %s%c)\n  Picture: %s.html\n",
-		strings.Join(pattern, "/"), dir, filepath.Separator, base)
+		strings.Join(pattern, "/"), savedDir(t), filepath.Separator, base)
 }

@@ -24,17 +24,23 @@ func TestUsersCheck(t *testing.T) {
 	props.CheckBroker(t, b)
 }
 
-func TestAFailureIsSavedAndReplayedFirst(t *testing.T) {
-	dir := t.TempDir()
+// rerun runs this test binary in dir, and returns its output.
+func rerun(t *testing.T, dir string, env []string, flags ...string) (string, error) {
 	self, err := os.Executable()
 	if err != nil {
-		t.Fatal(err)
+		return "", err
 	}
+	cmd := exec.CommandContext(t.Context(), self, flags...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), append([]string{"ACKWARD_SCHEDULES=", "GORACE=atexit_sleep_ms=0"}, env...)...)
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+func TestAFailureIsSavedAndReplayedFirst(t *testing.T) {
+	dir := t.TempDir()
 	run := func(passes bool, want string, env ...string) {
 		t.Helper()
-		cmd := exec.CommandContext(t.Context(), self, "-test.run=^TestUsersCheck$", "-test.v")
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), append([]string{"ACKWARD_SCHEDULES=", "GORACE=atexit_sleep_ms=0"}, env...)...)
-		if out, err := cmd.CombinedOutput(); (err == nil) != passes || !strings.Contains(string(out), want) {
+		if out, err := rerun(t, dir, env, "-test.run=^TestUsersCheck$", "-test.v"); (err == nil) != passes || !strings.Contains(out, want) {
 			t.Fatalf("with %v: error %v, and want %q in:\n%s", env, err, want, out)
 		}
 	}

@@ -18,7 +18,7 @@ import (
 // nothing: see [Report.Save].
 func VerifyBroker(ctx context.Context, b Broker) (Report, error) {
 	if b.Server != nil || b.Open == nil {
-		return b.verify(ctx)
+		return b.verify(ctx, nil)
 	}
 	// Nothing can unblock a coroutine, so a search that stands still is left behind.
 	var moved atomic.Bool
@@ -30,10 +30,11 @@ func VerifyBroker(ctx context.Context, b Broker) (Report, error) {
 		return open(ctx, s)
 	}
 	var report Report
+	var found atomic.Pointer[Report]
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		report, err = b.verify(ctx)
+		report, err = b.verify(ctx, func(r Report) { found.Store(&r) })
 		done <- err
 	}()
 	// Ticks are counted, not time, so that a suspended process is not taken for a stuck one.
@@ -49,12 +50,15 @@ func VerifyBroker(ctx context.Context, b Broker) (Report, error) {
 			idle = 0
 		}
 	}
+	if r := found.Load(); r != nil { // it was a schedule of the shrinking that blocked
+		return *r, nil
+	}
 	return Report{}, errors.New("the broker blocks outside Setup.Clock.Wait, or holds a lock across Setup.Yield; CheckBroker can simulate that, and VerifyBroker cannot")
 }
 
 const verifyTick, verifyPatience = 100 * time.Millisecond, 200
 
-func (b Broker) verify(ctx context.Context) (Report, error) {
+func (b Broker) verify(ctx context.Context, found func(Report)) (Report, error) {
 	c, err := b.check(ctx, engine.NewCoroutines)
 	if err != nil {
 		return Report{}, err
@@ -64,12 +68,12 @@ func (b Broker) verify(ctx context.Context) (Report, error) {
 		if err != nil {
 			return Report{}, err
 		}
-		return c.replay(schedule)
+		return c.replay(ctx, schedule)
 	}
 	cfg, err := b.Search.config(b.budget())
 	if err != nil {
 		return Report{}, err
 	}
-	cfg.Workers = runtime.GOMAXPROCS(0)
+	cfg.Workers, c.found = runtime.GOMAXPROCS(0), found
 	return c.search(ctx, cfg), nil
 }

@@ -31,9 +31,9 @@ func caught(t *testing.T, kind model.Kind, s props.Service) {
 }
 
 // holds checks a fixed service, on a small budget so that the suite stays
-// quick. ACKWARD_SCHEDULES raises it.
+// quick. It is enough for every single move, and ACKWARD_SCHEDULES raises it.
 func holds(t *testing.T, s props.Service) {
 	t.Helper()
-	s.Search.Schedules = 100
+	s.Search.Schedules = 250
 	props.CheckService(t, s)
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/ackward-dev/ackward/impl/inbox"
 	"github.com/ackward-dev/ackward/impl/outbox"
+	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -31,8 +33,15 @@ type mirror struct {
 	refused string
 }
 
-// The budgets keep the suite quick. ACKWARD_SCHEDULES raises them.
-var budgets = map[string]int{"sqlite": 30, "pgx": 10}
+// The suite stays quick by searching one shard. ACKWARD_SCHEDULES asks for the whole search.
+var quick = map[string]props.Search{"sqlite": {Schedules: 30, Shard: "1/24"}, "pgx": {Schedules: 10, Shard: "1/72"}}
+
+func budget(t *testing.T, driver string) props.Search {
+	if search.Tune(t, search.Tuning{Grow: true}); os.Getenv("ACKWARD_SCHEDULES") != "" {
+		return props.Search{}
+	}
+	return quick[driver]
+}
 
 func (m mirror) check(t *testing.T) {
 	for _, driver := range sqltest.Drivers {
@@ -51,7 +60,7 @@ func (m mirror) check(t *testing.T) {
 				Finally:  m.copied,
 				// An event that comes back from the dead letters would be out of order.
 				Broker: props.Queue{MaxAttempts: 1000},
-				Search: props.Search{Schedules: budgets[driver]},
+				Search: budget(t, driver),
 			})
 		})
 	}

@@ -1,13 +1,11 @@
 package engine
 
 import (
-	"fmt"
+	"cmp"
+	"context"
 	"runtime"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 )
 
@@ -26,28 +24,34 @@ const (
 // on real time, so that no run can hang the test.
 type bubbleHost struct {
 	t        *testing.T
+	probe    *runtimeProbe
 	calls    chan func()
 	signals  chan chan struct{}
 	returned chan struct{} // tells quiesce that a call outside has ended
+	closed   chan struct{}
+	never    chan struct{} // a bubble stands still while one of its goroutines waits for it
 	ticker   *time.Ticker
 	progress atomic.Int64
 	inCalls  atomic.Int64
-	main     atomic.Int64 // the goroutine id of the current run's body
 }
 
 func newBubbleHost(t *testing.T) *bubbleHost {
 	// A context makes its channel at the first use. If code under test made that
 	// inside one bubble, its use in the next would end the process.
 	t.Context().Done()
-	h := &bubbleHost{t: t, calls: make(chan func()), signals: make(chan chan struct{}, 16), ticker: time.NewTicker(watchInterval)}
-	h.returned = make(chan struct{}, 1)
+	h := &bubbleHost{
+		t: t, probe: thisRuntime, ticker: time.NewTicker(watchInterval),
+		calls: make(chan func()), signals: make(chan chan struct{}, 16),
+		returned: make(chan struct{}, 1), closed: make(chan struct{}), never: make(chan struct{}),
+	}
 	go h.serve()
 	return h
 }
 
+// close leaves calls open, since a run that was left behind may still send one.
 func (h *bubbleHost) close() {
 	h.ticker.Stop()
-	close(h.calls)
+	close(h.closed)
 }
 
 // serve starts goroutines and makes channels for the bubble, which cannot make
@@ -56,11 +60,10 @@ func (h *bubbleHost) serve() {
 	for {
 		select {
 		case h.signals <- make(chan struct{}):
-		case f, ok := <-h.calls:
-			if !ok {
-				return
-			}
+		case f := <-h.calls:
 			go f()
+		case <-h.closed:
+			return
 		}
 	}
 }
@@ -87,87 +90,82 @@ func (h *bubbleHost) outside(f func()) {
 // good, since nothing outside may wake its goroutines; onMutex then says
 // whether a mutex was the cause.
 func (h *bubbleHost) run(m machine, plan Plan, body func(*Run)) (trace *Trace, onMutex bool) {
+	if plan.Context != nil {
+		plan.Context.Done() // for the same reason as the test's
+	}
+	unreadable := h.probe.check(h.t)
 	r := &Run{outside: h.outside}
+	var root atomic.Int64
 	var finished atomic.Bool
-	done := make(chan struct{})
-	var passed, leaked bool
-	go func() {
-		defer close(done)
-		defer func() {
-			// synctest.Test panics when goroutines remain, and calls FailNow after a race.
-			p := recover()
-			if leaked = p != nil && strings.HasPrefix(fmt.Sprint(p), "deadlock:"); p != nil && !leaked {
-				panic(p)
-			}
-		}()
-		synctest.Test(h.t, func(*testing.T) {
-			h.main.Store(GoroutineID())
-			r.mu.Lock()
-			r.reset(m, plan)
-			r.mu.Unlock()
-			body(r)
-			finished.Store(true)
-			time.Sleep(linger)
-		})
-		passed = true
-	}()
+	ended := startBubble(h.t, root.Store, func() {
+		r.mu.Lock()
+		r.reset(m, plan)
+		r.trace.Err, r.interrupted = unreadable, unreadable != nil
+		r.mu.Unlock()
+		body(r)
+		finished.Store(true)
+		time.Sleep(linger)
+	})
 
-	last, idle := h.progress.Load(), 0
+	last, idle, late := h.progress.Load(), 0, time.Duration(0)
 	for {
 		select {
-		case <-done:
+		case end := <-ended:
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			if r.trace.Leaked = leaked; !passed && !leaked || !finished.Load() {
-				r.trace.Err = ErrTestFailed
+			if r.trace.Leaked = end.leaked; end.err != nil || !finished.Load() {
+				r.trace.Err = cmp.Or(end.err, ErrTestFailed)
 			}
 			return &r.trace, false
 		case <-h.ticker.C:
 		}
-		if now := h.progress.Load(); now != last {
+		if overdue(plan.Context) {
+			if late += watchInterval; late >= grace {
+				return r.abandon(finished.Load(), context.Cause(plan.Context)), false
+			}
+		} else if now := h.progress.Load(); now != last {
 			last, idle = now, 0
 		} else if idle++; idle%mutexPatience == 0 {
-			c := h.census()
+			c := h.probe.census(root.Load())
 			onMutex = c.onMutex != "" && c.busy == ""
 			if h.progress.Load() == last && (onMutex || idle >= stallPatience) {
-				return r.abandon(finished.Load(), c), onMutex && !finished.Load()
+				return r.abandon(finished.Load(), cmp.Or(unreadable, c.stall())), onMutex && !finished.Load()
 			}
 		}
 	}
-}
-
-// abandon returns a copy of what a hung run has recorded.
-func (r *Run) abandon(finished bool, c census) *Trace {
-	r.Calm() // should it ever go on, the pilot belongs to another run by then
-	r.mu.Lock()
-	trace, hooks := r.trace, r.onAbandon
-	trace.History, trace.Moves, trace.Points = slices.Clone(trace.History), slices.Clone(trace.Moves), slices.Clone(trace.Points)
-	r.mu.Unlock()
-	if trace.Leaked = finished; finished {
-		return &trace
-	}
-	for _, f := range hooks {
-		f()
-	}
-	trace.Err = fmt.Errorf("%w: %s", ErrStalled, c)
-	return &trace
 }
 
 // quiesce is synctest.Wait for code in which a goroutine may wait for a mutex.
 // A census stops the world, so it first tries the scheduler's own counts, which
 // settle the matter whenever nothing else in the process is running.
-func (h *bubbleHost) quiesce() {
-	for try := 1; ; try++ {
+func (h *bubbleHost) quiesce(r *Run) {
+	for try := 1; !r.abandoned.Load(); try++ {
 		runtime.Gosched()
 		before := h.progress.Load()
 		if h.inCalls.Load() > 0 {
 			<-h.returned // spinning would starve the poller that the call waits for
 			continue
 		}
-		if (watch.alone() || try%100 == 0 && h.census().busy == "") && h.inCalls.Load() == 0 && h.progress.Load() == before {
+		resting := h.probe.lookout.alone()
+		if !resting && try%100 == 0 {
+			c := h.census(r)
+			if resting = c.busy == ""; c.err != nil {
+				return
+			}
+		}
+		if resting && h.inCalls.Load() == 0 && h.progress.Load() == before {
 			return
 		}
 	}
 }
 
-func (h *bubbleHost) census() census { return takeCensus(h.main.Load(), GoroutineID()) }
+// census is for the scheduler of r. If it cannot be taken, that ends the run.
+func (h *bubbleHost) census(r *Run) census {
+	c := h.probe.census(GoroutineID())
+	if c.err != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.interrupt(c.err)
+	}
+	return c
+}

@@ -62,7 +62,9 @@ func (e *coroutines) Run(plan Plan, body func(*Run)) *Trace {
 	r.end()
 	e.ended = true
 	// A panic may have left a lock held, and a coroutine that waited for it would
-	// hang the engine. So after one the other actors stay parked for good.
+	// hang the engine. So after one the other actors stay parked for good,
+	// as all do after an interruption.
+	r.broken = r.broken || r.interrupted
 	for i := 0; i < len(e.line) && !r.broken; i++ {
 		if a := e.line[i]; a.coroutine != nil {
 			e.resume(a)

@@ -12,7 +12,15 @@ import (
 // is decided again. The caller has the run to itself, or holds its lock.
 func (r *Run) decide(a *Actor, rivals *scheduler) {
 	a.fault, a.arg = chaos.None, 0
-	if !r.calm.Load() && !a.plain {
+	open := !r.calm.Load() && !a.plain
+	if r.plan.AllSteps {
+		var offer chaos.Faults
+		if open {
+			offer = a.moves(rivals)
+		}
+		r.trace.Points = append(r.trace.Points, a.point(offer))
+	}
+	if open {
 		if a.number == 0 {
 			r.deciders++
 			a.number = r.deciders
@@ -35,6 +43,14 @@ func (r *Run) decide(a *Actor, rivals *scheduler) {
 	}
 }
 
+// moves returns the faults of a's pending step, and the pause if one is possible.
+func (a *Actor) moves(rivals *scheduler) chaos.Faults {
+	if rivals.otherThan(a) {
+		return a.offer.With(chaos.Pause)
+	}
+	return a.offer
+}
+
 // follow makes the first planned move that names a's step, if it still fits.
 func (r *Run) follow(a *Actor, rivals *scheduler) {
 	nth := int(a.counts[a.op])
@@ -52,12 +68,8 @@ func (r *Run) follow(a *Actor, rivals *scheduler) {
 
 // improvise notes the step for a later sweep, and may draw a move.
 func (r *Run) improvise(a *Actor, rivals *scheduler) {
-	if r.plan.Survey {
-		offer := a.offer
-		if rivals.otherThan(a) {
-			offer = offer.With(chaos.Pause)
-		}
-		if !offer.Empty() {
+	if r.plan.Survey && !r.plan.AllSteps {
+		if offer := a.moves(rivals); !offer.Empty() {
 			r.trace.Points = append(r.trace.Points, a.point(offer))
 		}
 	}

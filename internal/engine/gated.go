@@ -154,9 +154,12 @@ func (m *gated) Wait(ctx context.Context, wake <-chan struct{}, deadline time.Ti
 func (m *gated) settle() {
 	m.host.progress.Add(1)
 	if m.careful {
-		m.host.quiesce()
+		m.host.quiesce(m.run)
 	} else {
 		synctest.Wait()
+	}
+	if m.run.abandoned.Load() {
+		<-m.host.never // what it shared with its runner belongs to another run by now
 	}
 	m.run.mu.Lock()
 	defer m.run.mu.Unlock()
@@ -204,7 +207,7 @@ func (m *gated) resume(a *Actor) {
 }
 
 func (m *gated) advance(to time.Duration) {
-	if a := m.nextSleeper(); a != nil && m.careful && m.host.census().onMutex != "" {
+	if a := m.nextSleeper(); a != nil && m.careful && m.host.census(m.run).onMutex != "" {
 		a.wakeAt, a.state = 0, stepping // it may be the holder
 		return
 	}

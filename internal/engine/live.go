@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"runtime"
 	"sync"
@@ -36,10 +37,12 @@ func (e *live) Close() {
 func (e *live) Run(plan Plan, body func(*Run)) *Trace {
 	m := &free{host: e.host}
 	plan.Moves, plan.Pilot, plan.Survey, plan.Narrate = nil, nil, false, true
+	var finished atomic.Bool
 	whole := func(r *Run) {
 		m.run, r.live, r.virtual = r, true, e.host != nil
 		defer m.finish()
 		body(r)
+		finished.Store(true)
 	}
 	if e.host != nil {
 		trace, _ := e.host.run(m, plan, whole)
@@ -47,11 +50,40 @@ func (e *live) Run(plan Plan, body func(*Run)) *Trace {
 	}
 	r := &Run{}
 	r.reset(m, plan)
-	whole(r)
+	if err := checkIDs(); err != nil {
+		r.interrupt(err)
+	}
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		whole(r)
+	}()
+	if ctx := cmp.Or(plan.Context, context.Background()); !endsInTime(ctx, ended) {
+		defer r.end()
+		return r.abandon(finished.Load(), context.Cause(ctx))
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	trace := r.trace
+	if !finished.Load() { // the body called FailNow
+		trace.Err = ErrTestFailed
+	}
 	return &trace
+}
+
+// endsInTime waits for ended, but no longer than the grace after ctx's deadline.
+func endsInTime(ctx context.Context, ended <-chan struct{}) bool {
+	var late <-chan time.Time
+	if deadline, ok := ctx.Deadline(); ok {
+		late = time.After(max(time.Until(deadline), 0) + grace)
+	}
+	select {
+	case <-ended:
+		return true
+	case <-late:
+		<-ctx.Done() // its timer may be behind, and it has no cause until then
+		return false
+	}
 }
 
 // free is the machine of one live run. A step without a fault takes no lock,
@@ -168,27 +200,29 @@ func (m *free) block(a *Actor, d time.Duration, ready func() bool) {
 	}
 }
 
-func (m *free) until(limit time.Duration, done func() bool) bool { return m.poll(limit, done) }
+// until alone heeds the run's error. An actor whose waits all ended at once would
+// spin, and so keep the clock of a bubble from ever waking the body.
+func (m *free) until(limit time.Duration, done func() bool) bool {
+	cut := func() bool { return m.run.Err() != nil }
+	held := false
+	if !cut() {
+		m.poll(limit, func() bool { held = done(); return held || cut() })
+	}
+	return held
+}
 
-func (m *free) poll(limit time.Duration, done func() bool) bool {
+func (m *free) poll(limit time.Duration, done func() bool) {
 	longest := 10 * time.Millisecond
 	if m.run.virtual {
 		longest = time.Second
 	}
 	deadline := time.Now().Add(limit)
-	for pause := 100 * time.Microsecond; m.run.Err() == nil; pause = min(2*pause, longest) {
+	for pause := 100 * time.Microsecond; ; pause = min(2*pause, longest) {
 		if m.host != nil {
 			m.host.progress.Add(1)
 		}
-		if m.Wait(m.run.ctx, nil, time.Now().Add(min(pause, time.Until(deadline)))) != nil {
-			break
-		}
-		if done() {
-			return true
-		}
-		if !time.Now().Before(deadline) {
-			break
+		if m.Wait(m.run.ctx, nil, time.Now().Add(min(pause, time.Until(deadline)))) != nil || done() || !time.Now().Before(deadline) {
+			return
 		}
 	}
-	return false
 }

@@ -14,6 +14,8 @@ import (
 type Plan struct {
 	// Context, if not nil, cuts the run short when it ends, and its cause becomes
 	// [Trace.Err]. It belongs to no bubble, so code in one may only ask for its Err.
+	// A run that has not ended soon after the context's deadline is left behind, as a
+	// stalled one is. Coroutines first get a moment to finish, and are noticed only at a step.
 	Context context.Context
 	// Moves are made where they fit. A live engine ignores them.
 	Moves []chaos.Move
@@ -26,6 +28,8 @@ type Plan struct {
 	Without chaos.Faults
 	// Survey asks for [Trace.Points].
 	Survey bool
+	// AllSteps asks for a point at every step of a simulated run, in place of those.
+	AllSteps bool
 	// Narrate asks the seams for the notes that only a story needs.
 	Narrate bool
 }

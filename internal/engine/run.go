@@ -50,18 +50,22 @@ type Run struct {
 	readsStacks bool
 	calm        atomic.Bool
 	hurried     atomic.Bool
+	abandoned   atomic.Bool
 
-	mu        serial.Mutex
-	trace     Trace
-	rng       rand.PCG
-	pending   []chaos.Move // planned, and not yet made
-	faults    int
-	deciders  int32    // how many actors have a number
-	broken    bool     // an actor has panicked
-	fired     []firing // by fault
-	askers    []*Actor
-	retired   []*Actor // of earlier serial runs, for their memory
-	onAbandon []func()
+	mu       serial.Mutex
+	trace    Trace
+	rng      rand.PCG
+	pending  []chaos.Move // planned, and not yet made
+	faults   int
+	deciders int32    // how many actors have a number
+	broken   bool     // an actor has panicked
+	fired    []firing // by fault
+	// interrupted ends the history before the run.
+	interrupted bool
+	askedToEnd  time.Time // on real time
+	askers      []*Actor
+	retired     []*Actor // of earlier serial runs, for their memory
+	onAbandon   []func()
 }
 
 // reset prepares r for a plan, and keeps the memory of its last run.
@@ -73,6 +77,7 @@ func (r *Run) reset(m machine, plan Plan) {
 	} else {
 		r.ctx, r.cancel = context.WithCancel(context.Background())
 	}
+	r.interrupted, r.askedToEnd = false, time.Time{}
 	clear(r.fired)
 	r.calm.Store(false)
 	r.hurried.Store(false)
@@ -149,29 +154,22 @@ func (r *Run) Calmly(f func()) {
 	f()
 }
 
-// Record appends e to the history. After the run's end it does nothing.
+// Record appends e to the history. It does nothing after the run's end, or once
+// [Run.Err] has been found to be the end of the plan's context.
 func (r *Run) Record(e model.Event) {
 	r.mu.Lock()
-	if r.ctx.Err() == nil {
+	if r.ctx.Err() == nil && !r.interrupted {
 		r.trace.History = append(r.trace.History, e)
 	}
 	r.mu.Unlock()
 }
 
 // Err returns why the run was cut short, or nil. [Run.Until] no longer waits
-// once there is a reason.
+// once there is a reason, so a body asks before it blames the code for a time-out.
 func (r *Run) Err() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.err()
-}
-
-// err is Err for a caller that has the run to itself, or holds its lock.
-func (r *Run) err() error {
-	if ctx := r.plan.Context; r.trace.Err == nil && ctx != nil && ctx.Err() != nil && r.ctx.Err() == nil {
-		r.trace.Err = context.Cause(ctx)
-	}
-	return r.trace.Err
 }
 
 // Abort cuts the run short. The first reason given becomes [Trace.Err].

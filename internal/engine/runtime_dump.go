@@ -35,13 +35,25 @@ func Frames(id int64) []runtime.Frame {
 // ended, the function that started it. Coroutines do not count. It stops the world.
 func Spawned() (creators []string, err error) {
 	all, err := goroutines()
-	self := GoroutineID()
+	if err != nil {
+		return nil, err
+	}
+	return spawnedBy(GoroutineID(), all)
+}
+
+func spawnedBy(self int64, all []goroutine) (creators []string, err error) {
+	// Only the first goroutine and a few of the runtime's own have no parent.
+	readable := len(all) == 1
 	for _, g := range all {
-		if creator, parent := g.createdBy(); parent == self && !strings.HasPrefix(creator, "iter.Pull") {
+		creator, parent := g.createdBy()
+		if readable = readable || parent != 0; parent == self && !strings.HasPrefix(creator, "iter.Pull") {
 			creators = append(creators, creator)
 		}
 	}
-	return creators, err
+	if !readable {
+		return nil, fmt.Errorf("%w: a stack dump does not say who started a goroutine", ErrRuntime)
+	}
+	return creators, nil
 }
 
 // A goroutine is one entry of a stack dump.
@@ -63,7 +75,7 @@ var (
 	dumpParent = regexp.MustCompile(`(?m)^created by (\S+) in goroutine (\d+)$`)
 )
 
-func goroutines() ([]goroutine, error) { return parseDump(stackDump()) }
+func goroutines() ([]goroutine, error) { return parseDump(stackDump(), GoroutineID()) }
 
 func stackDump() string {
 	// Garbage would wake the collector, which makes the next dump necessary.
@@ -78,7 +90,8 @@ func stackDump() string {
 }
 
 // parseDump skips nothing, since a goroutine that is overlooked would count as at rest.
-func parseDump(dump string) (all []goroutine, err error) {
+// self is the goroutine that took the dump.
+func parseDump(dump string, self int64) (all []goroutine, err error) {
 	for entry := range strings.SplitSeq(dump, "\n\n") {
 		header, stack, _ := strings.Cut(entry, "\n")
 		part := dumpHeader.FindStringSubmatch(header)
@@ -86,6 +99,9 @@ func parseDump(dump string) (all []goroutine, err error) {
 			return nil, fmt.Errorf("%w: a stack dump has the unknown line %.100q", ErrRuntime, header)
 		}
 		all = append(all, goroutine{id: number(part[1]), state: part[2], bubble: number(part[3]), stack: stack})
+	}
+	if all[0].id != self {
+		return nil, fmt.Errorf("%w: goroutine %d has the number %d in a stack dump", ErrRuntime, self, all[0].id)
 	}
 	return all, nil
 }

@@ -129,7 +129,7 @@ func (r *reducer[I]) shrinkInput() bool {
 // pointsAfter returns the steps of the current input at which a move could follow these.
 func (r *reducer[I]) pointsAfter(moves []chaos.Move) []engine.Point {
 	r.left--
-	survey := r.worker.runner.Run(r.current.Input, engine.Plan{Moves: moves, Without: r.cfg.Without, Survey: true})
+	survey := r.execute(r.current.Input, engine.Plan{Moves: moves, Survey: true})
 	if survey.Fatal != nil {
 		return nil
 	}
@@ -154,7 +154,7 @@ func (r *reducer[I]) changeMoves() bool {
 }
 
 func (r *reducer[I]) plainVariants() {
-	for i := 0; i < len(r.current.Moves); i++ {
+	for i := 0; i < len(r.current.Moves) && r.shrinking.Err() == nil; i++ {
 		if moves := slices.Clone(r.current.Moves); moves[i].Arg != 0 {
 			moves[i].Arg = 0
 			if f := r.run(r.current.Input, engine.Plan{Moves: moves}); f != nil && r.compare(f, r.current) <= 0 {

@@ -72,7 +72,9 @@ func (p *planner[I]) plan(batch []job[I], size int) []job[I] {
 		*j = job[I]{tally: j.tally, visits: j.visits[:0], plan: engine.Plan{Without: p.cfg.Without}}
 		if p.rooted < len(p.roots) {
 			j.input, j.plan.Survey, j.origin.borrowed = &p.roots[p.rooted], true, !p.cfg.Shard.owns(0)
-			p.rooted++
+			if p.rooted++; p.rooted == len(p.roots) {
+				return batch[:i+1] // what follows depends on how many moves they show
+			}
 			continue
 		}
 		singlesOnly := p.cfg.Tuning.Lanes == SinglesOnly
@@ -93,11 +95,24 @@ func (p *planner[I]) plan(batch []job[I], size int) []job[I] {
 
 // budget is the number of schedules to run, or 0. It may grow as the sweeps find more to do.
 func (p *planner[I]) budget() int {
-	if p.cfg.Stretch && !p.pairsFit(p.cfg.Schedules) {
-		return 2 * p.cfg.Schedules
+	budget := p.cfg.Schedules
+	if p.cfg.Stretch && !p.pairsFit(budget) {
+		budget *= 2
 	}
-	return p.cfg.Schedules
+	switch {
+	case budget == 0 || !p.cfg.EverySingle:
+		return budget
+	case p.cfg.Grow || p.cfg.Tuning.Grow: // The storms find most of the deeper bugs, so they keep a share.
+		return max(budget, p.needs()+p.cfg.Schedules/3)
+	}
+	return max(budget, len(p.roots))
 }
+
+// needs is the least budget that completes the single moves, once surveying is over.
+func (p *planner[I]) needs() int { return len(p.roots) + p.singles.added }
+
+// surveying reports whether the search must go on whatever its budget, to count the single moves.
+func (p *planner[I]) surveying() bool { return p.cfg.EverySingle && p.rooted < len(p.roots) }
 
 // pairsFit reports whether all pairs would leave the storms a third of budget.
 func (p *planner[I]) pairsFit(budget int) bool { return 3*p.pairs.added <= 2*budget }
@@ -116,6 +131,8 @@ func (p *planner[I]) sweepsTurn() bool {
 	left := budget - p.turns - len(p.roots) - budget/64 // with a margin
 	switch {
 	case p.cfg.Tuning.Lanes != AllLanes:
+		return true
+	case p.singles.Len() > 0 && p.cfg.EverySingle && p.cfg.For > 0: // there is no telling when time runs out
 		return true
 	case p.singles.Len() > 0:
 		if p.singles.added < budget && left <= p.singles.Len() {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/engine"
@@ -37,10 +38,11 @@ const (
 // that it cannot slide from one bug to another. What it minimises is what the
 // user reads: the length of the story.
 type reducer[I any] struct {
-	ctx    context.Context
-	worker *worker[I]
-	cfg    Config
-	kind   model.Kind
+	// ctx ends a run that is under way, and no new one begins once shrinking has ended.
+	ctx, shrinking context.Context
+	worker         *worker[I]
+	cfg            Config
+	kind           model.Kind
 	// atlas is what the search had learnt.
 	atlas *atlas
 	// current is being shrunk. A step that makes it simpler can make its story
@@ -53,7 +55,16 @@ type reducer[I any] struct {
 }
 
 func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure[I]) *Failure[I] {
-	r := &reducer[I]{ctx: ctx, worker: w, cfg: cfg, atlas: cmp.Or(found.atlas, &atlas{}), thrift: 1}
+	shrinking, final := ctx, context.WithoutCancel(ctx)
+	if deadline, ok := ctx.Deadline(); ok {
+		// The final replays get the last fifth of the time.
+		var stopShrinking, stopFinal context.CancelFunc
+		shrinking, stopShrinking = context.WithTimeout(ctx, time.Until(deadline)/5*4)
+		final, stopFinal = context.WithDeadline(final, deadline)
+		defer stopShrinking()
+		defer stopFinal()
+	}
+	r := &reducer[I]{ctx: ctx, shrinking: shrinking, worker: w, cfg: cfg, atlas: cmp.Or(found.atlas, &atlas{}), thrift: 1}
 	if isSlow(w.system) {
 		r.thrift = 8
 	}
@@ -62,7 +73,12 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 		// If one move is enough to break something, that is the thing to tell,
 		// whatever its kind. This is still the search, which a storm cut short.
 		singles := Config{Schedules: singlesBudget / r.thrift, Without: cfg.Without, Tuning: Tuning{Lanes: SinglesOnly}}
-		found = cmp.Or(explore(ctx, w.system.Sweeps(), []*worker[I]{w}, singles).Failure, found)
+		if deadline, ok := shrinking.Deadline(); ok {
+			singles.For = max(time.Until(deadline), 1)
+		}
+		if single := explore(ctx, w.system.Sweeps(), []*worker[I]{w}, singles).Failure; ctx.Err() == nil {
+			found = cmp.Or(single, found)
+		}
 	}
 	r.kind = found.Result.Violations[0].Kind
 	r.current = cmp.Or(r.try(found.Input, found.Moves), found)
@@ -71,19 +87,22 @@ func reduce[I any](ctx context.Context, w *worker[I], cfg Config, found *Failure
 	r.restart()
 	r.current = r.shortest
 	r.plainVariants()
+	unfinished := shrinking.Err() != nil
+	r.ctx = final
+	told := r.confirm()
+	told.Unfinished = unfinished
+	return told
+}
 
-	var told *Failure[I]
-	repeats := 0
+// confirm narrates the current failure, and finds out whether it replays. It counts
+// as doing so unless a replay that had the time to finish says otherwise.
+func (r *reducer[I]) confirm() *Failure[I] {
+	told, replays := r.current, true
 	for range replayTries {
-		if again := r.run(r.current.Input, engine.Plan{Moves: r.current.Moves, Narrate: true}); again != nil {
-			told = again
-			repeats++
-		}
+		again := r.run(r.current.Input, engine.Plan{Moves: r.current.Moves, Narrate: true})
+		told, replays = cmp.Or(again, told), replays && (again != nil || r.ctx.Err() != nil)
 	}
-	if told == nil {
-		return r.current
-	}
-	told.Replays = repeats == replayTries
+	told.Replays = replays
 	return told
 }
 
@@ -129,11 +148,21 @@ func (r *reducer[I]) steps(f *Failure[I]) int {
 	return f.steps
 }
 
+// execute makes every run of the reducer. One that the context may have cut short shows nothing.
+func (r *reducer[I]) execute(input I, plan engine.Plan) Outcome {
+	plan.Context, plan.Without = r.ctx, r.cfg.Without
+	if r.ctx.Err() == nil {
+		if out := r.worker.runner.Run(input, plan); r.ctx.Err() == nil {
+			return out
+		}
+	}
+	return Outcome{Fatal: r.ctx.Err()}
+}
+
 // run returns the failure that plan brings about, if it is of the right kind.
 func (r *reducer[I]) run(input I, plan engine.Plan) *Failure[I] {
-	plan.Without = r.cfg.Without
-	out := r.worker.runner.Run(input, plan)
-	if out.Fatal != nil || out.Result.Verdict != model.Violated || out.Result.Violations[0].Kind != r.kind {
+	out := r.execute(input, plan)
+	if !out.violated() || out.Result.Violations[0].Kind != r.kind {
 		return nil
 	}
 	f := &Failure[I]{Input: input, Outcome: out.clone(), narrated: plan.Narrate}
@@ -145,7 +174,7 @@ func (r *reducer[I]) run(input I, plan engine.Plan) *Failure[I] {
 	return f
 }
 
-func (r *reducer[I]) spent() bool { return r.left <= 0 || r.ctx.Err() != nil }
+func (r *reducer[I]) spent() bool { return r.left <= 0 || r.shrinking.Err() != nil }
 
 // spend is run, within the budget.
 func (r *reducer[I]) spend(input I, plan engine.Plan) *Failure[I] {
@@ -181,7 +210,7 @@ func (r *reducer[I]) cues() []cue {
 	if f := r.current; f.notes == nil {
 		f.notes = &scribe{}
 		r.left--
-		r.worker.runner.Run(f.Input, engine.Plan{Moves: f.Moves, Without: r.cfg.Without, Pilot: f.notes})
+		r.execute(f.Input, engine.Plan{Moves: f.Moves, Pilot: f.notes})
 	}
 	return r.current.notes.cues
 }

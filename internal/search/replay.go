@@ -2,18 +2,13 @@ package search
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/engine"
-	"github.com/ackward-dev/ackward/model"
 )
-
-// ErrMisfit is the error of a schedule that names a step which the code does not take.
-var ErrMisfit = errors.New("the schedule does not fit the code")
 
 // Schedule returns the schedule that repeats f.
 func (f *Failure[I]) Schedule(target string) (chaos.Schedule, error) {
@@ -27,7 +22,7 @@ func (f *Failure[I]) Schedule(target string) (chaos.Schedule, error) {
 // Replay runs one schedule; without an input, on the first input of the sweeps.
 // It returns the run even if it held. A move that never came up is an error
 // then, since the run did not test what the schedule stands for.
-func Replay[I any](system System[I], s chaos.Schedule) (Result[I], Outcome) {
+func Replay[I any](ctx context.Context, system System[I], s chaos.Schedule) (Result[I], Outcome) {
 	var res Result[I]
 	var input I
 	if s.Input == "" {
@@ -42,27 +37,21 @@ func Replay[I any](system System[I], s chaos.Schedule) (Result[I], Outcome) {
 	}
 	runner := system.NewRunner()
 	defer runner.Close()
-	out := runner.Run(input, engine.Plan{Moves: s.Moves, Narrate: true})
-	if res.Err = out.Fatal; res.Err != nil {
+	out := runner.Run(input, engine.Plan{Context: ctx, Moves: s.Moves, Narrate: true, AllSteps: true})
+	if res.Err = out.Fatal; ctx.Err() != nil && !out.violated() {
+		res.Err = context.Cause(ctx)
+	}
+	if res.Err != nil {
 		res.Declare = addLines(nil, out.Declare)
 		return res, Outcome{}
 	}
-	out = out.clone()
 	var t tally
 	t.take(out)
 	res.add(&t)
-	if out.Result.Verdict == model.Violated {
-		res.Failure = &Failure[I]{Input: input, Outcome: out, Replays: true}
-		return res, out
+	if out.violated() {
+		res.Failure = &Failure[I]{Input: input, Outcome: out.clone(), Replays: true}
+	} else if out.Err == nil { // a run that was cut short says nothing of the steps that remained
+		res.Err = misfit(s.Moves, out.Trace)
 	}
-	made := slices.Clone(out.Moves)
-	for _, m := range s.Moves {
-		at := slices.Index(made, m)
-		if at < 0 {
-			res.Err = fmt.Errorf("%w: %q never came up", ErrMisfit, m)
-			break
-		}
-		made = slices.Delete(made, at, at+1)
-	}
-	return res, out
+	return res, out.clone()
 }

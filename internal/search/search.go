@@ -22,6 +22,10 @@ type Config struct {
 	// Stretch doubles Schedules if they are too few for all pairs: the more steps a
 	// system takes, the deeper a bug can hide. It spares a [Slow] system.
 	Stretch bool
+	// EverySingle completes the single moves if the budget allows, and else sets [Stats.Needs].
+	EverySingle bool
+	// Grow raises Schedules until they allow it.
+	Grow bool
 	// Workers changes how fast the search is, and nothing else. 0 means 1.
 	Workers int
 	Shard   Shard
@@ -30,7 +34,10 @@ type Config struct {
 	Live bool
 	// Progress, if set, is told the number of schedules run so far.
 	Progress func(schedules int)
-	Tuning   Tuning
+	// Found, if set, is given the *[Failure] as soon as there is one, before it is
+	// shrunk. It is not typed, so that a Config can serve any system.
+	Found  func(failure any)
+	Tuning Tuning
 }
 
 // A Failure is a run that broke a guarantee.
@@ -39,6 +46,8 @@ type Failure[I any] struct {
 	// Outcome owns its trace, whose Moves repeat the run if Replays is true.
 	Outcome
 	Replays bool
+	// Unfinished says that the context ended before shrinking did.
+	Unfinished bool
 
 	// swept says that a sweep found it, so that no schedule of fewer moves is likely to fail.
 	swept    bool
@@ -100,6 +109,11 @@ func Run[I any](ctx context.Context, system System[I], cfg Config) Result[I] {
 	}
 	cfg.Stretch = cfg.Stretch && !isSlow(system)
 	res := explore(ctx, system.Sweeps(), workers, cfg)
+	if res.Failure != nil && cfg.Found != nil {
+		found := *res.Failure
+		found.Replays, found.Unfinished = !cfg.Live, !cfg.Live // until a replay says otherwise
+		cfg.Found(&found)
+	}
 	if res.Failure != nil && !cfg.Live && !cfg.Tuning.KeepAsFound {
 		res.Failure = reduce(ctx, workers[0], cfg, res.Failure)
 	}
@@ -112,7 +126,7 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 	start := time.Now()
 	var batch []job[I]
 	for cfg.Schedules == 0 || res.Schedules < p.budget() {
-		if cfg.For > 0 && res.Schedules > 0 && time.Since(start) >= cfg.For {
+		if cfg.For > 0 && res.Schedules > 0 && !p.surveying() && time.Since(start) >= cfg.For {
 			break
 		}
 		// Small batches let the planner learn early; large ones keep the workers busy.
@@ -130,8 +144,14 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 		for i := range batch {
 			j := &batch[i]
 			switch {
-			case !j.ran || ctx.Err() != nil && cfg.Live && j.failure == nil:
-				res.Err = context.Cause(ctx)
+			case !j.ran:
+				// Another worker may have got further.
+				if at := slices.IndexFunc(batch, func(j job[I]) bool { return j.failure != nil }); at >= 0 {
+					res.add(&batch[at].tally)
+					res.Failure = batch[at].failure
+				} else {
+					res.Err = context.Cause(ctx)
+				}
 				return res
 			case j.fatal != nil:
 				res.Err, res.Declare = j.fatal, addLines(res.Declare, j.tally.declare)
@@ -150,6 +170,9 @@ func explore[I any](ctx context.Context, sweeps []I, workers []*worker[I], cfg C
 			cfg.Progress(res.Schedules)
 		}
 	}
+	if singles, _ := p.coverage(); cfg.EverySingle && len(p.roots) > 0 && !singles.Complete {
+		res.Needs = p.needs()
+	}
 	return res
 }
 
@@ -165,7 +188,7 @@ func runAll[I any](ctx context.Context, workers []*worker[I], batch []job[I], kn
 				return
 			}
 			for i := from; i < min(from+inputReuse, len(batch)); i++ {
-				if ctx.Err() != nil || !w.run(&batch[i], known) {
+				if ctx.Err() != nil || !w.run(ctx, &batch[i], known) {
 					over.Store(true)
 					return
 				}
@@ -181,7 +204,7 @@ func runAll[I any](ctx context.Context, workers []*worker[I], batch []job[I], kn
 }
 
 // run reports whether the search goes on after j.
-func (w *worker[I]) run(j *job[I], known *atlas) bool {
+func (w *worker[I]) run(ctx context.Context, j *job[I], known *atlas) bool {
 	input := j.input
 	if input == nil {
 		if w.drawn == nil || w.drawnSeed != j.inputSeed {
@@ -196,7 +219,11 @@ func (w *worker[I]) run(j *job[I], known *atlas) bool {
 	} else if plan.Pilot == nil && plan.Random == (engine.Random{}) {
 		plan.Pilot = log
 	}
+	plan.Context = ctx
 	out := w.runner.Run(*input, plan)
+	if ctx.Err() != nil && !out.violated() {
+		return false
+	}
 	if j.ran, j.fatal = true, out.Fatal; out.Fatal != nil {
 		j.tally = tally{declare: addLines(nil, out.Declare)}
 		return false
@@ -206,11 +233,13 @@ func (w *worker[I]) run(j *job[I], known *atlas) bool {
 	if j.plan.Survey {
 		j.spots = w.observer.observe(out.Trace)
 	}
-	if out.Result.Verdict == model.Violated {
+	if out.violated() {
 		j.failure = &Failure[I]{Input: *input, Outcome: out.clone(), swept: len(j.plan.Moves) > 0 || j.plan.Survey}
 	}
 	return j.failure == nil
 }
+
+func (o Outcome) violated() bool { return o.Fatal == nil && o.Result.Verdict == model.Violated }
 
 func (o Outcome) clone() Outcome {
 	trace := *o.Trace
@@ -225,7 +254,9 @@ func Once[I any](ctx context.Context, system System[I], input I, plan engine.Pla
 	w := &worker[I]{system: system, runner: system.NewRunner()}
 	defer w.runner.Close()
 	j := job[I]{input: &input, plan: plan}
-	w.run(&j, &atlas{})
+	if w.run(ctx, &j, &atlas{}); !j.ran {
+		j.fatal = context.Cause(ctx)
+	}
 	res.add(&j.tally)
 	if res.Err = j.fatal; j.failure != nil {
 		res.Failure = reduce(ctx, w, Config{Without: plan.Without}, j.failure)

@@ -132,7 +132,7 @@ func TestAFailureIsShrunkToTheMovesAndTheInputThatItNeeds(t *testing.T) {
 			t.Fatalf("seed %d: got %+v", seed, f)
 		}
 		schedule, err := f.Schedule("toy")
-		if again, _ := Replay(system, schedule); err != nil || again.Failure == nil {
+		if again, _ := Replay(t.Context(), system, schedule); err != nil || again.Failure == nil {
 			t.Errorf("seed %d: %s does not replay: %v, %v", seed, schedule, err, again.Err)
 		}
 	}

@@ -22,6 +22,8 @@ type Stats struct {
 	// Declare holds, once each, the [Outcome.Declare] of every run that was inconclusive or fatal.
 	Declare []string
 	Leaked  bool
+	// Needs is the budget that [Config.EverySingle] takes, if the budget was too small for it.
+	Needs int
 }
 
 // Counts holds a number for each fault. The zero value has 0 for all.
@@ -72,7 +74,7 @@ func (s *Stats) Merge(other Stats) {
 	s.Offered = s.Offered.Union(other.Offered)
 	s.Declare = addLines(s.Declare, other.Declare)
 	s.Doubt = cmp.Or(s.Doubt, other.Doubt)
-	s.Leaked = s.Leaked || other.Leaked
+	s.Leaked, s.Needs = s.Leaked || other.Leaked, max(s.Needs, other.Needs)
 }
 
 // addLines appends to list the lines that it lacks.

@@ -144,7 +144,7 @@ func TestALoopOfCrashesIsShrunk(t *testing.T) {
 	}
 	w := &worker[int]{system: system, runner: system.NewRunner()}
 	defer w.runner.Close()
-	r := &reducer[int]{ctx: t.Context(), worker: w, kind: model.Lost, left: 100}
+	r := &reducer[int]{ctx: t.Context(), shrinking: t.Context(), worker: w, kind: model.Lost, left: 100}
 	r.current = r.try(0, moves)
 	r.shortest = r.current
 	if r.dropMoves(); len(r.current.Moves) != 2 {

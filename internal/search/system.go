@@ -39,7 +39,8 @@ type Reteller[I any] interface {
 
 // A Runner runs and judges one schedule at a time.
 type Runner[I any] interface {
-	// Run's outcome is valid until the next call.
+	// Run's outcome is valid until the next call. Once the plan's context has ended
+	// it returns soon, with any outcome but a violation that it has not shown.
 	Run(I, engine.Plan) Outcome
 	Close()
 }

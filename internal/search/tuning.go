@@ -17,6 +17,9 @@ type Tuning struct {
 	Lanes       Lanes
 	// KeepAsFound leaves a failure unshrunk.
 	KeepAsFound bool
+	// Grow has [Config.Grow] apply to a budget that was set, for tests that want
+	// the least search which gives a verdict.
+	Grow bool
 	// SimulatedOnly leaves out the live runs, whose findings depend on chance.
 	SimulatedOnly bool
 }
@@ -38,8 +41,8 @@ func (u *uniform) Fault(at engine.Step) (chaos.Fault, uint32) {
 
 var tunings sync.Map // by testing.TB
 
-// Tune makes the checks in t use tuning. It keeps a knob that only the zoo
-// needs out of the public API, through which the zoo runs.
+// Tune makes the checks in t use tuning. It keeps a knob that only our own
+// tests need out of the public API, through which they run.
 func Tune(t testing.TB, tuning Tuning) {
 	tunings.Store(t, tuning)
 	t.Cleanup(func() { tunings.Delete(t) })

@@ -27,6 +27,7 @@ var (
 
 const (
 	quickTwinSchedules = 60
+	quickTwinShard     = "1/16"
 	shortTwinSchedules = 1000
 	baselineSchedules  = 20_000
 	manySeeds          = 20
@@ -180,9 +181,10 @@ func (r *row) replay(t *testing.T, found props.Report, times int) {
 
 func (r *row) measureTwin(t *testing.T) {
 	s := props.Search{ReportOnly: true}
+	search.Tune(t, search.Tuning{Lanes: lanesByName[*lanes], Grow: true})
 	runs := min(*twins, *seeds)
 	if *seeds == 0 {
-		s.Schedules, runs = quickTwinSchedules, 1
+		s.Schedules, s.Shard, runs = quickTwinSchedules, quickTwinShard, 1
 	} else if *seeds < manySeeds {
 		s.Schedules = shortTwinSchedules
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"runtime"
 	"runtime/metrics"
 	"sync"
@@ -19,6 +20,8 @@ type lookout struct {
 	// collections. It grows when the end of one has to be tried again.
 	spare  int64
 	doubts int
+	// blind is set if the runtime lacks one of the counts.
+	blind bool
 }
 
 // The runtime fills these in order, so the counts of goroutines are the latest.
@@ -34,6 +37,23 @@ var watch = lookout{samples: []metrics.Sample{
 // spare is taken anew.
 const maxDoubts = 2000
 
+// check returns an error if the runtime lacks one of the counts, or they leave the caller out.
+func (l *lookout) check() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	metrics.Read(l.samples)
+	for i, s := range l.samples {
+		want := metrics.KindUint64
+		if i == 1 {
+			want = metrics.KindFloat64Histogram
+		}
+		if l.blind = s.Value.Kind() != want || i == 2 && s.Value.Uint64() == 0; l.blind {
+			return fmt.Errorf("%w: the metric %s is gone, or has changed", ErrRuntime, s.Name)
+		}
+	}
+	return nil
+}
+
 // alone reports whether the caller is the only goroutine with work to do. It may
 // deny that wrongly.
 func (l *lookout) alone() bool {
@@ -41,6 +61,9 @@ func (l *lookout) alone() bool {
 		return false
 	}
 	defer l.mu.Unlock()
+	if l.blind {
+		return false
+	}
 	stops, spare, others := l.read()
 	if spare > l.spare {
 		if l.doubts++; l.doubts > maxDoubts {
