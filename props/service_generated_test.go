@@ -24,15 +24,16 @@ func extending(seconds int, broken bool) props.Service {
 	})
 }
 
-func TestAnExpiryOfHoursIsExtendedOnce(t *testing.T) {
-	for seconds, text := range map[int]string{600: "now +20m, but now +10m", 36 * 3600: "now +72h0m, but now +36h0m"} {
-		caught(t, extending(seconds, true), model.DuplicateEffect, text, "as with a back-off, leave its column out")
+func TestAnExpiryIsExtendedOnce(t *testing.T) {
+	const start = 1704880820 // when runs begin
+	for _, seconds := range []int{20, 600, 36 * 3600} {
+		caught(t, extending(seconds, true), model.DuplicateEffect, fmt.Sprintf("v = %d, but about %d", start+2*seconds, start+seconds))
 		cleared(t, extending(seconds, false))
 	}
 }
 
 func TestAnExpiryInATextIsExtendedOnce(t *testing.T) {
-	twins(t, model.DuplicateEffect, "now +20m in until …, but now +10m", func(broken bool) props.Service {
+	twins(t, model.DuplicateEffect, "until 1704882020, but about until 1704881420", func(broken bool) props.Service {
 		s := extending(600, broken)
 		s.Observe = props.Query(`SELECT 'until ' || v FROM notes`)
 		return s
@@ -140,17 +141,9 @@ func TestATimeInATextDoesNotHideTheRest(t *testing.T) {
 			return base64.StdEncoding.EncodeToString(fmt.Appendf(nil, `{"n":%s,"at":%d}`, n, time.Now().Unix()))
 		},
 		func(n []byte) string { return fmt.Sprintf("%s as of %s", n, time.Now().Format(time.RFC1123)) },
+		func(n []byte) string { return fmt.Sprintf("%s\x01%x", n, time.Now().UnixNano()) },
 	} {
 		twins(t, model.OutOfOrder, " = 5", func(broken bool) props.Service { return stating(words, props.Queue{Unordered: broken}) })
-	}
-}
-
-func TestAValueThatCannotBeTakenApartEarnsANote(t *testing.T) {
-	const note = "left out whole"
-	cleared(t, stating(func(n []byte) string { return fmt.Sprintf("%s\x01%x", n, time.Now().UnixNano()) }, props.Queue{}), note, "Finally: SELECT v FROM notes.v")
-	plain := briefly(stating(func([]byte) string { return time.Now().String() }, props.Queue{}))
-	if r := props.CheckService(t, plain); strings.Contains(r.String(), note) {
-		t.Errorf("a mere time earns the note:\n%s", r)
 	}
 }
 

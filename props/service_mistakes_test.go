@@ -141,11 +141,11 @@ func TestMistakesThatHideABug(t *testing.T) {
 	})
 
 	for cause, s := range map[string]props.Service{
-		`"pay.exmaple" is never called`:  misspelt,
-		"create it in Start":             remembers,
-		"would be left out as generated": counts,
+		"not called without faults: pay.exmaple": misspelt,
+		"create it in Start":                     remembers,
+		"would be left out as generated":         counts,
 	} {
-		s.Search.ReportOnly = true
+		s.Search.ReportOnly, s.Search.Schedules = true, 60
 		says(t, props.CheckService(t, s), "inconclusive", cause)
 	}
 }

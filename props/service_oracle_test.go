@@ -39,8 +39,8 @@ func TestGeneratedValuesRaiseNoAlarm(t *testing.T) {
 			return err
 		})
 	cleared(t, s,
-		"ids, under any name: invoices.body.trace, invoices.id, invoices.token, lines.id, lines.invoice",
-		"times: invoices.body.at, invoices.created, invoices.day, lines.at")
+		"under any name: invoices.body.trace, invoices.id, invoices.token, lines.id, lines.invoice",
+		"follow the clock: invoices.body.at, invoices.created, lines.at")
 }
 
 // Generated ids are renamed and not dropped, so a reference to the wrong one shows.
@@ -57,7 +57,7 @@ func TestAGeneratedIDMustStayLinked(t *testing.T) {
 	})
 	s.Database.Schema = `CREATE TABLE invoices (ord PRIMARY KEY, id); CREATE TABLE letters (ord PRIMARY KEY, invoice)`
 	s.Observe = props.Tables("invoices", "letters")
-	caught(t, s, model.WrongState, "generated ids link other records", "may have made a new id")
+	caught(t, s, model.WrongState, "generated ids link other records", "Make an id once")
 }
 
 func TestAnyOrderOfKeysIsRight(t *testing.T) {
@@ -93,7 +93,8 @@ func charging(key func(model.Message) string) props.Service {
 				return nil
 			})
 		},
-		Input: props.Messages("orders", paid("1001", "2")),
+		Input:     props.Messages("orders", paid("1001", "2")),
+		Receivers: map[string]props.Receiver{"pay.example": {}},
 	}
 }
 

@@ -65,8 +65,8 @@ func TestAStaleWriteLandsLast(t *testing.T) {
 	}
 	s.Start = storing("order:1001")
 	caught(t, s, model.OutOfOrder, "called SET/order:1001 for paid")
-	s.Start = storing("")
-	cleared(t, s, "a stale one may land last: SET")
+	s.Start = storing("") // a repeat of one that overwrites nothing changes nothing
+	cleared(t, s)
 }
 
 func TestAPutUnderANewIDIsADuplicate(t *testing.T) {

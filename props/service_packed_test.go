@@ -128,10 +128,10 @@ func TestACountInAPackedValueIsCompared(t *testing.T) {
 		"gzip":                 {gzipped, "v.n = 2, but 1"},
 		"gzip in base64":       {gzipped.inBase64(), "v.n = 2, but 1"},
 		"zlib":                 {compressed(zlib.NewWriter, zlib.NewReader), "v.n = 2, but 1"},
-		"protobuf":             {plain, `v = {1:2 2:{} 3:"mug"}, but {1:1 2:{} 3:"mug"}`},
-		"protobuf in base64":   {plain.inBase64(), "v = {1:2 "},
-		"protobuf with a UUID": {protobuf(func() []byte { return []byte(uuid.New().String()) }), "v = {1:2 "},
-		"protobuf with bytes":  {protobuf(func() []byte { return randomBytes(16) }), "v = {1:2 "},
+		"protobuf":             {plain, "v.1 = 2, but 1"},
+		"protobuf in base64":   {plain.inBase64(), "v.1 = 2, but 1"},
+		"protobuf with a UUID": {protobuf(func() []byte { return []byte(uuid.New().String()) }), "v.1 = 2, but 1"},
+		"protobuf with bytes":  {protobuf(func() []byte { return randomBytes(16) }), "v.1 = 2, but 1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			twins(t, model.DuplicateEffect, c.text, func(broken bool) props.Service { return tallying(c.codec, broken) })
@@ -139,7 +139,7 @@ func TestACountInAPackedValueIsCompared(t *testing.T) {
 	}
 }
 
-func TestARepeatInAValueThatCannotBeTakenApartLeavesNoVerdict(t *testing.T) {
+func TestACountShowsBesideATimeInBytes(t *testing.T) {
 	// beside packs the count into a byte, and the time after it.
 	beside := func(stamp func([]byte, time.Time) []byte) codec {
 		return codec{func(n int) []byte { return stamp([]byte{byte(n)}, time.Now()) }, func(v []byte) int { return int(v[0]) }}
@@ -153,26 +153,27 @@ func TestARepeatInAValueThatCannotBeTakenApartLeavesNoVerdict(t *testing.T) {
 		"as long as a UUID": beside(func(b []byte, at time.Time) []byte { b, _ = at.UTC().AppendBinary(b); return b }),
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := tallying(c, true)
-			s.Search.ReportOnly, s.Search.Schedules = true, 100
-			if r := says(t, props.CheckService(t, s), "notes.v cannot be taken apart", "Finally"); r.Verdict != model.Inconclusive {
-				t.Error(r)
-			}
-			cleared(t, tallying(c, false), "left out whole")
+			twins(t, model.DuplicateEffect, `\x02`, func(broken bool) props.Service { return tallying(c, broken) })
 		})
 	}
+}
 
-	twins(t, model.Invariant, "counted 2", func(broken bool) props.Service {
-		s := tallying(gobbed, broken)
-		s.Finally = func(s *props.State) error {
-			var v []byte
-			if err := s.DB.QueryRowContext(t.Context(), `SELECT v FROM notes`).Scan(&v); err != nil || gobbed.unpack(v) == 1 {
-				return err
-			}
-			return fmt.Errorf("counted %d", gobbed.unpack(v))
-		}
+// sealed stands for encryption: every byte of it is random.
+var sealed = codec{func(n int) []byte {
+	pad := randomBytes(16)
+	return append(pad, pad[0]^byte(n))
+}, func(v []byte) int { return int(v[0] ^ v[16]) }}
+
+func TestAnEncryptedCountNeedsADecoder(t *testing.T) {
+	undecided(t, tallying(sealed, true), "notes.v is random and cannot be taken apart", `Decode: map[string]props.Decoder{"notes.v"`, `Ignore: []string{"notes.v"}`)
+	twins(t, model.DuplicateEffect, "v = 2, but 1", func(broken bool) props.Service {
+		s := tallying(sealed, broken)
+		s.Decode = map[string]props.Decoder{"notes.v": func(v []byte) (any, error) { return sealed.unpack(v), nil }}
 		return s
 	})
+	s := tallying(sealed, false)
+	s.Decode = map[string]props.Decoder{"notes.v": func([]byte) (any, error) { return nil, errors.New("wrong key") }}
+	undecided(t, s, `the decoder of "notes.v" fails: wrong key`)
 }
 
 func TestARepeatThatCanHideNothingHolds(t *testing.T) {

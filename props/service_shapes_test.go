@@ -44,20 +44,22 @@ func TestAMutexHeldAcrossCalls(t *testing.T) {
 	})
 }
 
+// sleepy sleeps with a mutex held.
+func sleepy(handler func(*sql.DB) model.Handler) props.Service {
+	s := warehouse(func(db *sql.DB) model.Handler {
+		var mu sync.Mutex
+		return func(ctx context.Context, m model.Message) error {
+			mu.Lock()
+			defer mu.Unlock()
+			time.Sleep(time.Millisecond)
+			return handler(db)(ctx, m)
+		}
+	})
+	s.Quiet, s.Broker.Lease = 100*time.Millisecond, 50*time.Millisecond
+	return s
+}
+
 func TestSleepingWithAMutexHeld(t *testing.T) {
-	sleepy := func(handler func(*sql.DB) model.Handler) props.Service {
-		s := warehouse(func(db *sql.DB) model.Handler {
-			var mu sync.Mutex
-			return func(ctx context.Context, m model.Message) error {
-				mu.Lock()
-				defer mu.Unlock()
-				time.Sleep(time.Millisecond)
-				return handler(db)(ctx, m)
-			}
-		})
-		s.Quiet, s.Broker.Lease = 100*time.Millisecond, 50*time.Millisecond
-		return s
-	}
 	cleared(t, sleepy(takeStockOnce), "waits for a mutex at service_shapes_test.go:", "one handler at a time", "(6 live)")
 	s := sleepy(takeStock)
 	s.Search.Script = caught(t, s, model.DuplicateEffect).Schedule
@@ -173,7 +175,13 @@ func TestACrashIsAFence(t *testing.T) {
 		return s
 	}
 	caught(t, marking("false"), model.Stuck, "its last error: in progress")
-	cleared(t, marking("at < unixepoch() - 600"), "revives evt-1001")
+	cleared(t, marking("at < unixepoch() - 40"), "revives evt-1001")
+
+	// A mark that lasts longer than Quiet leaves the message to an operator.
+	s := marking("at < unixepoch() - 600")
+	caught(t, s, model.Stuck, "only if an operator waits", "Quiet: 10 * time.Minute")
+	s.Quiet = 10 * time.Minute
+	cleared(t, s)
 }
 
 type counters struct {

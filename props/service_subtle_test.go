@@ -53,7 +53,7 @@ func send(env *props.Env, req *http.Request) error {
 
 // The time in the note must not hide the count beside it.
 func TestRowsBreakOff(t *testing.T) {
-	twins(t, model.WrongState, "1 items at …, but 2 items at …", func(broken bool) props.Service {
+	twins(t, model.WrongState, "1 items at 2024-01-10 10:00:20 +0000 UTC, but 2 items at", func(broken bool) props.Service {
 		return withNotes(func(ctx context.Context, env *props.Env) error {
 			rows, err := env.DB.QueryContext(ctx, `SELECT sku FROM stock, (VALUES (1), (2))`)
 			if err != nil {
@@ -113,7 +113,7 @@ func TestZeroIsNoTime(t *testing.T) {
 }
 
 func TestAnExpiryKeepsItsDay(t *testing.T) {
-	twins(t, model.DuplicateEffect, "now +60 days, but now +30 days", func(broken bool) props.Service {
+	twins(t, model.DuplicateEffect, "v = 1710064820, but about 1707472820", func(broken bool) props.Service {
 		return withNotes(func(ctx context.Context, env *props.Env) error {
 			again := "NOTHING"
 			if broken {
@@ -132,12 +132,12 @@ func TestDurationsAndGeneratedKeysRaiseNoAlarm(t *testing.T) {
 			return err
 		}
 		return note(env, fmt.Sprintf(`{"took_ms":%d,%q:%q}`, time.Since(began).Milliseconds(), uuid.New(), time.Now().Format("3:04PM")))
-	}), "times: notes.v.took_ms, notes.v[]")
+	}), "notes.v.took_ms")
 }
 
 func TestOneKeyForTwoCalls(t *testing.T) {
 	twins(t, model.Lost, "under one idempotency key", func(broken bool) props.Service {
-		return props.Service{Input: warehouse(nil).Input, Start: subscribing(func(env *props.Env) model.Handler {
+		return props.Service{Input: warehouse(nil).Input, Receivers: charging(nil).Receivers, Start: subscribing(func(env *props.Env) model.Handler {
 			return func(ctx context.Context, m model.Message) error {
 				req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "https://pay.example/charges", strings.NewReader(string(m.Payload)))
 				if req.Header.Set("Idempotency-Key", m.ID); broken {
@@ -183,7 +183,7 @@ func TestBlindSpotsAreNoted(t *testing.T) {
 // The form's random boundary must not hide its fields.
 func TestMultipartFieldsAreCompared(t *testing.T) {
 	twins(t, model.WrongState, "args.n = 0, but 10", func(broken bool) props.Service {
-		return withNotes(func(ctx context.Context, env *props.Env) error {
+		s := withNotes(func(ctx context.Context, env *props.Env) error {
 			var n int
 			if err := env.DB.QueryRowContext(ctx, `SELECT n FROM stock`).Scan(&n); err != nil && !broken {
 				return err
@@ -196,6 +196,8 @@ func TestMultipartFieldsAreCompared(t *testing.T) {
 			req.Header = http.Header{"Content-Type": {form.FormDataContentType()}, "Idempotency-Key": {"report"}}
 			return send(env, req)
 		})
+		s.Receivers = map[string]props.Receiver{"mail.example": {}}
+		return s
 	})
 }
 

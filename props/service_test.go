@@ -88,6 +88,15 @@ func cleared(t *testing.T, s props.Service, texts ...string) {
 	says(t, props.CheckService(t, s), texts...)
 }
 
+// undecided checks s, and requires no verdict, with a report that has the given texts.
+func undecided(t *testing.T, s props.Service, texts ...string) {
+	t.Helper()
+	s.Search.ReportOnly, s.Search.Schedules = true, 100
+	if r := says(t, props.CheckService(t, s), texts...); r.Verdict != model.Inconclusive {
+		t.Errorf("there is a verdict:\n%s", r)
+	}
+}
+
 func says(t *testing.T, r props.Report, texts ...string) props.Report {
 	t.Helper()
 	for _, text := range texts {

@@ -36,7 +36,7 @@ func TestWorkBehindALongTimer(t *testing.T) {
 			_, err := env.DB.ExecContext(ctx, `INSERT OR IGNORE INTO notes VALUES (1, 'due')`)
 			return err
 		})
-		s.Quiet, s.Observe = quiet, props.Query(`SELECT id FROM notes`)
+		s.Receivers, s.Quiet, s.Observe = crm, quiet, props.Query(`SELECT id FROM notes`)
 		return every(10*time.Minute, s, func(ctx context.Context, env *props.Env) {
 			if env.DB.QueryRowContext(ctx, `SELECT id FROM notes WHERE v = 'due'`).Scan(new(int)) == nil && callCRM(ctx, env, key, "POST /reminders") == nil {
 				_ = note(env, "sent") // it is sent again
@@ -45,7 +45,7 @@ func TestWorkBehindALongTimer(t *testing.T) {
 	}
 	s := reminding("", 0)
 	s.Search.ReportOnly = true
-	if r := says(t, props.CheckService(t, s), "after 10m0s", "POST crm.example/reminders", "set Quiet"); r.Verdict != model.Inconclusive {
+	if r := says(t, props.CheckService(t, s), "after 10m0s", "POST crm.example/reminders", "set Quiet", "Quiet: 11 * time.Minute"); r.Verdict != model.Inconclusive {
 		t.Errorf("there is a verdict on work that never ran:\n%s", r)
 	}
 	caught(t, reminding("", 11*time.Minute), model.DuplicateEffect)
@@ -71,7 +71,7 @@ func TestAHeartbeatChangesNoVerdict(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := every(15*time.Minute, extending(1800, true), c.beat)
 			s.Search.Script = "ack-lost at warehouse/1 ack 1"
-			caught(t, s, model.DuplicateEffect, "but now +30m")
+			caught(t, s, model.DuplicateEffect, "but about 1704882620")
 			s = every(2*time.Minute, extending(1800, false), c.beat)
 			s.Search.Schedules = 15
 			cleared(t, s, c.note)

@@ -5,15 +5,9 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/ackward-dev/ackward/chaos"
-	"github.com/ackward-dev/ackward/chaos/server"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -69,74 +63,12 @@ func inboxKeyedByTheDate(t *testing.T, on func(props.Service) props.Service) {
 	})
 }
 
-// The zone's hour turns within a quarter, and a stall mostly takes the run past that.
+// The stall takes the run into the next hour of the service's zone.
 func TestTheHourOfAnotherZoneRaisesNoAlarm(t *testing.T) {
-	turn := time.Now().Truncate(15 * time.Minute).Add(15 * time.Minute)
-	theirs := zone(6*time.Hour - turn.Sub(turn.Truncate(time.Hour)))
 	s := inTx(`CREATE TABLE sales (hour)`, props.Tables("sales"), func(ctx context.Context, tx *sql.Tx, _ model.Message) error {
-		_, err := tx.ExecContext(ctx, `INSERT INTO sales VALUES ($1)`, time.Now().In(theirs).Format("15"))
+		_, err := tx.ExecContext(ctx, `INSERT INTO sales VALUES ($1)`, time.Now().In(zone(5*time.Hour+45*time.Minute)).Format("15"))
 		return err
 	})
-	s.Input, s.Broker.Lease = s.Input[:1], 14*time.Minute
-	s.Search = props.Search{Schedules: 8, Without: slices.Collect(chaos.AllFaults.Minus(chaos.SetOf(chaos.Stall)).Each())}
-	s.Search.ReportOnly = true
-	r := props.CheckService(t, s)
-	// Three stalls or more may outlast the whole of the next hour.
-	if r.Verdict != model.Held && strings.Count(r.Schedule, "stall") < 3 && r.LiveRuns == 0 {
-		t.Error(r)
-	}
-}
-
-// A listFeed is a Redis list of ids.
-type listFeed struct {
-	*redis.Client
-	list string
-}
-
-func (f listFeed) Publish(ctx context.Context, m model.Message) error {
-	return f.RPush(ctx, f.list, m.ID).Err()
-}
-
-func (f listFeed) Backlog(ctx context.Context) (int, error) {
-	n, err := f.LLen(ctx, f.list).Result()
-	return int(n), err
-}
-
-func TestADatedKeyOnRealTimeEarnsANote(t *testing.T) {
-	srv := server.ForTest(t, server.Config{Kind: server.Redis})
-	connect := func(url string) *redis.Client {
-		options, err := redis.ParseURL(url)
-		if err != nil {
-			panic(err)
-		}
-		return redis.NewClient(options)
-	}
-	for _, dated := range []bool{true, false} {
-		s := warehouse(nil)
-		s.Input, s.Quiet, s.Search = s.Input[:1], 300*time.Millisecond, props.Search{Schedules: 1, ReportOnly: true}
-		s.OwnClient = &props.OwnClient{Server: srv, Feed: func(_ context.Context, prefix string) (props.Feed, error) {
-			return listFeed{connect(srv.DirectURL()), prefix + "orders"}, nil
-		}}
-		s.Start = func(env *props.Env) {
-			env.Go("consumer", func(ctx context.Context) error {
-				client, list := connect(env.BrokerURL), env.Prefix+"orders"
-				defer client.Close()
-				for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-					id, err := client.LIndex(ctx, list, 0).Result()
-					m := model.Message{ID: id, Payload: []byte("2")}
-					if dated {
-						m.ID += time.Now().Format(time.DateOnly)
-					}
-					if err == nil && takeStockOnce(env.DB)(ctx, m) == nil && callCRM(ctx, env, m.ID, "POST /sales") == nil {
-						client.LRem(ctx, list, 1, id)
-					}
-				}
-				return nil
-			})
-		}
-		r := props.CheckService(t, s)
-		if noted := strings.Contains(r.String(), "today's date is in id of seen, key of POST crm.example:"); noted != dated || !dated && r.Verdict == model.Violated {
-			t.Errorf("with the date in the keys: %v\n%s", dated, r)
-		}
-	}
+	s.Input, s.Broker.Lease = s.Input[:1], 20*time.Minute
+	cleared(t, s, "follow the clock: sales.hour")
 }

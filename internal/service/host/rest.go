@@ -132,7 +132,10 @@ func (w *world) play(enough func(*Snapshot) bool) {
 		return enough(s)
 	}
 	done, patient := w.transport.drain(settled)
-	// What faults sent to the dead-letter queue gets another chance.
+	// What faults sent to the dead-letter queue gets another chance, once the last of them is over.
+	w.mu.Lock()
+	clear(w.failures.outages)
+	w.mu.Unlock()
 	if !done && w.revive() != nil {
 		w.rest(w.quiet, nil)
 		done = settled()

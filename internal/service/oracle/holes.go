@@ -43,15 +43,13 @@ func (j *judgement) unlessByChance(d *outcome.Diff, at int) *outcome.Diff {
 	if !j.replays { // the simulation has checked the links
 		d.Unlinked = false
 	}
-	for n := 0; n < confirmations && j.replays; n++ {
+	for n := 0; n < confirmations && j.replays && d.IDs < d.Pattern().IDs(); n++ {
 		twin := j.replay(j.Setting, at)
 		if twin == nil {
 			break
 		}
 		if again := d.Pattern().Compare(twin.Rests[at].Outcome); again.OK() && again.IDs > d.IDs {
 			return again
-		} else if again.IDs >= d.Pattern().IDs() {
-			break
 		}
 	}
 	return d
@@ -105,7 +103,7 @@ const maxWidenings = 8
 // It returns the diff of a trial that has shown otherwise, or else the verdict.
 func (j *judgement) vouch(r *Reference, d *outcome.Diff, at int) (*outcome.Diff, Verdict) {
 	s, p := j.run.Rests[at], d.Pattern()
-	right, span := Verdict{Snapshot: s}, spanOf(r.Snapshot, s)
+	right, span := Verdict{Snapshot: s}, r.span(s)
 	schedule := fmt.Sprint(r.exact, at, j.plan.Moves)
 	if wrong := j.convicted[schedule]; wrong != nil {
 		return wrong, right
@@ -275,7 +273,7 @@ func (o *Oracle) greatestAt(path string, state outcome.Outcome) (greatest float6
 // Accumulating returns the paths at which the service adds up how long its work
 // took, and adds again for a repeat. Such a hole takes any number, so no run would show that.
 func (o *Oracle) Accumulating() (paths []string, err error) {
-	if err := o.deepen(o.Plain, spanOf(o.Plain.Snapshot, o.Plain.Snapshot), beforeBlame); err != nil {
+	if err := o.deepen(o.Plain, o.Plain.span(o.Plain.Snapshot), beforeBlame); err != nil {
 		return nil, err
 	}
 	p, err := o.Pattern(o.Plain)

@@ -31,7 +31,7 @@ func (o *Oracle) Enough(s *host.Snapshot) bool {
 		return true
 	}
 	return slices.ContainsFunc(o.candidates(s), func(r *Reference) bool {
-		p := cmp.Or(r.patterns[spanOf(r.Snapshot, s)], r.patterns[0])
+		p := r.patterns[r.span(s)]
 		return p != nil && p.Compare(s.Outcome).OK()
 	})
 }
@@ -133,7 +133,7 @@ func (j *judgement) explore(e *exploration) {
 		return
 	}
 	for _, old := range j.candidates(r.Snapshot) {
-		if p := old.patterns[spanOf(old.Snapshot, old.Snapshot)]; old != r && p != nil && outcome.Alike(old.Outcome, r.Outcome) && fitsWell(p.Compare(r.Outcome)) {
+		if p := old.patterns[old.span(old.Snapshot)]; old != r && p != nil && outcome.Alike(old.Outcome, r.Outcome) && fitsWell(p.Compare(r.Outcome)) {
 			old.alsoFor(r.Course)
 			j.references = j.references[:known]
 			delete(j.exact, r.exact)
@@ -162,7 +162,7 @@ func (j *judgement) tryKnown() {
 // or if hard is set, it first takes the samples that may show more of them.
 func (j *judgement) compare(r *Reference, at int, hard bool) *outcome.Diff {
 	s := j.run.Rests[at]
-	span := spanOf(r.Snapshot, s)
+	span := r.span(s)
 	if at == len(j.run.Rests)-1 {
 		j.tried[r] = true
 	}
@@ -171,18 +171,17 @@ func (j *judgement) compare(r *Reference, at int, hard bool) *outcome.Diff {
 		if j.err = j.deepen(r, span, to); j.err != nil {
 			return nil
 		}
-		if to == thorough { // a counter of the process's may have moved on since
-			source := outcome.Entropy
-			if !r.Virtual {
-				source = outcome.Unknown
-			}
-			_, j.err = j.sample(r, source, 0, func(*host.Setting) {})
+		if to == thorough && !d.Unlinked {
+			j.err = j.refresh(r, d.Pattern())
 		}
 		p, err := j.pattern(r, span)
 		if j.err = cmp.Or(j.err, err); j.err != nil {
 			return nil
 		}
-		if d = j.fit(r, p, at); j.done() || d.Skewed() {
+		if d == nil || d.Pattern() != p {
+			d = j.fit(r, p, at)
+		}
+		if j.done() || d.Skewed() {
 			break
 		}
 		changes, only := d.Changes()

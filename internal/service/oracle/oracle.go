@@ -158,7 +158,7 @@ func (o *Oracle) add(allowed host.Allowance, choose host.Chooser) (*Reference, e
 		return nil, err
 	}
 	stepwise = o.keep(stepwise)
-	p, err := o.pattern(stepwise, spanOf(stepwise.Snapshot, r.Snapshot))
+	p, err := o.pattern(stepwise, stepwise.span(r.Snapshot))
 	if err != nil {
 		return nil, err
 	}

@@ -73,11 +73,14 @@ func (r *Reference) alsoFor(c host.Course) *Reference {
 
 func (r *Reference) excusedBy(a host.Allowance) bool { return slices.ContainsFunc(r.courses, a.Covers) }
 
-// spanOf returns by how much a reference's start is moved either way, to be compared
-// with a run. It is five times what either lasted, so that [outcome.Trial] has room for the delay.
-func spanOf(a, b *host.Snapshot) time.Duration {
+// span returns by how much r's start is moved either way, to be compared with s. It
+// is five times what either lasted, so that [outcome.Trial] has room for the delay.
+func (r *Reference) span(s *host.Snapshot) time.Duration {
+	if !r.Virtual {
+		return 0
+	}
 	span := 8 * time.Second
-	for span/5 < max(a.Lasted, b.Lasted) && span < 1<<61 {
+	for span/5 < max(r.Lasted, s.Lasted) && span < 1<<61 {
 		span *= 2
 	}
 	return span
@@ -85,13 +88,10 @@ func spanOf(a, b *host.Snapshot) time.Duration {
 
 // Pattern returns that of r for a run that no fault has delayed.
 func (o *Oracle) Pattern(r *Reference) (*outcome.Pattern, error) {
-	return o.pattern(r, spanOf(r.Snapshot, r.Snapshot))
+	return o.pattern(r, r.span(r.Snapshot))
 }
 
 func (o *Oracle) pattern(r *Reference, span time.Duration) (*outcome.Pattern, error) {
-	if !r.Virtual {
-		span = 0
-	}
 	if err := o.deepen(r, span, usual); err != nil {
 		return nil, err
 	}
@@ -181,19 +181,34 @@ func (o *Oracle) sample(r *Reference, source outcome.Source, span time.Duration,
 	s := o.Setting
 	change(&s)
 	run, err := o.again(r, s)
-	if run == nil || len(r.samples) == maxSamples {
-		return false, err
+	return run != nil && o.take(r, run, source, span), err
+}
+
+// refresh takes one more sample if r no longer fits its own pattern, as when a
+// counter of the process's, or the real clock, has moved on since.
+func (o *Oracle) refresh(r *Reference, p *outcome.Pattern) error {
+	source := outcome.Entropy
+	if !r.Virtual {
+		source = outcome.Unknown
 	}
+	run, err := o.again(r, o.Setting)
+	if run != nil && !p.Compare(run.Last().Outcome).OK() {
+		o.take(r, run, source, 0)
+	}
+	return err
+}
+
+func (o *Oracle) take(r *Reference, run *host.Run, source outcome.Source, span time.Duration) bool {
 	twin, unchanged := run.Last(), source == outcome.Entropy || source == outcome.Unknown
 	if alike := outcome.Alike(r.Outcome, twin.Outcome) && Outputs(run) == Outputs(r.Run); !alike && unchanged {
 		r.unstable = instability(r, run, &o.host.Rules)
-		return false, nil
-	} else if !alike || !unchanged && !sameWrites(r.Snapshot, twin) {
-		return false, nil
+		return false
+	} else if !alike || !unchanged && !sameWrites(r.Snapshot, twin) || len(r.samples) == maxSamples {
+		return false
 	}
 	r.samples = append(r.samples, sample{outcome.Sample{Outcome: twin.Outcome, Source: source}, span})
 	maps.DeleteFunc(r.patterns, func(of time.Duration, _ *outcome.Pattern) bool { return span == 0 || of == span })
-	return true, nil
+	return true
 }
 
 func instability(r *Reference, again *host.Run, rules *outcome.Rules) string {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // A Pair is a record of an outcome, and the pattern's record of which it is most likely a changed form.
@@ -17,9 +18,6 @@ type Pair struct {
 // A Change is one value that differs, in words.
 type Change struct {
 	Path, Got, Want string
-	// Generated says that the pattern has a hole in that value, and Skewed that
-	// the value fits it, but is drawn otherwise.
-	Generated, Skewed bool
 }
 
 // Explain compares got with one of the pattern's own records.
@@ -88,12 +86,28 @@ func shown(text string) string {
 	case text == "":
 		return `""`
 	case isBinary(text):
-		text = strconv.Quote(text)
+		text = strings.Trim(strconv.Quote(text), `"`)
 	}
-	if len(text) > maxValue {
-		text = strings.ToValidUTF8(text[:maxValue], "") + "…"
+	if runes := []rune(text); len(runes) > maxValue {
+		text = string(runes[:maxValue]) + "…"
 	}
 	return strings.ReplaceAll(text, "\n", `\n`)
+}
+
+// newChange words two values. Of long ones, it shows the place at which they part.
+func newChange(path, got, want string) Change {
+	const context = 8
+	same := 0
+	for same < min(len(got), len(want)) && got[same] == want[same] {
+		same++
+	}
+	if from := same - context; from > 0 && (shown(got[:same]) != got[:same] || same > maxValue/2 && max(len(got), len(want)) > maxValue) {
+		for from < same && !utf8.RuneStart(got[from]) {
+			from++
+		}
+		got, want = "…"+got[from:], "…"+want[from:]
+	}
+	return Change{Path: path, Got: shown(got), Want: shown(want)}
 }
 
 // Lines words the difference. other names the pattern's run, as "without faults".

@@ -176,7 +176,7 @@ func (t *Trial) Add(suspect, own *Diff) *Diff {
 	got, want := p.bySlot(suspect.fills), p.bySlot(own.fills)
 	for at, s := range p.slots {
 		if t.frozen[at] = s.stay(t.frozen[at], got[at]); len(t.frozen[at]) > 0 && t.rounds >= minRounds {
-			return t.convict(at, t.frozen[at][0])
+			return t.convict(at, t.frozen[at])
 		}
 		for measure := range 2 {
 			if !s.measured() || t.even[at][measure] || len(got[at]) == 0 || len(want[at]) == 0 {
@@ -188,7 +188,7 @@ func (t *Trial) Add(suspect, own *Diff) *Diff {
 				rank(slices.MinFunc(got[at], rank), slices.MinFunc(want[at], rank)), 0)
 			lead := math.Abs(float64(t.lead[at][measure]))
 			if lead >= allowedLead*rounds+deviations*math.Sqrt(rounds) {
-				return t.convict(at, "")
+				return t.convict(at, nil)
 			}
 			t.even[at][measure] = t.rounds >= minRounds && lead <= allowedLead*rounds
 			open = open || !t.even[at][measure]
@@ -201,28 +201,23 @@ func (t *Trial) Add(suspect, own *Diff) *Diff {
 }
 
 // convict returns the suspect's diff, with the record that fills a slot most unusually as changed.
-func (t *Trial) convict(at int, frozen string) *Diff {
+func (t *Trial) convict(at int, frozen []string) *Diff {
 	d := *t.suspect
 	s, culprit := d.pattern.slots[at], -1
 	for i, e := range d.pattern.entries {
-		if hole := slices.Index(e.slots, at); hole >= 0 && d.records[i] != nil && (culprit < 0 || d.fills[i][hole] == frozen || s.outside(d.fills[i][hole])) {
+		if hole := slices.Index(e.slots, at); hole >= 0 && d.records[i] != nil && (culprit < 0 || slices.Contains(frozen, d.fills[i][hole]) || s.outside(d.fills[i][hole])) {
 			culprit = i
 		}
 	}
 	e, got := d.pattern.entries[culprit], d.records[culprit]
-	pair, change := d.pattern.explain(e, got), Change{Path: s.path, Generated: true, Skewed: frozen == ""}
-	for v := range e.root.leaves {
-		if v.path == s.path && v.holes > 0 {
-			if change.Want = v.String(); change.Skewed {
-				change.Want = "about " + shown(v.text)
-			}
-		}
-	}
-	change.Got = shown(frozen)
-	for _, leaf := range d.pattern.rules.Leaves(got) {
-		if leaf.Name == s.path && change.Skewed {
-			change.Got = shown(leaf.Value)
-		}
+	pair := d.pattern.explain(e, got)
+	leaves, all := d.pattern.rules.Leaves(got), slices.Collect(e.root.leaves)
+	own := all[slices.IndexFunc(all, func(v *value) bool { return v.path == s.path && v.holes > 0 })]
+	text, _ := find(leaves, s.path, 0)
+	change := newChange(s.path, text, own.String())
+	if frozen == nil {
+		change = newChange(s.path, text, own.text)
+		change.Want = "about " + change.Want
 	}
 	pair.Changes = []Change{change}
 	d.Extra, d.Missing, d.skewed = []*Record{got}, []*Record{e.Record}, []Pair{pair}

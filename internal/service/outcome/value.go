@@ -169,7 +169,7 @@ func (r *reading) value(v *value, text string) (ok bool) {
 	switch {
 	case !r.explains:
 	case !ok:
-		r.changes = append(r.changes, Change{Path: v.path, Got: shown(text), Want: v.String(), Generated: v.holes > 0})
+		r.changes = append(r.changes, newChange(v.path, text, v.String()))
 	case v.holes == 0:
 		r.same = append(r.same, Field{v.path, text})
 	}
@@ -192,7 +192,7 @@ func (r *reading) fields(v *value, fields []Field) bool {
 	}
 	for _, f := range fields {
 		if v.leftOver([]Field{f}, r.Rules) != "" {
-			r.changes, ok = append(r.changes, Change{Path: join(v.path, f.Name), Got: shown(f.Value), Want: shown(absent)}), false
+			r.changes, ok = append(r.changes, newChange(join(v.path, f.Name), f.Value, absent)), false
 		}
 	}
 	return ok
@@ -200,14 +200,14 @@ func (r *reading) fields(v *value, fields []Field) bool {
 
 // leaves yields the values within v that have a template, in the order of their holes.
 func (v *value) leaves(yield func(*value) bool) {
+	v.eachLeaf(yield)
+}
+
+func (v *value) eachLeaf(yield func(*value) bool) bool {
 	if v.rest == nil {
-		yield(v)
-		return
+		return yield(v)
 	}
-	for _, p := range v.parts {
-		p.leaves(yield)
-	}
-	yield(v.rest)
+	return !slices.ContainsFunc(v.parts, func(p part) bool { return !p.eachLeaf(yield) }) && yield(v.rest)
 }
 
 // String words the value for a report.
@@ -219,7 +219,7 @@ func (v *value) String() string {
 		return "a time"
 	}
 	if v.template == nil {
-		return shown(v.text)
+		return v.text
 	}
-	return shown(v.template.String())
+	return v.template.String()
 }
