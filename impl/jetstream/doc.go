@@ -10,4 +10,7 @@
 // Messages carry a Nats-Msg-Id, so a retry is normally stored once. The broker
 // does not declare [model.Dedup], since a restarted server forgets the ids of
 // messages that have been acked.
+//
+// It refuses a stream or consumer whose settings would delete unread messages.
+// It cannot publish for later.
 package jetstream

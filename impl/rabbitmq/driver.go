@@ -175,6 +175,11 @@ func (d *driver) drop(ctx context.Context) error {
 	}
 	defer ch.Close()
 	queues := append(d.probeNames(false), d.probeNames(true)...)
+	for _, probe := range queues {
+		if err := ch.ExchangeDelete(probe, false, false); err != nil {
+			return err
+		}
+	}
 	for name := range subs {
 		queues = append(queues, d.queue(name), d.dead(name))
 	}

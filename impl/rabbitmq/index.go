@@ -67,7 +67,7 @@ func (d *driver) register(ctx context.Context, topic, name string, lost *error) 
 		if e, ok := subs[name]; ok {
 			return remote.SameTopic(e.topic, topic)
 		}
-		if found, err := d.exists(ctx, d.queue(name)); err != nil {
+		if _, found, err := d.find(ctx, d.queue(name)); err != nil {
 			return err
 		} else if found {
 			*lost = deleted("its entry in queue " + d.index())
@@ -85,7 +85,7 @@ func (d *driver) register(ctx context.Context, topic, name string, lost *error) 
 	isNew := !subs[name].ready
 	for queue, choices := range d.queuesOf(name) {
 		if subs[name].ready {
-			if found, err := d.exists(ctx, queue); err != nil {
+			if _, found, err := d.find(ctx, queue); err != nil {
 				return err
 			} else if !found {
 				isNew, *lost = true, deleted("queue "+queue)
@@ -107,7 +107,7 @@ func (d *driver) register(ctx context.Context, topic, name string, lost *error) 
 		}
 	}
 	// Only now that the queues exist can their policies be read.
-	if err := d.management.check(ctx, "delivery-limit", "overflow", "message-ttl", "expires"); err != nil {
+	if err := d.management.admit(ctx, name); err != nil {
 		return err
 	}
 	// On a channel from before the wait, so that it fails if the server has restarted meanwhile.

@@ -11,6 +11,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/ackward-dev/ackward/impl/internal/remote"
 )
 
 // A management reads policies from the server's HTTP API. A nil one finds none.
@@ -42,23 +45,52 @@ type queuePage struct {
 	} `json:"items"`
 }
 
-// check refuses a policy on any queue of the prefix that sets one of keys to a
-// value that deletes messages.
-func (m *management) check(ctx context.Context, keys ...string) error {
+// policies returns the policy in force on each queue of the prefix, as it was some
+// seconds ago. It leaves out a queue that has not yet reported one.
+func (m *management) policies(ctx context.Context) (map[string]map[string]any, error) {
+	policies := map[string]map[string]any{}
 	for n, pages := 1, 1; m != nil && n <= pages; n++ {
 		page, err := m.page(ctx, n)
 		if err != nil {
-			return fmt.Errorf("read policies from the management API: %w", err)
+			return nil, fmt.Errorf("read policies from the management API: %w", err)
 		}
 		pages = page.Pages
 		for _, q := range page.Items {
-			policy, _ := q.Policy.(map[string]any)
-			for _, key := range keys {
-				value, set := policy[key]
-				if number, _ := value.(float64); set && number >= 0 && value != "reject-publish" {
-					return m.unsafePolicy(key, q.Name)
-				}
+			if q.Policy != nil {
+				policies[q.Name], _ = q.Policy.(map[string]any)
 			}
+		}
+	}
+	return policies, nil
+}
+
+// check refuses a policy that sets one of keys to a value that deletes messages.
+func (m *management) check(ctx context.Context, keys ...string) error {
+	policies, err := m.policies(ctx)
+	for queue, policy := range policies {
+		for _, key := range keys {
+			value, set := policy[key]
+			if number, _ := value.(float64); set && number >= 0 && value != "reject-publish" {
+				return m.unsafePolicy(key, queue)
+			}
+		}
+	}
+	return err
+}
+
+// admit waits until the policies of a subscription's queues are known, and checks them.
+func (m *management) admit(ctx context.Context, name string) error {
+	for start := time.Now(); m != nil; remote.Sleep(ctx, 250*time.Millisecond) {
+		policies, err := m.policies(ctx)
+		if err != nil {
+			return err
+		}
+		_, main := policies[m.queue(name)]
+		if _, dead := policies[m.dead(name)]; main && dead {
+			return m.check(ctx, "delivery-limit", "overflow", "message-ttl", "expires")
+		}
+		if time.Since(start) > m.config.Timeout/2 {
+			return fmt.Errorf("the management API does not show the policy of queue %s, for which it must collect statistics", m.queue(name))
 		}
 	}
 	return nil
@@ -69,8 +101,7 @@ func (m *management) page(ctx context.Context, n int) (page queuePage, err error
 	u.RawQuery = url.Values{
 		"name": {"^" + regexp.QuoteMeta(m.exchange+".")}, "use_regex": {"true"},
 		"page": {strconv.Itoa(n)}, "page_size": {"500"},
-		// With statistics, the policies are those of some seconds ago.
-		"disable_stats": {"true"},
+		"columns": {"name,effective_policy_definition"},
 	}.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
 	if err != nil {

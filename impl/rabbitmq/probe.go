@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -55,15 +56,46 @@ func (d *driver) eachProbe(ctx context.Context, try func(p probe, count int, v v
 		args["x-delivery-limit"] = int32(-1) // before 4, leaving it out means no limit
 	}
 	for _, name := range d.probeNames(v.major >= 4) {
-		q, err := d.declare(ctx, name, args)
+		p := probe{d, name}
+		count, err := p.open(ctx, args)
 		if err == nil {
-			err = try(probe{d, name}, q.Messages, v)
+			err = try(p, count, v)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// open makes the probe if it is new, and returns the count of its messages. An
+// exchange of its name, which no policy deletes, records that it has existed. As a
+// probe has no lasting consumer, expires deletes it no later than a subscription.
+func (p probe) open(ctx context.Context, args amqp.Table) (count int, err error) {
+	q, found, err := p.find(ctx, p.name)
+	if err != nil {
+		return 0, err
+	}
+	if !found {
+		err := p.onChannel(ctx, func(ch channel) error {
+			return ch.ExchangeDeclarePassive(p.name, amqp.ExchangeFanout, true, false, true, false, nil)
+		})
+		existed := err == nil
+		if existed { // perhaps only since another process has just made both
+			q, found, err = p.find(ctx, p.name)
+		} else if replyCode(err) == amqp.NotFound {
+			q, err = p.declare(ctx, p.name, args)
+		}
+		if err != nil {
+			return 0, err
+		} else if existed && !found {
+			return 0, remote.Refuse("queue %s has been deleted, as it is if a policy sets expires, and queues with messages may have been too: "+
+				"keep such a policy from the queues whose names begin with %q, and then delete the exchanges there that have \"-probe\" in their names", p.name, p.exchange+".")
+		}
+	}
+	return q.Messages, p.onChannel(ctx, func(ch channel) error {
+		return ch.ExchangeDeclare(p.name, amqp.ExchangeFanout, true, false, true, false, nil)
+	})
 }
 
 // fill publishes until the probe turns a message down, and reports whether it did.
@@ -134,7 +166,7 @@ func (p probe) cycle(ctx context.Context, ch channel, v version, patience time.D
 	if err != nil {
 		return err
 	}
-	for last, met := "", map[string]int{}; ; {
+	for first, last, met := "", "", map[string]int{}; ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -144,11 +176,15 @@ func (p probe) cycle(ctx context.Context, ch channel, v version, patience time.D
 			if !ok {
 				return amqp.ErrClosed
 			}
-			if orderTells && m.MessageId == last {
-				return p.unsafePolicy("delivery-limit", p.name)
+			id := m.MessageId
+			first = cmp.Or(first, id)
+			met[id]++
+			// If another comes round before the first, that one has been used up.
+			if orderTells && id == last || met[id] > met[first] {
+				// Two messages at the front would take turns, as if there were no limit.
+				return errors.Join(p.unsafePolicy("delivery-limit", p.name), m.Ack(false))
 			}
-			last = m.MessageId
-			if met[last]++; met[last] == enough {
+			if last = id; met[first] == enough {
 				return nil
 			}
 			if err := m.Reject(true); err != nil {

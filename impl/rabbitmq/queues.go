@@ -74,15 +74,16 @@ func (d *driver) declare(ctx context.Context, queue string, choices ...amqp.Tabl
 	return q, err
 }
 
-func (d *driver) exists(ctx context.Context, queue string) (bool, error) {
-	err := d.onChannel(ctx, func(ch channel) error {
-		_, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+// find looks a queue up without making it.
+func (d *driver) find(ctx context.Context, queue string) (q amqp.Queue, found bool, err error) {
+	err = d.onChannel(ctx, func(ch channel) (err error) {
+		q, err = ch.QueueDeclarePassive(queue, true, false, false, false, nil)
 		return err
 	})
 	if replyCode(err) == amqp.NotFound {
-		return false, nil
+		return q, false, nil
 	}
-	return err == nil, err
+	return q, err == nil, err
 }
 
 // replyCode returns the code of an error of the protocol, and otherwise 0.
