@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
 )
@@ -48,33 +49,27 @@ func retry[T any](ctx context.Context, f func() (T, error)) (T, error) {
 }
 
 func (d *driver) create(ctx context.Context, topic string, partitions int32, policy string) error {
-	if _, ok := d.created.Load(topic); ok {
-		return nil
-	}
 	config := map[string]*string{}
 	for name, value := range d.topicConfig {
 		if value != "" {
 			config[name] = &value
 		}
 	}
-	config["cleanup.policy"] = &policy
+	config[cleanupPolicy] = &policy
 	if _, err := retry(ctx, func() (kadm.CreateTopicResponse, error) {
 		return d.admin.CreateTopic(ctx, partitions, d.replicas, config, topic)
 	}); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return fmt.Errorf("create topic %s: %w", topic, err)
 	}
-	if _, err := d.ends(ctx, topic); err != nil {
-		return err
-	}
-	d.created.Store(topic, true)
-	return nil
+	_, err := d.stableEnds(ctx, topic)
+	return err
 }
 
-// ends returns the offset after the last record of each partition, once they
-// all have leaders.
-func (d *driver) ends(ctx context.Context, topic string) (map[int32]int64, error) {
+// stableEnds returns the offset after the last record of each partition, or that of
+// its oldest open transaction, once they all have leaders.
+func (d *driver) stableEnds(ctx context.Context, topic string) (map[int32]int64, error) {
 	return retry(ctx, func() (map[int32]int64, error) {
-		listed, err := d.admin.ListEndOffsets(ctx, topic)
+		listed, err := d.admin.ListCommittedOffsets(ctx, topic)
 		ends := map[int32]int64{}
 		listed.Each(func(end kadm.ListedOffset) { ends[end.Partition] = end.Offset })
 		if err == nil && len(ends) == 0 {
@@ -84,12 +79,45 @@ func (d *driver) ends(ctx context.Context, topic string) (map[int32]int64, error
 	})
 }
 
+var errNoServer = errors.New("the cluster lists no server")
+
 func (d *driver) servers(ctx context.Context) (kadm.BrokerDetails, error) {
 	servers, err := d.admin.ListBrokers(ctx)
 	if err == nil && len(servers) == 0 {
-		err = errors.New("the cluster lists no server")
+		err = errNoServer
 	}
 	return servers, err
+}
+
+// clusterSize counts the servers, those that are down included: a topic keeps the
+// replicas that it was made with. Before Kafka 4.0, a server that is down shows
+// only in the partitions that it holds.
+func (d *driver) clusterSize(ctx context.Context, up kadm.Metadata) (int, error) {
+	ids := map[int32]bool{}
+	for _, server := range up.Brokers {
+		ids[server.NodeID] = true
+	}
+	up.Topics.EachPartition(func(p kadm.PartitionDetail) {
+		for _, id := range p.Replicas {
+			ids[id] = true
+		}
+	})
+	hello := kmsg.NewPtrApiVersionsRequest()
+	hello.ClientSoftwareName, hello.ClientSoftwareVersion = "ackward", "1"
+	versions, err := hello.RequestWith(ctx, d.client)
+	if err != nil || !kversion.FromApiVersionsResponse(versions).HasKey(kmsg.DescribeCluster.Int16()) {
+		return len(ids), err
+	}
+	request := kmsg.NewPtrDescribeClusterRequest()
+	request.IncludeFencedBrokers = true
+	cluster, err := request.RequestWith(ctx, d.client)
+	if err != nil {
+		return 0, err
+	}
+	for _, server := range cluster.Brokers {
+		ids[server.NodeID] = true
+	}
+	return len(ids), kerr.ErrorForCode(cluster.ErrorCode)
 }
 
 // An incarnation tells a topic from a later one of the same name.

@@ -7,5 +7,9 @@
 // committed: after a crash, later messages that were acked come again.
 //
 // By default new topics sync every write and keep messages for ever, because
-// Kafka's retention deletes a message whether or not it was read.
+// Kafka's retention deletes a message whether or not it was read. A topic that
+// could lose one is refused, whoever made it: see [Config.TopicConfig]. If the
+// server loses messages all the same, Receive says so with [ErrLost].
+//
+// A message's headers are its record's, so other clients can share a topic.
 package kafka

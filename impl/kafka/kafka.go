@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -25,13 +26,13 @@ import (
 )
 
 // Guarantees are those of the default options.
-const Guarantees = window.Guarantees | model.SurvivesKill | model.SurvivesPowerLoss
+const Guarantees = window.Guarantees | model.SurvivesKill | model.SurvivesPowerLoss | model.KeepsHeaders
 
 const (
 	maxPayload  = 4 << 20
 	maxBatch    = maxPayload + 64<<10
 	maxBuffered = 128 << 20
-	recordCost  = 256 // what a buffered record counts for beside its payload
+	recordCost  = 128 // what a buffered record counts for beside its size on the wire
 )
 
 // Options are the same for every adapter.
@@ -47,10 +48,14 @@ type Config struct {
 	// messages: keys would move. 0 means 4.
 	Partitions int
 	// Replicas is how many servers hold a new topic. 0 means 3, or all if
-	// there are fewer.
+	// there are fewer. Servers that are down count too.
 	Replicas int
 	// TopicConfig overrides the settings of new topics, such as "retention.ms".
 	// An empty value leaves a setting to the server.
+	//
+	// A topic that can lose messages is refused, whoever made it. To name
+	// "retention.ms", "retention.bytes" or "unclean.leader.election.enable" here,
+	// with any but the safe value, accepts that risk on every topic.
 	TopicConfig map[string]string
 	// CommitOnPoll commits offsets as messages are fetched, as Kafka's clients
 	// do by default. A process that then stops loses what it had not handled.
@@ -75,6 +80,9 @@ func (c Config) open(ctx context.Context, addr remote.Address, config remote.Con
 	if c.Partitions < 0 || c.Partitions > 1<<16 || c.Replicas < 0 || c.Replicas > 1<<8 {
 		return nil, errors.New("the option Partitions must be between 0 and 65536, and Replicas between 0 and 256")
 	}
+	if strings.Contains(c.TopicConfig[cleanupPolicy], "compact") {
+		return nil, errors.New("the option TopicConfig asks for compaction, which would keep only the last message of each key")
+	}
 	d := &driver{
 		config: config, root: "ackward." + config.Prefix + ".", commitOnPoll: c.CommitOnPoll,
 		partitions: int32(cmp.Or(c.Partitions, 4)), buffer: semaphore.NewWeighted(maxBuffered),
@@ -87,11 +95,7 @@ func (c Config) open(ctx context.Context, addr remote.Address, config remote.Con
 		d.Close()
 		return nil, err
 	}
-	g := Guarantees
-	if d.topicConfig["flush.messages"] != "1" {
-		g &^= model.SurvivesPowerLoss
-	}
-	return remote.New(d, config, g, maxPayload), nil
+	return remote.New(d, config, d.guarantees, maxPayload), nil
 }
 
 func (d *driver) connect(ctx context.Context, addr remote.Address, c Config) (err error) {
@@ -104,7 +108,7 @@ func (d *driver) connect(ctx context.Context, addr remote.Address, c Config) (er
 		kgo.WithContext(d.life), kgo.SeedBrokers(addr.Hosts...), kgo.ClientID("ackward"), kgo.DisableClientMetrics(),
 		kgo.Dialer(d.config.Secure(remote.Scoped(d.life, d.config.Dial), secure)),
 		kgo.RetryBackoffFn(pace), kgo.MetadataMinAge(50 * time.Millisecond),
-		kgo.ProducerBatchMaxBytes(maxBatch), kgo.MaxBufferedRecords(maxBuffered / recordCost),
+		kgo.MaxBufferedRecords(maxBuffered / (2 * recordCost)),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.UnknownTopicRetries(20),
 		kgo.FetchMaxBytes(16 << 20), kgo.FetchMaxWait(time.Second),
 	}
@@ -124,22 +128,54 @@ func (d *driver) connect(ctx context.Context, addr remote.Address, c Config) (er
 	if err := d.ping(ctx); err != nil {
 		return err
 	}
-	servers, err := retry(ctx, func() (kadm.BrokerDetails, error) { return d.servers(ctx) })
+	// The client takes a connection that breaks at once for a missing login, and
+	// fails what it holds. The ping has shown that the login is right.
+	d.options = append(d.options, kgo.AlwaysRetryEOF())
+	return d.survey(ctx, c)
+}
+
+// survey decides, from what the cluster has, how to make topics and what to promise.
+func (d *driver) survey(ctx context.Context, c Config) error {
+	var cluster kadm.Metadata
+	servers, err := retry(ctx, func() (n int, err error) {
+		if cluster, err = d.admin.Metadata(ctx); err != nil {
+			return 0, err
+		}
+		if n, err = d.clusterSize(ctx, cluster); err == nil && n == 0 {
+			err = errNoServer
+		}
+		return n, err
+	})
 	if err != nil {
 		return err
 	}
-	if c.Replicas > len(servers) {
-		return fmt.Errorf("the option Replicas is %d, and only %d servers are up", c.Replicas, len(servers))
+	if c.Replicas > servers {
+		return fmt.Errorf("the option Replicas is %d, and the cluster has only %d servers", c.Replicas, servers)
 	}
-	d.replicas = int16(cmp.Or(c.Replicas, min(len(servers), 3)))
+	d.replicas = int16(cmp.Or(c.Replicas, min(servers, 3)))
 	d.topicConfig = map[string]string{
-		"flush.messages":      "1",
-		"retention.ms":        "-1",
-		"max.message.bytes":   strconv.Itoa(maxBatch),
+		flushMessages:         "1",
+		retentionMillis:       "-1",
+		retentionBytes:        "-1",
+		maxMessageBytes:       strconv.Itoa(maxBatch),
 		"min.insync.replicas": strconv.Itoa(int(d.replicas/2 + 1)),
 	}
 	maps.Copy(d.topicConfig, c.TopicConfig)
-	return nil
+
+	d.guarantees = Guarantees
+	flush, err := d.allFlush(ctx, cluster.Topics)
+	if !flush || d.topicConfig[flushMessages] != "1" {
+		d.guarantees &^= model.SurvivesPowerLoss
+	}
+	acks := d.client.OptValue(kgo.RequiredAcks)
+	if acks == kgo.NoAck() {
+		return errors.New("the option Connect turns the server's confirms off")
+	}
+	// Either lets a replica take over that lacks what its leader confirmed.
+	if unclean, chosen := d.topicConfig[uncleanElection]; servers > 1 && (acks != kgo.AllISRAcks() || chosen && unclean != "false") {
+		d.guarantees &^= model.SurvivesKill | model.SurvivesPowerLoss
+	}
+	return err
 }
 
 // ping fails at once and with the cause, unlike other requests.

@@ -1,33 +1,36 @@
 package kafka
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ackward-dev/ackward/impl/internal/remote"
-	"github.com/ackward-dev/ackward/impl/internal/window"
-	"github.com/ackward-dev/ackward/model"
 )
 
 // A subscription's ledger is a compacted topic of one partition. Its keys are:
 //
-//	birth/<random>  a birth; the first counts, which settles a race to subscribe
-//	dead/<random>   a dead letter, or the tombstone of one that was sent back
-//	mark            written by a reader, to know when it has seen everything
+//	birth/<random>      a birth; the first counts, which settles a race to subscribe
+//	offset/<partition>  a checkpoint
+//	dead/<random>       a dead letter, or the tombstone of one that was sent back
+//	mark                written by a reader, to know when it has seen everything
 const (
-	birthKey = "birth/"
-	deadKey  = "dead/"
-	markKey  = "mark"
-	format   = 1
+	birthKey      = "birth/"
+	checkpointKey = "offset/"
+	deadKey       = "dead/"
+	markKey       = "mark"
+	format        = 1
 )
 
 // A birth says what a subscription is owed. Committed offsets cannot: a second
@@ -36,16 +39,49 @@ type birth struct {
 	Format  int             `json:"format"`
 	Topic   []byte          `json:"topic"`
 	Offsets map[int32]int64 `json:"offsets"`
+	// TopicID tells the topic from a later one of its name. If the first birth
+	// lacks it, as those of earlier versions do, a later one supplies it.
+	TopicID string `json:"topic_id"`
+
+	adopted bool // the first birth had no TopicID
+	at      time.Time
+}
+
+// idPrefix makes the ids of other producers' records differ between topics. An
+// adopted subscription may have delivered some without, and an inbox knows them so.
+func (b *birth) idPrefix(topicID string) string {
+	if b.adopted && topicID == b.TopicID {
+		return ""
+	}
+	return strings.TrimRight(topicID, "=") + ":"
+}
+
+// A checkpoint is a copy of a committed offset. Kafka deletes the offsets of a
+// group that has had no member for a week.
+type checkpoint struct {
+	TopicID string `json:"topic_id"`
+	Offset  int64  `json:"offset"`
+	Epoch   int32  `json:"epoch"`
 }
 
 // A ledger is what a reader found.
 type ledger struct {
-	birth *birth
-	dead  []*kgo.Record
+	birth       *birth
+	checkpoints map[int32]checkpoint
+	dead        []*kgo.Record
 }
 
+// A depth is how much of a ledger to read.
+type depth int
+
+const (
+	birthOnly depth = iota
+	withCheckpoints
+	withLetters
+)
+
 // read appends last to a ledger and reads up to it, or only up to the birth.
-func (d *driver) read(ctx context.Context, last *kgo.Record, birthOnly bool) (l ledger, err error) {
+func (d *driver) read(ctx context.Context, last *kgo.Record, want depth) (l ledger, err error) {
 	if err := d.produce(ctx, last); err != nil {
 		return l, err
 	}
@@ -55,21 +91,22 @@ func (d *driver) read(ctx context.Context, last *kgo.Record, birthOnly bool) (l 
 		return l, err
 	}
 	defer reader.Close()
+	l.checkpoints = map[int32]checkpoint{}
 	revived := map[string]bool{}
-	for offset := int64(-1); offset < last.Offset && (l.birth == nil || !birthOnly); {
+	for offset := int64(-1); offset < last.Offset && (want > birthOnly || l.birth == nil || l.birth.TopicID == ""); {
 		fetches := reader.PollFetches(ctx)
 		if err := fetches.Err(); err != nil && !kerr.IsRetriable(err) {
 			return l, err
 		}
 		for r := range fetches.RecordsAll() {
 			switch key := string(r.Key); {
-			case strings.HasPrefix(key, birthKey) && l.birth == nil:
-				if err := json.Unmarshal(r.Value, &l.birth); err != nil || l.birth == nil || l.birth.Format != format {
+			case !strings.HasPrefix(key, deadKey):
+				if !l.note(r) {
 					return l, fmt.Errorf("topic %s is not in format %d, the only one that this version reads", r.Topic, format)
 				}
-			case strings.HasPrefix(key, deadKey) && r.Value == nil:
+			case r.Value == nil:
 				revived[key] = true
-			case strings.HasPrefix(key, deadKey):
+			case want == withLetters:
 				l.dead = append(l.dead, r)
 			}
 			offset = r.Offset
@@ -79,19 +116,46 @@ func (d *driver) read(ctx context.Context, last *kgo.Record, birthOnly bool) (l 
 	return l, nil
 }
 
-// consult reads the ledger of a subscription that should exist.
-func (d *driver) consult(ctx context.Context, name string, birthOnly bool) (ledger, error) {
-	topic := d.subName(name)
-	if _, ok := d.created.Load(topic); !ok {
-		topics, err := retry(ctx, func() (kadm.TopicDetails, error) { return d.admin.ListTopics(ctx, topic) })
-		if err != nil {
-			return ledger{}, err
+// note takes in a record that is no dead letter, and reports whether it could.
+func (l *ledger) note(r *kgo.Record) bool {
+	if partition, ok := strings.CutPrefix(string(r.Key), checkpointKey); ok {
+		var c checkpoint
+		p, err := strconv.ParseInt(partition, 10, 32)
+		if err != nil || json.Unmarshal(r.Value, &c) != nil {
+			return false
 		}
-		if gone(topics[topic].Err) {
+		l.checkpoints[int32(p)] = c
+	}
+	if !bytes.HasPrefix(r.Key, []byte(birthKey)) || l.birth != nil && l.birth.TopicID != "" {
+		return true
+	}
+	b := &birth{at: r.Timestamp}
+	switch {
+	case json.Unmarshal(r.Value, b) != nil || b.Format != format:
+		return false
+	case l.birth == nil:
+		l.birth, b.adopted = b, b.TopicID == ""
+	case bytes.Equal(b.Topic, l.birth.Topic):
+		l.birth.TopicID = b.TopicID
+	}
+	return true
+}
+
+// consult reads the ledger of a subscription that should exist.
+func (d *driver) consult(ctx context.Context, name string, want depth) (ledger, error) {
+	topic := d.subName(name)
+	if d.state(topic) == nil {
+		switch t, err := d.inspectIfPresent(ctx, topic); {
+		case err != nil:
+			return ledger{}, err
+		case t == nil:
 			return ledger{}, remote.ErrNoSubscription
+		case t.partitions != 1: // the reader would wait for its mark for ever
+			d.known.Delete(topic)
+			return ledger{}, remote.Refuse("topic %s has %d partitions, and a subscription's ledger must have one", topic, t.partitions)
 		}
 	}
-	l, err := d.read(ctx, &kgo.Record{Topic: topic, Key: []byte(markKey), Value: []byte{}}, birthOnly)
+	l, err := d.read(ctx, &kgo.Record{Topic: topic, Key: []byte(markKey), Value: []byte{}}, want)
 	// A server lists a topic for a while after its deletion.
 	if gone(err) || err == nil && l.birth == nil {
 		err = remote.ErrNoSubscription
@@ -101,70 +165,77 @@ func (d *driver) consult(ctx context.Context, name string, birthOnly bool) (ledg
 
 // register returns the birth of a subscription, recording one if there is none.
 func (d *driver) register(ctx context.Context, topic, name string) (*birth, error) {
-	l, err := d.consult(ctx, name, true)
-	if !errors.Is(err, remote.ErrNoSubscription) {
+	l, err := d.consult(ctx, name, birthOnly)
+	switch {
+	case errors.Is(err, remote.ErrNoSubscription):
+		l.birth, err = nil, nil
+	case err == nil:
+		err = remote.SameTopic(string(l.birth.Topic), topic)
+	}
+	if err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	var t *topicState
+	var both errgroup.Group
+	both.Go(func() (err error) {
+		t, err = d.ensure(ctx, d.topicName(topic), d.partitions, "delete")
+		return err
+	})
+	both.Go(func() error {
+		_, err := d.ensure(ctx, d.subName(name), 1, "compact")
+		return err
+	})
+	if err := both.Wait(); err != nil || l.birth != nil && l.birth.TopicID != "" {
 		return l.birth, err
 	}
-	if err := errors.Join(d.create(ctx, d.topicName(topic), d.partitions, "delete"), d.create(ctx, d.subName(name), 1, "compact")); err != nil {
-		return nil, err
-	}
-	ends, err := d.ends(ctx, d.topicName(topic))
+
+	// What a transaction commits from now on is owed, though it may be stored already.
+	ends, err := d.stableEnds(ctx, d.topicName(topic))
 	if err != nil {
 		return nil, err
 	}
-	value, err := json.Marshal(birth{Format: format, Topic: []byte(topic), Offsets: ends})
+	if t.readAt.Before(began) { // it may have been made again since
+		if t, err = retry(ctx, func() (*topicState, error) { return d.inspect(ctx, d.topicName(topic)) }); err != nil {
+			return nil, err
+		}
+	}
+	value, err := json.Marshal(birth{Format: format, Topic: []byte(topic), Offsets: ends, TopicID: t.id})
 	if err != nil {
 		return nil, err
 	}
-	l, err = d.read(ctx, &kgo.Record{Topic: d.subName(name), Key: []byte(birthKey + rand.Text()), Value: value}, true)
-	return l.birth, err
+	if l, err = d.read(ctx, &kgo.Record{Topic: d.subName(name), Key: []byte(birthKey + rand.Text()), Value: value}, birthOnly); err != nil {
+		return nil, err
+	}
+	if l.birth == nil {
+		return nil, fmt.Errorf("topic %s was deleted meanwhile", d.subName(name))
+	}
+	return l.birth, remote.SameTopic(string(l.birth.Topic), topic)
 }
 
-func (d *driver) bury(ctx context.Context, name string, entries []window.Entry) error {
-	var msgs []model.Message
-	for _, e := range entries {
-		msgs = append(msgs, e.Message)
+// save writes checkpoints, by partition.
+func (d *driver) save(ctx context.Context, name string, checkpoints map[int32]checkpoint) error {
+	if _, err := d.ledgerState(ctx, name); err != nil {
+		return err
 	}
-	records := encode(d.subName(name), msgs)
-	for _, r := range records {
-		r.Headers = append(r.Headers, kgo.RecordHeader{Key: keyHeader, Value: r.Key})
-		r.Key = []byte(deadKey + rand.Text())
+	var records []*kgo.Record
+	for p, c := range checkpoints {
+		value, err := json.Marshal(c)
+		if err != nil {
+			return err
+		}
+		records = append(records, &kgo.Record{Topic: d.subName(name), Key: fmt.Append(nil, checkpointKey, p), Value: value})
 	}
 	return d.produce(ctx, records...)
 }
 
-func (l ledger) letter(r *kgo.Record) model.Message {
-	return model.Message{ID: header(r, idHeader), Topic: string(l.birth.Topic), Key: header(r, keyHeader), Payload: r.Value}
-}
-
-func (d *driver) DeadLetters(ctx context.Context, name string, limit int) ([]model.Message, error) {
-	l, err := d.consult(ctx, name, false)
-	if err != nil {
-		return nil, err
+// ledgerState is for a writer to the ledger, which must not make a deleted one again.
+func (d *driver) ledgerState(ctx context.Context, name string) (t *topicState, err error) {
+	if t = d.state(d.subName(name)); !t.usable() {
+		t, err = d.inspectIfPresent(ctx, d.subName(name))
 	}
-	letters := window.Letters{Limit: limit}
-	for _, r := range l.dead {
-		letters.Add(l.letter(r))
+	if t == nil && err == nil {
+		err = remote.ErrNoSubscription
 	}
-	return letters.List, nil
-}
-
-func (d *driver) Revive(ctx context.Context, name string, ids map[string]bool) error {
-	l, err := d.consult(ctx, name, false)
-	if err != nil {
-		return err
-	}
-	letters := window.Letters{Limit: len(ids)}
-	var tombstones []*kgo.Record
-	for _, r := range l.dead {
-		if m := l.letter(r); ids[m.ID] {
-			letters.Add(m)
-			tombstones = append(tombstones, &kgo.Record{Topic: r.Topic, Key: r.Key})
-		}
-	}
-	only := kgo.RecordHeader{Key: forHeader, Value: []byte(d.subName(name))}
-	if err := d.produce(ctx, encode(d.topicName(string(l.birth.Topic)), letters.List, only)...); err != nil {
-		return err
-	}
-	return d.produce(ctx, tombstones...)
+	return t, err
 }

@@ -128,7 +128,7 @@ func kafkaSettings(set *flag.FlagSet, c *kafka.Config) {
 	set.IntVar(&c.Replicas, "replicas", 0, "")
 	set.BoolVar(&c.CommitOnPoll, "commit-on-poll", false, "")
 	c.TopicConfig = map[string]string{}
-	for _, name := range []string{"flush.messages", "retention.ms", "min.insync.replicas", "max.message.bytes"} {
+	for _, name := range []string{"flush.messages", "retention.ms", "retention.bytes", "min.insync.replicas", "max.message.bytes"} {
 		set.Func(name, "", func(value string) error {
 			c.TopicConfig[name] = value
 			return nil

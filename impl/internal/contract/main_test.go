@@ -80,6 +80,7 @@ var contract = map[string]func(*rig){
 	"two turns of one message":         twoTurns,
 	"closing is not a failure":         closingIsFree,
 	"dead letters":                     deadLetters,
+	"failures count as declared":       failuresAcrossProcesses,
 	"processes share a subscription":   processes,
 	"a silent process is replaced":     silentProcess,
 	"close ends calls":                 closeEndsCalls,
@@ -109,7 +110,15 @@ func suite(t *testing.T, name string, unsafe catalog.Config, kinds ...model.Kind
 	}
 	tests.Go(func() { t.Run("an unsafe configuration is caught", func(t *testing.T) { breaks(t, unsafe, kinds) }) })
 	tests.Wait()
-	t.Run("a new subscription survives a kill", func(t *testing.T) { earlyKill(newRig(t, name, target)) })
+	if name == "kafka" {
+		t.Run("particular", func(t *testing.T) { kafkaSuite(t, target) })
+	}
+	t.Run("a new subscription survives a kill", func(t *testing.T) {
+		if name == "kafka" { // this needs a restart too
+			defer t.Run("a log that was cut short is reported", logCutShort(newKafkaRig(t, target)))
+		}
+		earlyKill(newRig(t, name, target))
+	})
 	t.Run("a delay survives a kill", func(t *testing.T) { delayIsDurable(newRig(t, name, target)) })
 	t.Run("every fault", func(t *testing.T) { holds(t, target) })
 }

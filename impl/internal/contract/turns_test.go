@@ -142,3 +142,22 @@ func twoTurns(r *rig) {
 		r.expect(c, "b")
 	}
 }
+
+// failuresAcrossProcesses moves a message that has failed once to another process.
+func failuresAcrossProcesses(r *rig) {
+	r.setup.MaxAttempts = 3
+	b := r.open()
+	c := r.subscribe(b, "t", "s")
+	r.publish(b, "k", "a", "b")
+	r.ok(c.Nack(r.ctx, r.expect(c, "a")))
+	r.ok(b.Close())
+	c = r.subscribe(r.open(), "t", "s")
+	left := r.setup.MaxAttempts
+	if b.Guarantees().Has(model.NacksStick) {
+		left--
+	}
+	for range left {
+		r.ok(c.Nack(r.ctx, r.expect(c, "a")))
+	}
+	r.expect(c, "b")
+}
