@@ -17,16 +17,15 @@ type client struct {
 	broker string
 	warmUp int // rounds that do not count
 	open   bare.Open
-	packed bare.Open // a second loop, for an adapter that stores many messages as one
 }
 
 // NATS and RabbitMQ do best when each publish is sent as it comes.
 var clients = []client{
-	{"redis", 1, bare.Together(bare.Redis), nil},
-	{"jetstream", 0, bare.JetStream, nil},
-	{"rabbitmq", 1, bare.RabbitMQ, nil},
-	{"kafka", 4, bare.Together(bare.Kafka), nil}, // until the JVM has compiled its hot paths
-	{"postgres", 1, bare.Together(bare.Postgres), bare.Together(bare.PostgresPacked)},
+	{"redis", 1, bare.Together(bare.Redis)},
+	{"jetstream", 0, bare.JetStream},
+	{"rabbitmq", 1, bare.RabbitMQ},
+	{"kafka", 4, bare.Together(bare.Kafka)}, // until the JVM has compiled its hot paths
+	{"postgres", 1, bare.Together(bare.Postgres)},
 }
 
 func realBrokers(ctx context.Context, t *table) error {
@@ -57,26 +56,17 @@ func (c client) compare(ctx context.Context, t *table, ours bench.Target, url st
 	if c.broker == "jetstream" {
 		load.InFlight = bare.JetStreamPending // 8,192 would take seconds to fill
 	}
-	sides := []side{loop(c.open, url, load, d), harness(ours, load, d)}
-	if c.packed != nil {
-		sides = append(sides, loop(c.packed, url, load, d))
-	}
-	rates, err := turns(ctx, c.warmUp+*rounds, sides...)
+	rates, err := turns(ctx, c.warmUp+*rounds, loop(c.open, url, load, d), harness(ours, load, d))
 	if err != nil {
 		return err
 	}
-	row := func(label string, side int) {
-		adapter, plain := rates[1][c.warmUp:], rates[side][c.warmUp:]
-		shares := make([]float64, len(adapter))
-		for i := range shares {
-			shares[i] = 100 * adapter[i] / plain[i]
-		}
-		share := quantile(shares, 0.5)
-		t.row(c.broker, label, figure.Rate(quantile(adapter, 0.5)), figure.Rate(quantile(plain, 0.5)), fmt.Sprintf("%.1f%%", share),
-			fmt.Sprintf("%.0f%% to %.0f%%", quantile(shares, 0.25), quantile(shares, 0.75)), aim("90%", share >= 90))
+	plain, adapter := rates[0][c.warmUp:], rates[1][c.warmUp:]
+	shares := make([]float64, len(adapter))
+	for i := range shares {
+		shares[i] = 100 * adapter[i] / plain[i]
 	}
-	if row(flagsOf(load), 0); c.packed != nil {
-		row("the same, against packed rows", 2)
-	}
+	share := quantile(shares, 0.5)
+	t.row(c.broker, flagsOf(load), figure.Rate(quantile(adapter, 0.5)), figure.Rate(quantile(plain, 0.5)), fmt.Sprintf("%.1f%%", share),
+		fmt.Sprintf("%.0f%% to %.0f%%", quantile(shares, 0.25), quantile(shares, 0.75)), aim("90%", share >= 90))
 	return nil
 }

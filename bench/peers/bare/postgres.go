@@ -13,10 +13,6 @@ import (
 // lease, whose token an ack must match. Like [Redis] it gets order the cheap way,
 // with one batch out at a time, so one stuck message would hold up every key.
 func Postgres(ctx context.Context, url, name string) (Queue, error) {
-	return openTable(ctx, url, name, "(seq bigint PRIMARY KEY, id text, key text, payload bytea)")
-}
-
-func openTable(ctx context.Context, url, name, columns string) (*table, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		return nil, err
@@ -35,9 +31,9 @@ func openTable(ctx context.Context, url, name, columns string) (*table, error) {
 	if _, err = pool.Exec(ctx, fmt.Sprintf(`
 		CREATE SCHEMA %s;
 		CREATE TABLE seen (id text COLLATE "C" PRIMARY KEY);
-		CREATE TABLE messages %s;
+		CREATE TABLE messages (seq bigint PRIMARY KEY, id text, key text, payload bytea);
 		CREATE SEQUENCE seq INCREMENT 1024;
-		CREATE TABLE turn AS SELECT 0::bigint AS acked, 0::bigint AS token, now() AS due, 0 AS attempts`, name, columns)); err != nil {
+		CREATE TABLE turn AS SELECT 0::bigint AS acked, 0::bigint AS token, now() AS due, 0 AS attempts`, name)); err != nil {
 		pool.Close()
 	}
 	return &table{pool, name, make(bell, 1)}, err
@@ -54,45 +50,33 @@ func (t *table) send(ctx context.Context, msgs []message) error {
 	for i, m := range msgs {
 		ids[i], keys[i], payloads[i] = m.id, m.key, m.payload
 	}
-	return t.insert(ctx, ids, `
-		INSERT INTO messages SELECT (SELECT nextval('seq')) + n, id, key, payload
-		FROM (SELECT generate_series(1, cardinality($1::text[])) n, unnest($1::text[]) id, unnest($2::text[]) key, unnest($3::bytea[]) payload) m`,
-		ids, keys, pgtype.FlatArray[[]byte](payloads))
-}
-
-// insert stores the ids and runs statement, in one request and one transaction.
-func (t *table) insert(ctx context.Context, ids []string, statement string, args ...any) error {
 	defer t.more.ring()
 	// The lock makes rows visible in the order of seq. A repeated id fails the
 	// call, which this load never has.
 	var batch pgx.Batch
 	batch.Queue("SELECT pg_advisory_xact_lock('messages'::regclass::bigint)")
 	batch.Queue("INSERT INTO seen SELECT unnest($1::text[])", ids)
-	batch.Queue(statement, args...)
+	batch.Queue(`
+		INSERT INTO messages SELECT (SELECT nextval('seq')) + n, id, key, payload
+		FROM (SELECT generate_series(1, cardinality($1::text[])) n, unnest($1::text[]) id, unnest($2::text[]) key, unnest($3::bytea[]) payload) m`,
+		ids, keys, pgtype.FlatArray[[]byte](payloads))
 	return t.pool.SendBatch(ctx, &batch).Close()
 }
 
 func (t *table) consume(ctx context.Context, acked func(int)) error {
-	return t.drain(ctx, acked, receiveSize, func(rows pgx.Rows) (last int64, n int, err error) {
-		var (
-			id, key string
-			payload []byte
-		)
-		taken, err := pgx.ForEachRow(rows, []any{&last, &id, &key, &payload}, func() error { return nil })
-		return last, int(taken.RowsAffected()), err
-	})
-}
-
-// drain leases and acks up to limit rows at a time. read returns the seq of the
-// last, and the number of messages in them.
-func (t *table) drain(ctx context.Context, acked func(int), limit int, read func(pgx.Rows) (int64, int, error)) error {
+	var (
+		last    int64
+		id, key string
+		payload []byte
+	)
 	for token := int64(1); ; token++ {
 		rows, _ := t.pool.Query(ctx, `
 			WITH leased AS (
 				UPDATE turn SET token = $1, due = clock_timestamp() + '30 s', attempts = attempts + 1
 				WHERE due <= clock_timestamp() AND (SELECT max(seq) FROM messages) > acked RETURNING acked)
-			SELECT * FROM messages WHERE seq > (SELECT acked FROM leased) ORDER BY seq LIMIT $2`, token, limit)
-		last, n, err := read(rows)
+			SELECT * FROM messages WHERE seq > (SELECT acked FROM leased) ORDER BY seq LIMIT $2`, token, receiveSize)
+		taken, err := pgx.ForEachRow(rows, []any{&last, &id, &key, &payload}, func() error { return nil })
+		n := int(taken.RowsAffected())
 		if err != nil {
 			return err
 		}
