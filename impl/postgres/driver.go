@@ -30,6 +30,8 @@ type driver struct {
 	durability int
 	// pooled says that a pooler stands between, which may share out sessions.
 	pooled bool
+	// replicated says that a commit waits for a standby.
+	replicated bool
 
 	janitor     sync.WaitGroup
 	settlements atomic.Uint64

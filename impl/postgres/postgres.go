@@ -116,6 +116,10 @@ func newDriver(ctx, unbounded context.Context, addr remote.Address, config remot
 		d.end()
 		return nil, 0, err
 	}
+	if len(addr.Hosts) > 1 && !d.replicated {
+		// Another host may take over without the last commits.
+		return d, model.Ordered | model.DeadLetters | model.Leases | model.KeepsHeaders | model.Delays, nil
+	}
 	lost := [...]model.Guarantees{model.SurvivesKill | model.SurvivesPowerLoss, model.SurvivesPowerLoss, 0}
 	return d, Guarantees &^ lost[d.durability], nil
 }
@@ -145,8 +149,9 @@ func (d *driver) prepare(ctx, unbounded context.Context, config *pgx.ConnConfig,
 		return fmt.Errorf("schema %s has format %d, and this version reads only 3 and %d", d.schema, version, format)
 	}
 	// A pooler makes up the process id that it tells its client.
-	if err := conn.QueryRow(ctx, d.sql(`SELECT {schema}.durability(), current_setting('server_encoding') <> 'UTF8', pg_backend_pid() <> $1::bigint`),
-		conn.PgConn().PID()).Scan(&d.durability, &d.asciiOnly, &d.pooled); err != nil {
+	if err := conn.QueryRow(ctx, d.sql(`SELECT {schema}.durability(), current_setting('server_encoding') <> 'UTF8', pg_backend_pid() <> $1::bigint,
+		current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') NOT IN ('off', 'local')`),
+		conn.PgConn().PID()).Scan(&d.durability, &d.asciiOnly, &d.pooled, &d.replicated); err != nil {
 		return fmt.Errorf("read the server's settings: %w", err)
 	}
 	if wasUnlogged {

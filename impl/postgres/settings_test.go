@@ -1,6 +1,8 @@
 package postgres_test
 
 import (
+	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,6 +98,14 @@ func TestServerThatTakesNoWrites(t *testing.T) {
 	r.exec("ALTER DATABASE " + r.name + " SET default_transaction_read_only = on")
 	_, err := r.tryOpen("")
 	r.fails(err, "read only")
+}
+
+func TestFailoverWithoutASynchronousStandby(t *testing.T) {
+	r := newRig(t, "")
+	address, err := url.Parse(r.url)
+	r.ok(err)
+	r.url = strings.Replace(r.url, address.Host, address.Host+","+address.Host, 1)
+	r.declares(r.open(""), model.SurvivesKill|model.SurvivesPowerLoss|model.AcksStick|model.NacksStick|model.Exclusive|model.StaleAcksRefused|model.Dedup)
 }
 
 func TestIDsAreForgotten(t *testing.T) {
