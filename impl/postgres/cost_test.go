@@ -19,7 +19,7 @@ func TestCostDoesNotGrowWithWhatWaits(t *testing.T) {
 	for name, c := range map[string]struct{ key, delay, then string }{
 		"unread":         {"i::text", "0", ""},
 		"behind-one-key": {"'stuck'::text", "0", lookAtAll},
-		"leased":         {"i::text", "0", lookAtAll},
+		"leased":         {"i::text", "0", `SELECT count(*) FROM generate_series(1, 1000) i, receive('@', 10 + 0 * i, '1 hour')`},
 		"delayed":        {"i::text", "1 hour", lookAtAll},
 	} {
 		exec := func(statement string) { r.exec(strings.ReplaceAll(statement, "@", name)) }
