@@ -24,10 +24,10 @@ func TestDelayedMessageWaitsForItsTime(t *testing.T) {
 		f.commitAfter(model.MaxDelay, "a1")
 		f.commitAfter(-time.Hour, "a2")
 		var r recorder
-		time.Sleep(model.MaxDelay - 1)
+		time.Sleep(model.MaxDelay - time.Nanosecond)
 		f.flush(&r, "a2")
 		f.pending(0)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		f.pending(1)
 		f.flush(&r, "a2 a1")
 	})

@@ -79,16 +79,16 @@ func (r *rig) exec(statement string) {
 }
 
 // ask returns the one value that query yields, printed.
-func (r *rig) ask(query string, args ...any) string {
+func (r *rig) ask(query string) string {
 	r.Helper()
 	var value any
-	r.ok(r.db.QueryRow(r.ctx, query, args...).Scan(&value))
+	r.ok(r.db.QueryRow(r.ctx, query).Scan(&value))
 	return fmt.Sprint(value)
 }
 
-func (r *rig) want(query, want string, args ...any) {
+func (r *rig) want(query, want string) {
 	r.Helper()
-	if got := r.ask(query, args...); got != want {
+	if got := r.ask(query); got != want {
 		r.Errorf("%s: got %s, want %s", query, got, want)
 	}
 }
