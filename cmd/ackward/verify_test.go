@@ -102,7 +102,6 @@ func TestBadUseOfVerifyOrReplayGivesOneLine(t *testing.T) {
 		"not both":           {"verify", "--for", "1s", "--schedules", "5"},
 		"i/n":                {"verify", "--shard", "5/4"},
 		"absent.schedule":    {"replay", "absent.schedule"},
-		"never came up":      replay("ack 1", "ack 9"),
 		"cut short":          replay("end", ""),
 		"run the test":       replay("memory", "service"),
 		"messages 999999999": replay(`"messages":1`, `"messages":999999999`),
@@ -112,6 +111,11 @@ func TestBadUseOfVerifyOrReplayGivesOneLine(t *testing.T) {
 		if status != exitBadInput || out != "" || strings.Count(errs, "\n") != 1 || !strings.Contains(errs, want) {
 			t.Errorf("%v: status %d, want one line with %q, got: %s%s", args, status, want, out, errs)
 		}
+	}
+	// This mistake alone is followed by a list, of the steps that would do.
+	status, _, errs := ackward(t.Context(), replay("ack 1", "ack 9")...)
+	if status != exitBadInput || !strings.Contains(errs, "never came up\n") || !strings.Contains(errs, "handle 1, ack 1\n") {
+		t.Errorf("a move that never comes up: status %d: %s", status, errs)
 	}
 }
 
