@@ -63,17 +63,20 @@ func supports(ctx context.Context, node *goredis.Client) (model.Guarantees, erro
 	if err := info.Err(); err != nil {
 		return 0, err
 	}
-	policy := info.Item("Memory", "maxmemory_policy")
+	mode, policy := info.Item("Server", "redis_mode"), info.Item("Memory", "maxmemory_policy")
+	isReplica := info.Item("Replication", "role") == "slave"
 	switch {
-	case info.Item("Server", "redis_mode") == "sentinel":
+	case mode == "sentinel":
 		return 0, fmt.Errorf("%w: it is a Sentinel, so name the master instead", errUnfit)
-	case info.Item("Replication", "role") == "slave":
+	// A cluster may list a node as a master for a while after it has ceased to be
+	// one. Such a node takes no writes, and sends its clients on.
+	case isReplica && info.Item("Cluster", "cluster_enabled") != "1":
 		return 0, fmt.Errorf("%w: it is a replica, so name the master instead", errUnfit)
 	case strings.HasPrefix(policy, "allkeys") && info.Item("Memory", "maxmemory") != "0":
 		// The volatile policies do no harm, because no key of ours has a time to live.
 		return 0, fmt.Errorf("%w: maxmemory-policy is %s, which deletes them when memory is short: set it to noeviction", errUnfit, policy)
 	}
-	if replicas := info.Item("Replication", "connected_slaves"); replicas != "" && replicas != "0" {
+	if replicas := info.Item("Replication", "connected_slaves"); isReplica || replicas != "" && replicas != "0" {
 		return Guarantees &^ lostInFailover, nil
 	}
 	// Hosted servers often forbid CONFIG; then nothing is known, or promised.
