@@ -33,7 +33,8 @@ func squeezed(text string) string { return strings.Join(strings.Fields(text), " 
 // eachPage calls f with every page of the manual.
 func eachPage(t *testing.T, f func(t *testing.T, path, text string)) {
 	pages, _ := filepath.Glob(filepath.Join(repository, "docs", "*.md"))
-	for _, path := range append(pages, filepath.Join(repository, "README.md")) {
+	nested, _ := filepath.Glob(filepath.Join(repository, "docs", "*", "*.md"))
+	for _, path := range append(append(pages, nested...), filepath.Join(repository, "README.md")) {
 		t.Run(filepath.Base(path), func(t *testing.T) { f(t, path, read(t, path)) })
 	}
 }
