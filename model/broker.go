@@ -103,8 +103,8 @@ type Delayer interface {
 	//
 	// A delayed message has no place in the order of its key: it holds up no
 	// other while it waits, and may come before or after any other once it is
-	// due. A delay of zero or less is a plain Publish, and one above [MaxDelay]
-	// is refused.
+	// due, or be held at the same time. A delay of zero or less is a plain
+	// Publish, and one above [MaxDelay] is refused.
 	PublishAfter(ctx context.Context, delay time.Duration, msgs ...Message) error
 }
 

@@ -152,6 +152,9 @@ func (b Broker) finish(r *Report, stats search.Stats, f *search.Failure[brokerch
 		if blamed = brokercheck.Blame(kind, b.Guarantees, search.FaultsOf(f.Moves)); b.Server != nil {
 			blamed = brokercheck.BlameOnServer(f.Result.Violations[0], b.Guarantees, f.History)
 		}
+		if blamed == 0 && b.Guarantees.Has(model.Delays) && f.Input.BlamesDelay(f.Result.Violations[0]) {
+			blamed = model.Delays
+		}
 	}
 	line := func(name string, declared, broken bool, trial brokercheck.Situation, untried string) {
 		g := Guarantee{Name: name}

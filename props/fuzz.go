@@ -35,7 +35,8 @@ func FuzzBroker(f *testing.F, b Broker) {
 		plan := engine.Plan{Without: b.Search.without()}
 		rapid.MakeFuzz(func(t *rapid.T) {
 			load = brokercheck.Workloads.Draw(t, "workload")
-			plan.Pilot = search.NewStorm(rapid.Uint64().Draw(t, "schedule"))
+			seed := rapid.Uint64().Draw(t, "schedule")
+			load, plan.Pilot = load.Vary(b.Guarantees, seed), search.NewStorm(seed)
 		})(t, data)
 
 		// One schedule need not have a fault or test every guarantee.

@@ -82,6 +82,25 @@ func (r *rig) finish(after time.Duration, backlog, dead int, handled ...string) 
 	}
 }
 
+func TestHandlersGetTheHeaders(t *testing.T) {
+	inRig(t, broker.Options{}, nil, func(r *rig) {
+		m := model.Message{ID: "a1", Topic: "t", Headers: map[string]string{"tenant": "acme"}}
+		if err := r.broker.Publish(t.Context(), m, model.Message{ID: "b1", Topic: "t"}); err != nil {
+			r.t.Fatal(err)
+		}
+		var tenants []string
+		r.run(r.broker, consumer.Options{}, func(_ context.Context, m model.Message) error {
+			if tenants = append(tenants, m.Headers["tenant"]); len(tenants) == 1 {
+				return errTest
+			}
+			return nil
+		})
+		if r.finish(time.Minute, 0, 0, "b1", "a1"); !slices.Equal(tenants, []string{"acme", "", "acme"}) {
+			r.t.Errorf("the handler saw the tenants %q", tenants)
+		}
+	})
+}
+
 func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):

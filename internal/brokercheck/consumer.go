@@ -43,6 +43,8 @@ type turn struct {
 	verdict model.Op
 	// sureUntil is how long its hold had left when it was settled.
 	sureUntil time.Time
+	// waited, for a delayed message, is the time from its first publish until the broker had handed it out.
+	waited time.Duration
 	trailMark
 }
 

@@ -92,6 +92,7 @@ func (w *world) inspect(a *engine.Actor, sub *subState) error {
 		if n < 0 {
 			continue
 		}
+		w.compareHeaders(n, d.Headers, sub.name, "the dead letters of %s have %s with other headers", "")
 		f := &sub.fates[n]
 		// An answer from before a revival ended says nothing about now.
 		if f.dead || f.revivedAt > began {

@@ -22,7 +22,7 @@ func (w *world) diagnose(a *engine.Actor) {
 	// Then only a message that the probes bring after all proves anything.
 	absent := w.absent.Load() > 0
 	switch {
-	case absent && n < 0:
+	case absent && n < 0, n < 0 && w.Server == nil && w.life.Load() != nil && w.distant() != nil: // which takes room too
 		w.excuse()
 		return
 	case w.life.Load() == nil:
@@ -66,7 +66,7 @@ func (w *world) diagnose(a *engine.Actor) {
 		w.excuse()
 	case arrived, passed: // it was stuck, or is lost, and the history shows which
 	case alive, w.run.Virtual():
-		w.run.Record(finding(model.Stuck, m.ID, sub.name, "%s never reaches %s, and nor does a later message of its key", m.ID, sub.name))
+		w.run.Record(finding(model.Stuck, m.ID, sub.name, "%s never reaches %s, and nor does a later message of its key%s", m.ID, sub.name, w.behindDistant(m)))
 	default:
 		w.jammed("the broker delivers nothing, though the faults have stopped")
 	}

@@ -74,11 +74,11 @@ func (w *world) passedOver() bool {
 	for _, sub := range w.subs {
 		for n, f := range sub.fates {
 			m := &w.messages[n]
-			if !f.open() || f.wasDead || m.Key == "" || !w.Guarantees.Has(model.Ordered) {
+			if !f.open() || f.wasDead || m.orderKey() == "" || !w.Guarantees.Has(model.Ordered) {
 				continue
 			}
 			for i, later := range w.messages {
-				if sub.fates[i].applied && later.Key == m.Key && later.Topic == m.Topic && later.sentTick > m.confirmedTick {
+				if sub.fates[i].applied && later.orderKey() == m.Key && later.Topic == m.Topic && later.sentTick > m.confirmedTick {
 					return true
 				}
 			}

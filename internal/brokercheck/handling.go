@@ -78,7 +78,7 @@ func (c *consumer) crashed(variant uint32) ending {
 // the handler succeeded.
 func (c *consumer) apply(t *turn) bool {
 	c.mu.Lock()
-	poisoned := t.message+1 == c.load.Poison && !c.cured
+	poisoned := c.load.poisonous(t.message) && !c.cured
 	overtakes := !poisoned && c.overtakes(t.message)
 	c.mu.Unlock()
 	if poisoned {
@@ -106,12 +106,12 @@ func (c *consumer) apply(t *turn) bool {
 // has not been seen to finish.
 func (c *consumer) overtakes(n int) (ahead bool) {
 	m := &c.messages[n]
-	if m.Key == "" || c.sub.fates[n].applied || !c.Guarantees.Has(model.Ordered) {
+	if m.orderKey() == "" || c.sub.fates[n].applied || !c.Guarantees.Has(model.Ordered) {
 		return false
 	}
 	for i := range c.messages {
 		earlier, f := &c.messages[i], &c.sub.fates[i]
-		if earlier.sentTick == 0 || earlier.sentTick > m.sentTick || earlier.sentTick == m.sentTick && i >= n || earlier.Key != m.Key || earlier.Topic != m.Topic {
+		if earlier.sentTick == 0 || earlier.sentTick > m.sentTick || earlier.sentTick == m.sentTick && i >= n || earlier.orderKey() != m.Key || earlier.Topic != m.Topic {
 			continue
 		}
 		c.situations |= keyFollowed

@@ -69,10 +69,14 @@ func (c *consumer) receiveFailed() {
 func (c *consumer) sent(ds []model.Delivery) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.auditKeptHeaders()
 	c.turns = c.turns[:0]
 	for _, d := range ds {
 		d.Message = c.shortened(d.Message)
 		t := turn{Delivery: d, message: indexOf(d.ID, len(c.messages))}
+		if t.message >= 0 && c.messages[t.message].delay > 0 {
+			t.waited = c.run.Now().Sub(c.messages[t.message].firstSent)
+		}
 		if c.turns = append(c.turns, t); t.message >= 0 {
 			c.countAttempt(&c.turns[len(c.turns)-1])
 		}
@@ -138,6 +142,8 @@ func (c *consumer) received(asked moment, f chaos.Fault) {
 		}
 		c.called(c.subAt, model.OpDeliver, t.message, asked.tick, model.Done)
 		c.audit(&t.Delivery, m, fate)
+		c.auditHeaders(t, fate)
+		c.auditDelay(t, m)
 		c.auditLate(t, m, fate)
 	}
 }
@@ -187,6 +193,7 @@ func (c *consumer) holdOf(t turn) *hold {
 func (c *consumer) settling(verdict model.Op, f chaos.Fault) (began int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.auditKeptHeaders()
 	c.scratch = c.scratch[:0]
 	for i := range c.turns {
 		t := &c.turns[i]

@@ -106,8 +106,15 @@ func (w *world) delivery(t *turn) model.Delivery {
 // The next bit says the same of a key.
 func accepted(form int) Situation { return 1 << (64 - 2*len(forms) + 2*form) }
 
+// acceptedHeaders is the same for a kind of awkward headers.
+func acceptedHeaders(kind int) Situation { return accepted(0) >> (len(awkwardKinds) - kind) }
+
 // noteAccepted follows the storing of message n. The caller holds the lock.
 func (w *world) noteAccepted(n int) {
+	if kind := w.load.awkwardKindOf(n); kind >= 0 {
+		w.situations |= acceptedHeaders(kind)
+		return
+	}
 	if n < lifelikeMessages {
 		w.situations |= accepted(formOfID(n))
 	}
@@ -128,11 +135,15 @@ func (p *publisher) rejected(n int) {
 	}
 }
 
-// Lifelike searches a little more, with ids and keys as users have them. The
-// contract sets no limit, so a broker may reject any: those are returned.
+// Lifelike searches a little more, with ids and keys as users have them, and
+// with awkward headers. A broker may reject any: those are returned.
 func (s *System) Lifelike(ctx context.Context, cfg search.Config) (res search.Result[Workload], rejected []string) {
 	system := lifelike{*s, cfg.Live}
 	cfg.Schedules, cfg.For = min(lifelikeRuns, 1+cmp.Or(cfg.Schedules, 1<<20)/8), 0
+	headers := s.Guarantees.Has(model.KeepsHeaders)
+	if headers {
+		cfg.Schedules *= 2
+	}
 	cfg.Shard, cfg.Progress, cfg.Tuning = search.Shard{}, nil, search.Tuning{}
 	if cfg.Live {
 		cfg.Schedules, cfg.Workers = 1, 1
@@ -141,11 +152,18 @@ func (s *System) Lifelike(ctx context.Context, cfg search.Config) (res search.Re
 		system.Server = undisturbed{s.Server}
 	}
 	res = search.Run(ctx, &system, cfg)
+	note := func(accepted Situation, what string) {
+		if res.Situations[accepted.Bit()] == 0 && res.Failure == nil && res.Err == nil {
+			rejected = append(rejected, what)
+		}
+	}
 	for i, f := range forms {
-		for next, names := range []string{"ids ", "keys "} {
-			if res.Situations[accepted(i).Bit()+next] == 0 && res.Failure == nil && res.Err == nil {
-				rejected = append(rejected, names+f.what)
-			}
+		note(accepted(i), "ids "+f.what)
+		note(accepted(i)<<1, "keys "+f.what)
+	}
+	for i, kind := range awkwardKinds {
+		if headers {
+			note(acceptedHeaders(i), "headers "+kind.what)
 		}
 	}
 	return res, rejected
@@ -163,19 +181,27 @@ type lifelike struct {
 }
 
 // everyForm sends each message alone, so that one which is rejected takes no other with it.
-var everyForm = Workload{
-	Messages: lifelikeMessages, Publishers: 1, Subscriptions: 1, Consumers: 2, Keys: len(forms) + 2,
-	Batch: 1, Prefetch: 2, Poison: idsPerForm + 1, Lifelike: true,
+func (s *lifelike) everyForm() Workload {
+	w := Workload{
+		Messages: lifelikeMessages, Publishers: 1, Subscriptions: 1, Consumers: 2, Keys: len(forms) + 2,
+		Batch: 1, Prefetch: 2, Poison: idsPerForm + 1, Lifelike: true,
+	}
+	if s.Guarantees.Has(model.KeepsHeaders) {
+		w.Messages, w.Awkward = w.Messages+len(awkwardKinds), true
+	}
+	return w
 }
 
-func (*lifelike) Sweeps() []Workload { return []Workload{everyForm} }
+func (s *lifelike) Sweeps() []Workload { return []Workload{s.everyForm()} }
 
 func (s *lifelike) Draw(seed uint64) Workload {
 	if s.once {
-		return everyForm
+		return s.everyForm()
 	}
 	w := s.System.Draw(seed)
-	w.Messages, w.Lifelike = lifelikeMessages/2, true
+	if w.Messages, w.Lifelike = lifelikeMessages/2, true; w.Headers {
+		w.Messages, w.Lifelike, w.Awkward = len(awkwardKinds), false, true
+	}
 	if w.Poison > 0 {
 		w.Poison = 1 + int(seed%uint64(w.Messages))
 	}

@@ -82,7 +82,7 @@ func (w *world) lanes() map[lane][]porcupine.Operation {
 			if c.sub != i && (c.sub >= 0 || sub.topic != m.Topic) {
 				continue
 			}
-			l := lane{i, cmp.Or(m.Key, m.ID)}
+			l := lane{i, cmp.Or(m.orderKey(), m.ID)}
 			op := porcupine.Operation{Input: model.Call{Op: c.op, ID: m.ID}, Call: c.began, Return: c.ended}
 			// A broker may drop a repeat without promising to, and a repeated ack cannot be told from the next copy's.
 			if c.outcome == model.Unknown || c.op != model.OpDeliver && m.copies > 1 && !w.Guarantees.Has(model.Dedup) {

@@ -3,6 +3,7 @@ package brokercheck
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/ackward-dev/ackward/chaos"
@@ -32,14 +33,15 @@ func (w *world) publish(a *engine.Actor, n int) {
 	if w.load.Echo {
 		first, stride = 0, 1
 	}
-	for next := first; next < w.load.Messages && (w.load.Lifelike || !w.enough.Load()) && !w.over(); {
+	for next := first; next < w.load.Messages && (w.load.Lifelike || w.load.Awkward || !w.enough.Load()) && !w.over(); {
 		for ; next < w.load.Messages && len(p.batch) < w.load.Batch; next += stride {
 			if w.load.Echo && w.tooLateToEcho(next) {
 				continue
 			}
-			m := w.messages[next].Message
-			m.Payload = w.messages[next].lent
-			p.batch, p.index = append(p.batch, m), append(p.index, next)
+			if len(p.batch) > 0 && w.messages[next].delay != w.messages[p.index[0]].delay {
+				break // a call has one delay
+			}
+			p.batch, p.index = append(p.batch, w.lend(next)), append(p.index, next)
 		}
 		for failures := 0; len(p.batch) > 0; failures++ {
 			l := w.up(a)
@@ -49,7 +51,7 @@ func (w *world) publish(a *engine.Actor, n int) {
 			if err := p.attempt(l); len(p.batch) > 0 && (failures > 0 || !w.load.Eager) {
 				w.backOff(a, failures, "", err)
 			}
-			if w.load.Lifelike && len(p.batch) > 0 {
+			if len(p.batch) > 0 && w.load.mayReject(p.index[0]) {
 				p.rejected(failures + 1)
 			}
 		}
@@ -60,6 +62,16 @@ func (w *world) publish(a *engine.Actor, n int) {
 			a.Await(func() bool { return int(w.unsettled.Load()) <= w.load.Slack })
 		}
 	}
+}
+
+// lend returns message n as the broker gets it.
+func (w *world) lend(n int) model.Message {
+	state := &w.messages[n]
+	m := state.Message
+	if m.Payload = state.lent; m.Headers != nil {
+		m.Headers = maps.Clone(m.Headers)
+	}
+	return m
 }
 
 // tooLateToEcho keeps the promise that an id is repeated within sixty leases, with room for retries.
@@ -89,7 +101,7 @@ func (p *publisher) attempt(l *life) error {
 	if reached > 0 {
 		ctx, cancel := p.callContext(l.ctx)
 		p.inPublish.Add(1)
-		err = l.client(p.number).Publish(ctx, p.spelledAll(p.batch[:reached])...)
+		err = publishAfter(ctx, l.client(p.number), p.messages[p.index[0]].delay, p.spelledAll(p.batch[:reached]))
 		p.inPublish.Add(-1)
 		cancel()
 	}
@@ -131,16 +143,16 @@ func (p *publisher) sending(f chaos.Fault) int64 {
 	defer p.mu.Unlock()
 	tick := p.nextTick()
 	for i, m := range p.batch {
-		e := model.Event{Op: model.OpPublish, ID: m.ID, Key: m.Key, Topic: m.Topic, By: p.actor.Name()}
+		state := &p.messages[p.index[i]]
+		e := model.Event{Op: model.OpPublish, ID: m.ID, Key: m.Key, Topic: m.Topic, By: p.actor.Name(), Delay: state.delay}
 		if i == len(p.batch)-1 {
 			e.Note = noteOf(f)
 		}
 		for _, earlier := range p.batch[:i] {
-			if m.Key != "" && earlier.Key == m.Key && earlier.Topic == m.Topic {
+			if state.orderKey() != "" && earlier.Key == m.Key && earlier.Topic == m.Topic {
 				e.After = earlier.ID
 			}
 		}
-		state := &p.messages[p.index[i]]
 		if state.sentTick == 0 {
 			state.sentTick, state.firstSent = tick, p.run.Now()
 		}
@@ -158,6 +170,7 @@ func (p *publisher) returned(began int64, reached int, err error, heard bool) {
 	kept := 0
 	for i, m := range p.batch {
 		n, state := p.index[i], &p.messages[p.index[i]]
+		p.compareHeaders(n, m.Headers, p.actor.Name(), "the broker changed the map of headers that %s had passed with %s", "")
 		outcome := model.Unknown
 		if i < reached {
 			outcome = model.OutcomeOf(err, i)
@@ -167,7 +180,7 @@ func (p *publisher) returned(began int64, reached int, err error, heard bool) {
 			if state.stored++; state.stored > 1 {
 				p.situations |= publishRepeated
 			}
-			if p.load.Lifelike {
+			if p.load.Lifelike || p.load.Awkward {
 				p.noteAccepted(n)
 			}
 		}
@@ -192,9 +205,11 @@ func (p *publisher) returned(began int64, reached int, err error, heard bool) {
 func (w *world) confirm(n int, by string) {
 	m := &w.messages[n]
 	m.confirmedTick = cmp.Or(m.confirmedTick, w.tick)
-	w.run.Record(model.Event{Op: model.OpConfirm, ID: m.ID, By: by})
 	w.confirms.Add(1)
-	w.progress++
+	if w.progress++; n+1 == w.load.Distant {
+		return // a confirm in the history would make it owed
+	}
+	w.run.Record(model.Event{Op: model.OpConfirm, ID: m.ID, By: by})
 	for i := range w.subs {
 		if sub := &w.subs[i]; sub.topic == m.Topic && sub.since != 0 && sub.since < m.sentTick {
 			w.change(&sub.fates[n], func() { sub.fates[n].owed = true })

@@ -28,6 +28,8 @@ const (
 	publishRepeated
 	revived
 	failuresSpread
+	headersCame
+	delayWaited
 	leaseNeeded
 )
 
@@ -59,6 +61,10 @@ func Trial(g model.Guarantees) (Situation, string) {
 		return revived, "no message was seen to use up its attempts and be dead-lettered"
 	case model.NacksStick:
 		return failuresSpread, "no dead letter had failed at two consumers or, on a server, through both clients"
+	case model.KeepsHeaders:
+		return headersCame, "no message with headers was delivered"
+	case model.Delays:
+		return delayWaited, "no delayed message was delivered"
 	case model.ReportsDamage:
 		return DamageReported, "no flipped bit hit its data"
 	default:
@@ -83,6 +89,10 @@ func Blame(kind model.Kind, declared model.Guarantees, faults chaos.Faults) mode
 		return model.AcksStick
 	case model.DuplicateMessage:
 		return model.Dedup
+	case model.WrongHeaders:
+		return model.KeepsHeaders
+	case model.Early:
+		return model.Delays
 	case model.WrongDeadLetter:
 		return model.DeadLetters
 	case model.Lost, model.Stuck:

@@ -115,6 +115,7 @@ func (w *world) open(ctx context.Context, d model.Disk) (model.Broker, error) {
 	env.Disk = d
 	broker, err := w.Open(ctx, env, w.prefix, w.load.Variant)
 	w.guard.count("in Open")
+	_, delays := broker.(model.Delayer)
 	switch _, letters := broker.(model.DeadLetterer); {
 	case err != nil:
 		return nil, err
@@ -123,6 +124,9 @@ func (w *world) open(ctx context.Context, d model.Disk) (model.Broker, error) {
 	case !letters && w.Guarantees.Has(model.DeadLetters):
 		_ = broker.Close() // the mistake below is what the user needs to hear
 		return nil, fmt.Errorf("it declares dead-lettering, but %T is not a model.DeadLetterer", broker)
+	case !delays && w.Guarantees.Has(model.Delays):
+		_ = broker.Close() // as above
+		return nil, fmt.Errorf("it declares model.Delays, but %T is not a model.Delayer: it has no method PublishAfter", broker)
 	}
 	return broker, nil
 }

@@ -75,7 +75,8 @@ func apartFromKill(v model.Violation, history []model.Event, kill int) bool {
 			continue
 		}
 		other := sent[e.ID]
-		overtook := confirmed && !died && other > at && i < kill && lost.Key != "" && history[other].Key == lost.Key
+		overtook := confirmed && !died && other > at && i < kill && lost.Key != "" && history[other].Key == lost.Key &&
+			lost.Delay == 0 && history[other].Delay == 0
 		if overtook || other > kill && i < at {
 			return true
 		}

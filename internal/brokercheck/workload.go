@@ -52,6 +52,15 @@ type Workload struct {
 	Echo bool `json:"echo,omitempty"`
 	// Lifelike gives the broker long ids and keys in place of the short ones.
 	Lifelike bool `json:"lifelike,omitempty"`
+	// Headers gives most messages headers of a common kind, and Awkward gives them
+	// every other kind that the contract allows.
+	Headers bool `json:"headers,omitempty"`
+	Awkward bool `json:"awkward_headers,omitempty"`
+	// Delayed has a bit, from the lowest, for each of eight messages in turn that
+	// is published for later.
+	Delayed int `json:"delayed,omitempty"`
+	// Distant, from 1, is a message whose delay outlasts the run. It is owed to nobody.
+	Distant int `json:"distant,omitempty"`
 	// Variant is passed to the factory, for it to vary its own settings.
 	Variant int `json:"variant,omitempty"`
 }
@@ -64,7 +73,7 @@ const (
 )
 
 // sizes lists the fields that can be made smaller, with their bounds.
-func (w *Workload) sizes() [10]size {
+func (w *Workload) sizes() [12]size {
 	return [...]size{
 		{"subscriptions", &w.Subscriptions, 1, len(subNames)},
 		{"publishers", &w.Publishers, 1, maxActors},
@@ -75,6 +84,8 @@ func (w *Workload) sizes() [10]size {
 		{"prefetch", &w.Prefetch, 1, maxBatch},
 		{"keys", &w.Keys, min(max(w.Keys, 0), 1), maxKeys},
 		{"slack", &w.Slack, 0, maxMessages},
+		{"distant", &w.Distant, 0, maxMessages},
+		{"delayed", &w.Delayed, 0, 1<<delayedCycle - 1},
 		{"variant", &w.Variant, 0, 255},
 	}
 }
@@ -132,15 +143,46 @@ var Workloads = rapid.Custom(func(t *rapid.T) Workload {
 	return w
 })
 
+// within leaves out of w the headers and delays that g does not promise.
+func (w Workload) within(g model.Guarantees) Workload {
+	if !g.Has(model.KeepsHeaders) {
+		w.Headers, w.Awkward = false, false
+	}
+	if !g.Has(model.Delays) {
+		w.Delayed, w.Distant = 0, 0
+	}
+	return w
+}
+
+// Vary adds headers and delays to w, as far as g promises them. Delayed messages
+// test no order, so most workloads have none.
+func (w Workload) Vary(g model.Guarantees, seed uint64) Workload {
+	dice := seed * 0x9e3779b97f4a7c15 >> 32
+	w.Headers = dice&1 != 0
+	if dice>>1&3 == 0 {
+		w.Delayed = int(dice >> 8 & (dice >> 16) % (1 << delayedCycle))
+		w.Distant = [...]int{0, 0, 0, 0, 1, 2, 3, 4}[dice>>3&7]
+	}
+	return w.within(g)
+}
+
 // Sweeps implements [search.System]: one message for one consumer and for two,
 // two of one key from two publishers, and batches over two keys with a poison message.
+// With delays, a plain message also goes between two delayed ones of its key.
 func (s *System) Sweeps() []Workload {
 	one := Workload{Messages: 1, Publishers: 1, Subscriptions: 1, Consumers: 1, Keys: 1, Batch: 1, Prefetch: 1}
 	rivals, two, three := one, one, one
 	rivals.Consumers = 2
 	two.Messages, two.Publishers, two.Consumers = 2, 2, 2
 	three.Messages, three.Keys, three.Batch, three.Prefetch, three.Poison = 3, 2, 3, 2, 1
-	return []Workload{one, rivals, two, three}
+	three.Headers = s.Guarantees.Has(model.KeepsHeaders)
+	sweeps := []Workload{one, rivals, two, three}
+	if s.Guarantees.Has(model.Delays) {
+		delayed := one
+		delayed.Messages, delayed.Delayed = 3, 0b101
+		sweeps = append(sweeps, delayed)
+	}
+	return sweeps
 }
 
 // Draw implements [search.System].
@@ -150,13 +192,14 @@ func (s *System) Draw(seed uint64) Workload {
 		return Workload{
 			Messages: maxMessages, Publishers: 2, Subscriptions: 2, Consumers: 3, Keys: 8 + int(seed%9),
 			Batch: 3, Prefetch: 4, Poison: 5, Paced: true, Variant: int(seed >> 8 % 16),
-		}
+			Headers: true, Delayed: 1 << 6, Distant: 1 + int(seed>>12%2),
+		}.within(s.Guarantees)
 	}
 	w := Workloads.Example(int(seed >> 33))
 	if w.Backlog = w.Backlog && s.Guarantees&(model.SurvivesKill|model.SurvivesPowerLoss) != 0; w.Backlog {
 		w.Lockstep = false
 	}
-	return w
+	return w.Vary(s.Guarantees, seed)
 }
 
 // Smaller implements [search.System].
@@ -173,7 +216,13 @@ func (s *System) Smaller(w Workload) []Workload {
 		}
 		next = w
 	}
-	for _, flag := range []*bool{&next.Lifelike, &next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Eager, &next.Paced, &next.Lockstep, &next.Unattended, &next.Backlog} {
+	for bit := 1; bit < w.Delayed; bit <<= 1 {
+		if next.Delayed &^= bit; next != w {
+			all = append(all, next)
+			next = w
+		}
+	}
+	for _, flag := range []*bool{&next.Lifelike, &next.Awkward, &next.Headers, &next.Echo, &next.TwoTopics, &next.LateJoin, &next.Impatient, &next.Eager, &next.Paced, &next.Lockstep, &next.Unattended, &next.Backlog} {
 		if *flag {
 			*flag = false
 			all = append(all, next)
@@ -186,15 +235,24 @@ func (s *System) Smaller(w Workload) []Workload {
 // message returns message i, from 0. Publisher i mod Publishers sends it. A key
 // passes from one publisher to the next, and comes back to each.
 func (w *Workload) message(i int) model.Message {
-	m := model.Message{ID: names().ids[i], Topic: topicNames[0], Payload: names().payloads[i]}
+	m := model.Message{ID: names().ids[i], Topic: topicNames[0], Payload: names().payloads[i], Headers: w.headersOf(i)}
 	if w.TwoTopics && i%3 == 2 {
 		m.Topic = topicNames[1]
 	}
-	if w.Keys > 0 {
+	if w.Keys > 0 && (!w.Lifelike || w.awkwardKindOf(i) < 0) {
 		m.Key = names().keys[(i/w.Publishers+i%w.Publishers)%w.Keys]
 	}
 	return m
 }
+
+// poisonous reports whether the handler of message n fails until it is dead-lettered.
+// The one run that has every kind of name and header takes all those headers there.
+func (w *Workload) poisonous(n int) bool {
+	return n+1 == w.Poison || w.Poison > 0 && w.Lifelike && w.awkwardKindOf(n) >= 0
+}
+
+// mayReject reports whether a correct broker may be unable to hold message n.
+func (w *Workload) mayReject(n int) bool { return w.Lifelike || w.Awkward || n+1 == w.Distant }
 
 func (w *Workload) topicOf(sub int) string {
 	if w.TwoTopics {

@@ -92,6 +92,9 @@ func (l *life) client(n int) model.Broker {
 // A messageState is what the publishers know of a message.
 type messageState struct {
 	model.Message
+	delay time.Duration
+	// headersWrong says that a finding has been made about its headers.
+	headersWrong bool
 	// lent is the copy of the payload that the broker gets, so that one which
 	// writes on it does not change what is expected.
 	lent      []byte
@@ -100,6 +103,14 @@ type messageState struct {
 	// copies counts the publishes that were not refused, and stored those known to have acted.
 	copies, stored int
 	confirmedTick  int64
+}
+
+// orderKey is the key in whose order m has a place, or "".
+func (m *messageState) orderKey() string {
+	if m.delay > 0 {
+		return ""
+	}
+	return m.Key
 }
 
 // A subState is what the consumers know of a subscription.
@@ -137,7 +148,7 @@ func newWorld(old *world, s *System, load Workload, run *engine.Run) *world {
 	if old == nil {
 		old = &world{}
 	}
-	w := &world{System: s, load: load, run: run, calls: old.calls[:0]}
+	w := &world{System: s, load: load.within(s.Guarantees), run: run, calls: old.calls[:0]}
 	if w.mu.Off = run.Serial(); w.mu.Off {
 		w.disk = disk.NewSerial(old.disk)
 	} else {
@@ -167,7 +178,7 @@ func newWorld(old *world, s *System, load Workload, run *engine.Run) *world {
 	w.messages = resized(old.messages, load.Messages)
 	for i := range w.messages {
 		m, state := w.load.message(i), &w.messages[i]
-		*state = messageState{Message: m, lent: append(state.lent[:0], m.Payload...)}
+		*state = messageState{Message: m, lent: append(state.lent[:0], m.Payload...), delay: w.load.delayOf(i, s.Lease)}
 	}
 	w.subs = resized(old.subs, load.Subscriptions)
 	for i := range w.subs {

@@ -38,7 +38,7 @@ type entry struct {
 
 const (
 	inMemory = model.AcksStick | model.Ordered | model.Exclusive | model.StaleAcksRefused |
-		model.Dedup | model.DeadLetters | model.NacksStick | model.Leases
+		model.Dedup | model.DeadLetters | model.NacksStick | model.Leases | model.KeepsHeaders | model.Delays
 	onDisk = inMemory | model.SurvivesKill | model.SurvivesPowerLoss | model.ReportsDamage
 )
 

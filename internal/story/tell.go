@@ -37,7 +37,7 @@ func Tell(history []model.Event, v model.Violation) Story {
 	}
 	lines := slices.DeleteFunc(t.lines, func(l *line) bool { return !l.wanted && !l.faulty() })
 	for _, l := range lines {
-		if l.open && l.Fault == "" && t.outcomes {
+		if l.open && l.Fault == "" && t.outcomes && l.event.Delay == 0 {
 			l.Tail += " (outcome unknown)"
 		}
 	}
