@@ -13,7 +13,7 @@ var queue = props.Broker{
 	Open: func(_ context.Context, s props.Setup) (model.Broker, error) {
 		return &adapter.Broker{Clock: s.Clock, Lease: s.Lease}, nil
 	},
-	Guarantees: model.Leases | model.Exclusive | model.StaleAcksRefused | model.AcksStick,
+	Guarantees: model.Leases | model.Exclusive | model.StaleAcksRefused | model.AcksStick | model.KeepsHeaders,
 }
 
 func TestQueue(t *testing.T) { props.CheckBroker(t, queue) }

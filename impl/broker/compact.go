@@ -95,8 +95,12 @@ func (b *Broker) compactLocked() error {
 }
 
 func (l *log) endCompaction() {
-	l.tight = l.tight && !l.starved // or the next record fills the reserve and sets a new floor
-	l.compacting, l.starved = false, false
+	if l.starved {
+		if l.starved, l.tight = false, false; l.failure() == nil {
+			_ = l.refill(0) // what it gets, no other program can take
+		}
+	}
+	l.compacting = false
 	l.finished.wakeAll()
 }
 

@@ -24,8 +24,9 @@ func (b *Broker) rescue() (changed bool, err error) {
 	first := l.segments[t.segment]
 	pos := first.base + t.offset
 	content := b.draftState(pos, l.segments[:t.segment+1])
-	if size := int64(len(content)); l.reserveSize >= size+slack || l.reserveSize+l.start-pos < size {
-		return false, nil // a squeeze will do, or this would not
+	// The risk is taken only where a squeeze cannot work and this surely will.
+	if need := int64(len(content)) + slack; l.start-pos < need || l.fillReserve(need) == nil {
+		return false, nil
 	}
 	l.spendReserve(0)
 	for _, s := range slices.Backward(l.segments[t.segment:]) { // no frame may outlast the seal that leads to it

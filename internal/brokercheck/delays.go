@@ -59,19 +59,19 @@ func (c *consumer) auditDelay(t *turn, m *messageState) {
 		"%s got %s after %v, though it was published with a delay of %v", c.sub.name, t.ID, t.waited.Round(time.Microsecond), m.delay))
 }
 
-// distant returns the message that is not due in this run, if the broker may have it.
+// distant returns the message that is not due in this run, if the broker may have
+// it. The caller holds the lock.
 func (w *world) distant() *messageState {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if n := w.load.Distant - 1; n >= 0 && n < len(w.messages) && w.messages[n].copies > 0 {
 		return &w.messages[n]
 	}
 	return nil
 }
 
-// behindDistant is a line for the report of a stuck m, if the distant message may be in its way.
-func (w *world) behindDistant(m model.Message) string {
-	d := w.distant()
+// behindDistant is a line for the report that message n is stuck, if the distant
+// one may be in its way. The caller holds the lock.
+func (w *world) behindDistant(n int) string {
+	m, d := &w.messages[n], w.distant()
 	if d == nil || d.Topic != m.Topic {
 		return ""
 	}

@@ -17,12 +17,13 @@ func (w *world) diagnose(a *engine.Actor) {
 		sub = &w.subs[i]
 		n = slices.IndexFunc(sub.fates, func(f fate) bool { return f.open() })
 	}
+	distant := w.distant() != nil
 	w.mu.Unlock()
 	// A broker may keep a key, or room, for a consumer that has not been closed.
 	// Then only a message that the probes bring after all proves anything.
 	absent := w.absent.Load() > 0
 	switch {
-	case absent && n < 0, n < 0 && w.Server == nil && w.life.Load() != nil && w.distant() != nil: // which takes room too
+	case absent && n < 0, n < 0 && w.Server == nil && w.life.Load() != nil && distant: // which takes room too
 		w.excuse()
 		return
 	case w.life.Load() == nil:
@@ -40,6 +41,7 @@ func (w *world) diagnose(a *engine.Actor) {
 
 	w.mu.Lock()
 	w.probing = true
+	behind := w.behindDistant(n)
 	w.mu.Unlock()
 	if !w.mayHideDead() {
 		w.inspectAll(a) // the calm has not looked, and it may have died too soon
@@ -66,7 +68,7 @@ func (w *world) diagnose(a *engine.Actor) {
 		w.excuse()
 	case arrived, passed: // it was stuck, or is lost, and the history shows which
 	case alive, w.run.Virtual():
-		w.run.Record(finding(model.Stuck, m.ID, sub.name, "%s never reaches %s, and nor does a later message of its key%s", m.ID, sub.name, w.behindDistant(m)))
+		w.run.Record(finding(model.Stuck, m.ID, sub.name, "%s never reaches %s, and nor does a later message of its key%s", m.ID, sub.name, behind))
 	default:
 		w.jammed("the broker delivers nothing, though the faults have stopped")
 	}
@@ -107,7 +109,7 @@ func (c *consumer) probed(t *turn) {
 		c.sub.probes = append(c.sub.probes, t.ID)
 	} else if f := &c.sub.fates[t.message]; f.open() {
 		c.change(f, func() { f.applied = true })
-		c.run.Record(finding(model.Stuck, t.ID, c.sub.name, "%s did not reach %s until other traffic woke the broker", t.ID, c.sub.name))
+		c.run.Record(finding(model.Stuck, t.ID, c.sub.name, "%s did not reach %s until other traffic woke the broker%s", t.ID, c.sub.name, c.behindDistant(t.message)))
 	}
 	t.message = -1
 }
