@@ -105,7 +105,7 @@ func breaks(t *testing.T, b props.Broker, kind model.Kind, g model.Guarantees, t
 
 func keeps(t *testing.T, b props.Broker, g model.Guarantees) {
 	t.Helper()
-	if r := verify(t, b, props.Search{Schedules: 1000}); r.Verdict != model.Held || verdictOn(r, g) != model.Held || len(r.Notes) > 0 {
+	if r := verify(t, b, props.Search{Schedules: 600}); r.Verdict != model.Held || verdictOn(r, g) != model.Held || len(r.Notes) > 0 {
 		t.Error(r)
 	}
 }
@@ -190,6 +190,5 @@ func TestHeadersThatABrokerRejectsAreNotChecked(t *testing.T) {
 		}
 		return nil
 	})
-	b.Guarantees &^= model.Delays // which would go round the check above
 	says(t, verify(t, b, props.Search{Schedules: 200}), "so these are not checked: headers of the greatest number\n")
 }

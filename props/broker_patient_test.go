@@ -92,11 +92,15 @@ type forgetful struct {
 }
 
 func (f forgetful) Publish(ctx context.Context, msgs ...model.Message) error {
+	return f.PublishAfter(ctx, 0, msgs...)
+}
+
+func (f forgetful) PublishAfter(ctx context.Context, delay time.Duration, msgs ...model.Message) error {
 	for _, m := range msgs {
 		if at, ok := f.seen[m.ID]; ok && f.Clock.Now().Sub(at) <= f.leases*f.Lease {
 			continue
 		}
-		if err := f.Broker.Publish(ctx, m); err != nil {
+		if err := f.Broker.PublishAfter(ctx, delay, m); err != nil {
 			return err
 		}
 		f.seen[m.ID] = f.Clock.Now()

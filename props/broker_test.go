@@ -63,10 +63,24 @@ type twistedConsumer struct {
 }
 
 func (b twisted) Publish(ctx context.Context, msgs ...model.Message) error {
+	return b.PublishAfter(ctx, 0, msgs...)
+}
+
+func (b twisted) PublishAfter(ctx context.Context, delay time.Duration, msgs ...model.Message) error {
 	if b.publish != nil {
-		return b.publish(b.Broker, ctx, msgs)
+		return b.publish(delaying{b.Broker, delay}, ctx, msgs)
 	}
-	return b.Broker.Publish(ctx, msgs...)
+	return b.Broker.PublishAfter(ctx, delay, msgs...)
+}
+
+// A delaying broker gives every publish one delay.
+type delaying struct {
+	*broker.Broker
+	delay time.Duration
+}
+
+func (b delaying) Publish(ctx context.Context, msgs ...model.Message) error {
+	return b.PublishAfter(ctx, b.delay, msgs...)
 }
 
 func (b twisted) Close() error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"time"
 
 	"github.com/ackward-dev/ackward/impl/broker"
 	"github.com/ackward-dev/ackward/model"
@@ -46,6 +47,23 @@ func ExampleOpen() {
 		log.Fatal(err)
 	}
 	// Output: order 1001 is paid
+}
+
+func ExampleBroker_PublishAfter() {
+	ctx := context.Background()
+	b := broker.New(broker.Options{})
+	defer b.Close()
+	c, _ := b.Subscribe(ctx, "orders", "warehouse")
+
+	reminder := model.Message{ID: "evt-1", Topic: "orders", Headers: map[string]string{"type": "reminder"}}
+	if err := b.PublishAfter(ctx, 10*time.Millisecond, reminder); err != nil {
+		log.Fatal(err)
+	}
+
+	batch := make([]model.Delivery, 1)
+	_, _ = c.Receive(ctx, batch) // waits until it is due
+	fmt.Println(batch[0].ID, batch[0].Headers["type"])
+	// Output: evt-1 reminder
 }
 
 func ExampleBroker_Revive() {
