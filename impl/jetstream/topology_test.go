@@ -36,7 +36,8 @@ func TestLeafNodes(t *testing.T) {
 	top := adaptertest.New(t)
 	hub := configured(top, `jetstream { domain: hub }, leafnodes { host: 127.0.0.1, port: -1 }`)
 	address := logged(top, hub, `leafnode connections on (\S+)`)[1]
-	leaf := configured(top, fmt.Sprintf(`jetstream { domain: leaf }, leafnodes { remotes: [{ url: "nats://%s" }] }`, address))
+	// A leaf node tells its clients that it is in a cluster of its own name.
+	leaf := configured(top, fmt.Sprintf(`server_name: edge, jetstream { domain: leaf }, leafnodes { remotes: [{ url: "nats://%s" }] }`, address))
 	logged(top, leaf, `JetStream using domains`)
 
 	for domain, home := range map[string]*server.Server{"": leaf, "hub": hub} {

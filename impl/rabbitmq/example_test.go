@@ -15,3 +15,11 @@ func ExampleOpen() {
 	defer b.Close()
 	log.Println("this broker promises:", b.Guarantees())
 }
+
+func ExampleConfig_Open() {
+	b, err := rabbitmq.Config{Management: "https://localhost:15671"}.Open(context.Background(), "amqps://app:secret@localhost/", rabbitmq.Options{Prefix: "shop"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer b.Close()
+}
