@@ -25,7 +25,9 @@ const (
 func CheckService(t *testing.T, s Service) Report {
 	t.Helper()
 	spec, options := s.spec()
-	system := service.New(t, spec, options)
+	ctx, cancel := beforeDeadline(t)
+	defer cancel()
+	system := service.New(ctx, t, spec, options)
 	defer system.Close()
 	c := check[host.Case]{
 		target: "service", simulated: system, more: system.AtMidnight,

@@ -79,5 +79,5 @@ func TestNumbersWithoutGapsForEightKeys(t *testing.T) {
 	// Every record depends on the order, so the gap is shown on a part of the input.
 	s := numbering(true)
 	s.Search.Script = "connection-broken at warehouse/1 sql 6"
-	caught(t, s, model.DuplicateEffect, "number = 12, but 11")
+	caught(t, s, model.WrongState, "number = 12, but 11")
 }

@@ -125,5 +125,5 @@ func (r *runner) settles(f *search.Failure[host.Case], declarations []declaratio
 	c := f.Input
 	c.Retries = c.Retries || s.spec.CallersRetry
 	out, err := other.run(c, engine.Plan{Moves: f.Moves})
-	return err == nil && out.Result.Verdict != model.Violated
+	return err == nil && r.host.Interrupted() == nil && out.Result.Verdict != model.Violated
 }

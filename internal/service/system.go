@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -31,6 +32,7 @@ type Options struct {
 // A System is a service as the search sees it. It is safe for concurrent use.
 type System struct {
 	t    *testing.T
+	ctx  context.Context
 	spec host.Spec
 	Options
 
@@ -57,9 +59,10 @@ type unsettled struct {
 
 func (u *unsettled) Error() string { return u.reason }
 
-// New prepares the check of spec, and tries the service without faults.
-func New(t *testing.T, spec host.Spec, options Options) *System {
-	s := &System{t: t, spec: spec, Options: options, err: options.Mistake}
+// New prepares the check of spec, and tries the service without faults. ctx
+// bounds the runs that no search asks for.
+func New(ctx context.Context, t *testing.T, spec host.Spec, options Options) *System {
+	s := &System{t: t, ctx: ctx, spec: spec, Options: options, err: options.Mistake}
 	if s.err == nil {
 		s.err = s.spec.Complete()
 	}
@@ -180,6 +183,7 @@ func (s *System) borrow(engine host.Engine) *runner {
 	}
 	r := s.idle[len(s.idle)-1]
 	s.idle, r.engine = s.idle[:len(s.idle)-1], engine
+	r.host.SetContext(s.ctx)
 	return r
 }
 

@@ -65,7 +65,7 @@ func (c conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, er
 // ExecContext is the one call after whose panic database/sql frees the
 // connection. After any other it would stay taken, and might block the service.
 func (c conn) ExecContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Result, error) {
-	return c.exec(ctx, text, args, !c.InTransaction())
+	return c.exec(ctx, text, args, true)
 }
 
 func (c conn) exec(ctx context.Context, text string, args []driver.NamedValue, mayPanic bool) (res driver.Result, err error) {

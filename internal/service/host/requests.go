@@ -120,6 +120,9 @@ func (w *world) startRequests(after *Unit) {
 	}
 }
 
+// calmTries is how many of its last tries meet no fault, if a caller is declared to retry.
+const calmTries = 3
+
 // retryWaits returns how long a caller waits before each further try. The second
 // outlasts an outage. One that is declared to retry goes on until the faults are long over.
 func (w *world) retryWaits() []time.Duration {
@@ -147,6 +150,9 @@ func (w *world) startRequest(u *Unit) {
 			w.run.Record(e)
 			if u = in.answer(a, u, h, len(waits) > 0); u == nil {
 				return
+			}
+			if w.spec.CallersRetry && len(waits) <= calmTries {
+				w.run.Calm()
 			}
 			done := w.expectIn(waits[0])
 			a.Sleep(waits[0])
