@@ -105,8 +105,18 @@ func suite(t *testing.T, name string, unsafe catalog.Config, kinds ...model.Kind
 	}
 	// These mostly wait, so they run together however few the cores.
 	var tests sync.WaitGroup
+	slots := make(chan struct{}, len(contract))
+	if name == "kafka" {
+		// A cold server makes all the topics that it was asked for before it serves
+		// any, which on a busy machine takes longer than a call may.
+		slots = make(chan struct{}, 6)
+	}
 	for title, test := range contract {
-		tests.Go(func() { t.Run(title, func(t *testing.T) { test(newRig(t, name, target)) }) })
+		tests.Go(func() {
+			slots <- struct{}{}
+			defer func() { <-slots }()
+			t.Run(title, func(t *testing.T) { test(newRig(t, name, target)) })
+		})
 	}
 	tests.Go(func() { t.Run("an unsafe configuration is caught", func(t *testing.T) { breaks(t, unsafe, kinds) }) })
 	tests.Wait()
