@@ -131,6 +131,24 @@ func (c *consumer) auditLate(t *turn, m *messageState, f *fate) {
 	c.cured = c.cured || c.Server != nil
 }
 
+// leavePoison holds the consumer back while the poison has failed only through its
+// client. Left to chance, half the runs on a server would never see it move.
+func (c *consumer) leavePoison() {
+	n := c.load.Poison - 1
+	if c.Server == nil || !c.Guarantees.Has(model.NacksStick) || n < 0 || n >= len(c.sub.fates) {
+		return
+	}
+	free := func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		f := &c.sub.fates[n]
+		return f.nackers != 1<<c.client() || f.trail.nackedAt.IsZero() || c.run.Now().Sub(f.trail.nackedAt) > c.Lease
+	}
+	if !free() {
+		c.actor.AwaitFor(c.Lease, free)
+	}
+}
+
 // lookForEarlyDeath reads the dead letters right after the poison has failed.
 // On real time, a later read could not rule out that leases had run out unseen.
 func (c *consumer) lookForEarlyDeath() {

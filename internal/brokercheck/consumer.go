@@ -203,6 +203,7 @@ func (c *consumer) stayAway() {
 
 // round receives one batch and sees it through.
 func (c *consumer) round(ctx context.Context) (ending, error) {
+	c.leavePoison()
 	c.actor.Step(chaos.OpReceive, chaos.Faults{})
 	asked := c.asking()
 	n, err := c.handle.Receive(ctx, c.inbox)
