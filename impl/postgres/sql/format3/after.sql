@@ -1,6 +1,7 @@
 -- Fills the tables of the present format from those that before.sql set aside.
 SET LOCAL enable_nestloop = off;
 SET LOCAL jit = off;
+SET LOCAL work_mem = '64MB';
 
 -- Format 3 kept names as bytes. This writes them as escape in text.go does.
 CREATE FUNCTION {schema}.old_text(b bytea) RETURNS text LANGUAGE plpgsql STABLE AS $$
@@ -15,13 +16,15 @@ BEGIN
     IF current_setting('server_encoding') <> 'UTF8' AND v_hex ~ '^(..)+[89a-f]' THEN
         RETURN v_hex;
     END IF;
-    v_text := convert_from(b, 'UTF8');
+    BEGIN
+        v_text := convert_from(b, 'UTF8');
+    EXCEPTION WHEN character_not_in_repertoire THEN
+        RETURN v_hex;
+    END;
     IF starts_with(v_text, chr(92) || 'x') AND substr(v_text, 3) ~ '^([0-9a-f]{2})+$' THEN
         RETURN CASE WHEN {schema}.old_text(decode(substr(v_text, 3), 'hex')) = v_text THEN v_hex ELSE v_text END;
     END IF;
     RETURN v_text;
-EXCEPTION WHEN character_not_in_repertoire THEN
-    RETURN v_hex;
 END $$;
 
 -- A message was laid out like this, with the lengths big-endian:
@@ -53,13 +56,14 @@ SELECT seq, sub, m.* FROM (
     SELECT sub, seq, coalesce(data, (SELECT data FROM {schema}.pages WHERE sub = k.sub AND page = k.seq >> 6)) AS data FROM {schema}.parked k
     UNION ALL
     SELECT sub, seq, substring(data FROM coalesce(ends[i - 1], 0) + 1 FOR ends[i] - coalesce(ends[i - 1], 0))
-    FROM (SELECT *, 64 * page + i - 1 AS seq FROM (SELECT *, generate_series(1, cardinality(lanes)) AS i FROM {schema}.pages) p) p
-    LEFT JOIN (SELECT sub, next FROM {schema}.old_cursors) c USING (sub)
-    LEFT JOIN (
-        SELECT sub, seq, true AS listed FROM {schema}.old_turns WHERE NOT parked
-        UNION SELECT sub, unnest(seqs), true FROM {schema}.old_cursors
-    ) l USING (sub, seq)
-    WHERE lanes[i] IS NOT NULL AND (seq >= coalesce(next, 0) OR listed)
+    FROM (
+        -- A join after this step would copy a page for each of its messages.
+        SELECT *, generate_series(1, cardinality(lanes)) AS i, generate_series(64 * page, 64 * page + cardinality(lanes) - 1) AS seq
+        FROM {schema}.pages LEFT JOIN (SELECT sub, next FROM {schema}.old_cursors) c USING (sub)
+    ) p
+    WHERE lanes[i] IS NOT NULL AND (seq >= coalesce(next, 0) OR (sub, seq) IN (
+        SELECT sub, seq FROM {schema}.old_turns WHERE NOT parked UNION SELECT sub, unnest(seqs) FROM {schema}.old_cursors
+    ))
     OFFSET 0
 ) unsettled, {schema}.old_message(data) m;
 
