@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ackward-dev/ackward/impl/broker"
@@ -191,6 +192,33 @@ func TestDelayedMessagesMustWaitAndThenCome(t *testing.T) {
 	})
 	for _, twin := range []string{"no flaw", "takes at most 15 minutes"} {
 		t.Run(twin, func(t *testing.T) { keeps(t, later(twin), model.Delays) })
+	}
+}
+
+// asServer runs the check for real servers on b, in a bubble so that it takes no time.
+func asServer(t *testing.T, b props.Broker) (r props.Report) {
+	synctest.Test(t, func(t *testing.T) {
+		open, byPrefix := b.Open, map[string]model.Broker{}
+		b.Server, b.Open = calmServer{}, func(ctx context.Context, s props.Setup) (_ model.Broker, err error) {
+			if byPrefix[s.Prefix] == nil {
+				s.Yield = nil
+				byPrefix[s.Prefix], err = open(ctx, s)
+			}
+			return byPrefix[s.Prefix], err
+		}
+		r = verify(t, b, props.Search{Seed: 1, Schedules: 2})
+	})
+	return r
+}
+
+func TestDelaysOnRealTime(t *testing.T) {
+	for flaw, want := range map[string]model.Verdict{
+		"no flaw": model.Held, "takes at most 15 minutes": model.Held,
+		"ignores the delay": model.Violated, "holds up the key": model.Violated,
+	} {
+		if r := asServer(t, later(flaw)); r.Verdict != want || verdictOn(r, model.Delays) != want {
+			t.Errorf("%s: %s", flaw, r)
+		}
 	}
 }
 

@@ -183,6 +183,22 @@ func TestHeadersMustStayWhole(t *testing.T) {
 	})
 }
 
+func TestAwkwardHeadersDieOnAServerToo(t *testing.T) {
+	for want, spoil := range map[model.Verdict]func(*model.Message){
+		model.Held: func(*model.Message) {},
+		model.Violated: func(m *model.Message) {
+			m.Headers = maps.Clone(m.Headers)
+			delete(m.Headers, "trace-bin")
+		},
+	} {
+		b := spoiling("dead", spoil)
+		b.Guarantees = inMemory
+		if r := asServer(t, b); r.Verdict != want || verdictOn(r, model.KeepsHeaders) != want {
+			t.Error(r)
+		}
+	}
+}
+
 func TestHeadersThatABrokerRejectsAreNotChecked(t *testing.T) {
 	b := storing(func(m *model.Message) error {
 		if len(m.Headers) > 10 {

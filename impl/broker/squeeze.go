@@ -20,13 +20,15 @@ func (b *Broker) insist(ctx context.Context, pos int64, err error) error {
 	l := b.log
 	for errors.Is(err, errNoSpace) {
 		l.mu.Lock()
-		if !l.compacting || l.failure() != nil {
-			if l.hasReserve() && l.synced.Load() < pos {
+		hopeless := !l.hasReserve() || l.failure() != nil
+		if hopeless || !l.compacting {
+			if !hopeless && l.synced.Load() < pos {
 				_ = b.squeezeLocked() // only the records matter here
 			}
 			l.mu.Unlock()
 			break
 		}
+		// The compaction under way may free enough.
 		err = l.finished.wait(ctx, l.env, &l.mu, struct{}{})
 		if l.mu.Unlock(); err == nil {
 			err = l.commit(ctx, pos, false)

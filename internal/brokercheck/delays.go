@@ -68,18 +68,23 @@ func (w *world) distant() *messageState {
 	return nil
 }
 
-// behindDistant is a line for the report that message n is stuck, if the distant
+// aboutDistant is a line for the report that message n is stuck, if the distant
 // one may be in its way. The caller holds the lock.
-func (w *world) behindDistant(n int) string {
+func (w *world) aboutDistant(n int) string {
 	m, d := &w.messages[n], w.distant()
 	if d == nil || d.Topic != m.Topic {
 		return ""
 	}
 	shared := "topic"
-	if d.Key != "" && d.Key == m.Key {
+	if d.Key != "" && w.load.behindDistant(n) {
 		shared = "key"
 	}
 	return fmt.Sprintf("\n%s, of the same %s, has a delay of %v, and must hold up nothing meanwhile", d.ID, shared, d.delay)
+}
+
+// behindDistant reports whether message n shares its key with the distant one.
+func (w *Workload) behindDistant(n int) bool {
+	return w.Distant > 0 && w.Distant <= w.Messages && w.message(w.Distant-1).Key == w.message(n).Key
 }
 
 // BlamesDelay reports whether v, which no crash explains, is the loss or the
@@ -89,5 +94,5 @@ func (w Workload) BlamesDelay(v model.Violation) bool {
 	if n < 0 || v.Kind != model.Lost && v.Kind != model.Stuck {
 		return false
 	}
-	return w.delayOf(n, time.Second) > 0 || v.Kind == model.Stuck && w.Distant > 0 && w.Distant <= w.Messages && w.message(w.Distant-1).Key == w.message(n).Key
+	return w.delayOf(n, time.Second) > 0 || v.Kind == model.Stuck && w.behindDistant(n)
 }

@@ -41,7 +41,7 @@ func (w *world) diagnose(a *engine.Actor) {
 
 	w.mu.Lock()
 	w.probing = true
-	behind := w.behindDistant(n)
+	behind := w.aboutDistant(n)
 	w.mu.Unlock()
 	if !w.mayHideDead() {
 		w.inspectAll(a) // the calm has not looked, and it may have died too soon
@@ -69,6 +69,9 @@ func (w *world) diagnose(a *engine.Actor) {
 	case arrived, passed: // it was stuck, or is lost, and the history shows which
 	case alive, w.run.Virtual():
 		w.run.Record(finding(model.Stuck, m.ID, sub.name, "%s never reaches %s, and nor does a later message of its key%s", m.ID, sub.name, behind))
+		if w.Server != nil && w.load.behindDistant(n) {
+			w.done.Store(true) // or all that waits with it would be reported as lost
+		}
 	default:
 		w.jammed("the broker delivers nothing, though the faults have stopped")
 	}
@@ -109,7 +112,7 @@ func (c *consumer) probed(t *turn) {
 		c.sub.probes = append(c.sub.probes, t.ID)
 	} else if f := &c.sub.fates[t.message]; f.open() {
 		c.change(f, func() { f.applied = true })
-		c.run.Record(finding(model.Stuck, t.ID, c.sub.name, "%s did not reach %s until other traffic woke the broker%s", t.ID, c.sub.name, c.behindDistant(t.message)))
+		c.run.Record(finding(model.Stuck, t.ID, c.sub.name, "%s did not reach %s until other traffic woke the broker%s", t.ID, c.sub.name, c.aboutDistant(t.message)))
 	}
 	t.message = -1
 }
