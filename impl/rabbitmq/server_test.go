@@ -151,7 +151,8 @@ func (r *rig) apply(kind, pattern string, p policy) (remove func()) {
 		request := r.Must(http.NewRequestWithContext(r.Ctx, method, path, bytes.NewReader(body)))
 		request.SetBasicAuth("guest", "guest")
 		request.Header.Set("Content-Type", "application/json")
-		response := r.Must(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		r.OK(err)
 		defer response.Body.Close()
 		if response.StatusCode >= 300 {
 			r.Fatalf("%s %s: %s", method, path, r.Must(io.ReadAll(response.Body)))
