@@ -39,6 +39,23 @@ func TestHeadersAreDeliveredAndCompared(t *testing.T) {
 	undecided(t, s, "item 1 of the input would be refused", "reserved")
 }
 
+// A batch that is sent again in part has the ids of two attempts in it.
+func TestAnIDThatOneAttemptsMessagesShare(t *testing.T) {
+	sharing := func(header string) props.Service {
+		return oneOrder(subscribing(func(env *props.Env) model.Handler {
+			return func(ctx context.Context, _ model.Message) error {
+				headers := map[string]string{header: uuid.New().String()}
+				return env.Broker.Publish(ctx, model.Message{ID: "pick", Topic: "work", Headers: headers}, model.Message{ID: "pack", Topic: "work", Headers: headers})
+			}
+		}))
+	}
+	cleared(t, sharing("Traceparent"))
+	s := sharing("correlation")
+	caught(t, s, model.WrongState, "generated ids link other records", `Ignore: []string{"work.headers.correlation"}`)
+	s.Ignore = []string{"work.headers.correlation"}
+	cleared(t, s)
+}
+
 func TestARequestHasItsItemsHeaders(t *testing.T) {
 	s := withNotes(nil)
 	s.Input = props.Requests("POST /hook", model.Message{Headers: map[string]string{"X-Signature": "good"}})

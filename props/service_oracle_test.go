@@ -98,6 +98,13 @@ func charging(key func(model.Message) string) props.Service {
 	}
 }
 
+func TestACallWithoutAKeyMayHaveOneInItsBody(t *testing.T) {
+	s := charging(func(model.Message) string { return "" })
+	caught(t, s, model.DuplicateEffect, `{"pay.example": {Key: findKey}}`)
+	s.Receivers = map[string]props.Receiver{"pay.example": {Key: func(_ *http.Request, body []byte) string { return string(body) }}}
+	cleared(t, s)
+}
+
 func TestCallsCollapseByIdempotencyKey(t *testing.T) {
 	caught(t, charging(func(model.Message) string { return uuid.New().String() }), model.DuplicateEffect, "called POST pay.example/charges twice")
 

@@ -126,6 +126,7 @@ type Effect struct {
 
 	// TrustKey, if set, says that nobody has declared that the receiver honours Key,
 	// and is the line of Go that would. A run that is right only thanks to Key then has no verdict.
+	// Without a Key, it is the line that would say where the call has one.
 	TrustKey string
 	// AllowReordering is the line of Go that would make the effect Unordered.
 	AllowReordering string

@@ -24,8 +24,8 @@ func quietLine(d time.Duration) string {
 	return fmt.Sprintf("Quiet: %d * time.Minute, // if work may wait so long", (d+time.Minute-1)/time.Minute)
 }
 
-// Declarations returns the lines of Go that would settle a violation. Each has
-// been tried: with it, the schedule no longer fails, and the check is still one that could.
+// Declarations returns the lines of Go that would settle a violation. Each that is
+// not a seam's has been tried: with it, the schedule no longer fails, and the check is still one that could.
 func (s *System) Declarations(f *search.Failure[host.Case]) (lines []string) {
 	w, ok := f.Cause.(*wrong)
 	if !ok || w.run == nil || f.Input.Eve.IsSet() {
@@ -33,6 +33,11 @@ func (s *System) Declarations(f *search.Failure[host.Case]) (lines []string) {
 	}
 	if d := w.verdict.Diff; w.Cause == finding.CallsSwapped {
 		return []string{d.Early.Origin.(*host.Sent).Effect.AllowReordering}
+	}
+	if d := w.verdict.Diff; w.Cause == finding.CalledTwice && len(d.Repeated) > 0 {
+		if s, ok := d.Repeated[0].Origin.(*host.Sent); ok && s.Effect.Key == "" && s.Effect.TrustKey != "" {
+			return []string{s.Effect.TrustKey}
+		}
 	}
 	if !f.Replays {
 		return nil
@@ -107,6 +112,14 @@ func (s *System) candidates(w *wrong) (all [][][]declaration) {
 	if changes, only := w.verdict.Diff.Changes(); only && w.Cause.Kind() != model.OutOfOrder {
 		paths := outcome.Paths(changes)
 		one(oracle.Ignore(paths...), func(s *host.Spec) { add(&s.Ignore, paths...) })
+	}
+	if w.Cause == finding.IDsUnlinked { // an id that is only sent may be the attempt's own
+		var each [][]declaration
+		paths := w.verdict.Diff.Pattern().IDPaths(false)
+		for _, some := range append(slices.Collect(slices.Chunk(paths, 1)), paths) {
+			each = append(each, []declaration{{oracle.Ignore(some...), func(s *host.Spec) { add(&s.Ignore, some...) }}})
+		}
+		all = append(all, each)
 	}
 	return all
 }

@@ -34,7 +34,10 @@ func (r *runner) preflight() error {
 		return err
 	}
 	r.sweeps = r.cases(whole)
-	if r.chooseStart(whole); r.host.Virtual() {
+	if err := r.chooseStart(whole); err != nil {
+		return err
+	}
+	if r.host.Virtual() {
 		r.findHeartbeats(whole)
 	}
 	var judges []*judge
@@ -83,34 +86,46 @@ func (r *runner) serial(c host.Case, s host.Setting, order host.Order) *host.Run
 }
 
 // chooseStart takes the fixed date, unless the service does more at the present,
-// as when the input or the schema is stamped with the real time.
-func (r *runner) chooseStart(in host.Input) {
-	work := func(start time.Time) (n int) {
-		if !r.host.Virtual() {
-			return 0
+// as when the input or the schema is stamped with the real time. Its run is the
+// service's very first, and so the only one to show what the later ones remember.
+func (r *runner) chooseStart(in host.Input) error {
+	at := func(start time.Time) (w work) {
+		if r.host.Virtual() {
+			w = workOf(r.serial(host.Case{Items: in}, host.Setting{Start: start}, host.Order{}))
 		}
-		run := r.serial(host.Case{Items: in}, host.Setting{Start: start}, host.Order{})
-		if run.Last() == nil || run.Finding != nil {
-			return -1
-		}
-		for _, w := range run.Last().Writes {
-			if w.Observed {
-				n += w.Records
-			}
-		}
-		for _, u := range run.Units {
-			if u.State == queue.Done {
-				n++
-			}
-		}
-		return n + oracle.Outputs(run)
+		return w
 	}
-	present := time.Now().Truncate(time.Second).Add(2 * time.Second)
-	// The second run at the fixed date rules out a service that merely remembers the first.
-	if r.start = fixedStart; work(fixedStart) < work(present) && work(fixedStart) < work(present) && r.host.Virtual() {
+	r.start = fixedStart
+	first, present := at(fixedStart), time.Now().Truncate(time.Second).Add(2*time.Second)
+	switch now := at(present); {
+	case now.acted < first.acted && now.all > 0 && at(fixedStart).acted == now.acted && at(fixedStart).acted == now.acted && r.host.Virtual():
+		return errors.New("the service does less after its first run, so there is nothing to compare with; " + oracle.StateOutsideStart)
+	case first.all < now.all && at(fixedStart).all < at(present).all && r.host.Virtual():
 		r.start = present
 		r.notes = append(r.notes, "the runs begin at the present, since the service does less on "+fixedStart.Format(time.DateOnly))
 	}
+	return nil
+}
+
+// work counts the units of a run that had an effect, and all that it did. A broken run did nothing.
+type work struct{ acted, all int }
+
+func workOf(run *host.Run) (w work) {
+	if run.Last() == nil || run.Finding != nil {
+		return w
+	}
+	w.acted, w.all = oracle.Outputs(run)-len(run.Sent), 1+oracle.Outputs(run)
+	for _, write := range run.Last().Writes {
+		if write.Observed {
+			w.all += write.Records
+		}
+	}
+	for _, u := range run.Units {
+		if u.State == queue.Done {
+			w.all++
+		}
+	}
+	return w
 }
 
 // vetSums finds a sum of the times that work took, which a repeat adds to.

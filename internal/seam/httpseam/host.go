@@ -16,7 +16,7 @@ import (
 // A host is a receiver, with the lines of Go that would declare more about it.
 type host struct {
 	Receiver
-	trustKey, allowReordering string
+	trustKey, findKey, allowReordering string
 }
 
 type answer struct {
@@ -81,7 +81,9 @@ func (h *host) effects(req *http.Request, body []byte) []seam.Effect {
 		if e.Merges = req.Method == http.MethodPatch; e.Merges || overwrites {
 			e.Replaces = req.URL.Host + cmp.Or(req.URL.Path, "/") // a query may hold a signature that is new each time
 		}
-		e.Args, e.Key = arguments(contentType, string(body)), h.key(req, body)
+		if e.Args, e.Key = arguments(contentType, string(body)), h.key(req, body); e.Key == "" {
+			e.TrustKey = h.findKey
+		}
 		return []seam.Effect{e}
 	}
 	// The items of a batch share a URL, but do not overwrite each other.

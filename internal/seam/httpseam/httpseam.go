@@ -78,6 +78,9 @@ func (n *internet) host(u *url.URL) *host {
 	if !listed {
 		h.trustKey = fmt.Sprintf(line, name, "", "it honours Idempotency-Key; if not, {IgnoresKeys: true}")
 	}
+	if r.Key == nil && !r.IgnoresKeys {
+		h.findKey = fmt.Sprintf(line, name, "Key: findKey", "it takes a part of the request for an idempotency key, which that function returns")
+	}
 	n.hosts[u.Host] = h
 	return h
 }

@@ -200,7 +200,7 @@ func TestACrashFreesTheLockThatAnotherWaitsFor(t *testing.T) {
 func TestAPanicIsOfferedOnlyWhereThePoolSurvivesIt(t *testing.T) {
 	f := open(t, "sqlite", stock)
 	f.db.SetMaxOpenConns(1)
-	sqltest.Must(t, f.transaction(take).Commit())
+	sqltest.Must(t, f.transaction().Commit())
 	sqltest.Count(t, f.db, `SELECT n FROM stock`)
 	stmt, err := f.db.Prepare(take)
 	sqltest.Must(t, err)
@@ -213,13 +213,24 @@ func TestAPanicIsOfferedOnlyWhereThePoolSurvivesIt(t *testing.T) {
 		}
 	}
 
-	f.gate.Inject(chaos.HandlerPanic)
-	defer func() {
-		if recover() == nil || f.db.Stats().InUse != 0 {
-			t.Fatal("there was no panic, or the connection is still taken")
-		}
+	panics := func(exec func()) {
+		defer func() {
+			if recover() == nil || f.db.Stats().InUse != 0 {
+				t.Fatal("there was no panic, or the connection is still taken")
+			}
+		}()
+		exec()
+	}
+	panics(func() {
+		f.gate.Inject(chaos.HandlerPanic)
 		f.exec(take)
-		f.holds("stock", "it's,2")
-	}()
+	})
+	panics(func() {
+		tx := f.transaction(take)
+		defer func() { _ = tx.Rollback() }()
+		f.gate.Inject(chaos.HandlerPanic)
+		_, _ = tx.Exec(take) // it panics
+	})
 	f.exec(take)
+	f.holds("stock", "it's,3")
 }

@@ -276,10 +276,15 @@ func (d diagnosis) givenUp() *finding.Finding {
 		return nil
 	}
 	by := sentOf(r).By
-	if by == nil || by.IsRequest() || slices.ContainsFunc(d.serial.Sent, func(s *host.Sent) bool { return s.Record.Name == r.Name }) {
+	if by == nil || by.IsRequest() || !d.onlyAfterFaults(r) {
 		return nil
 	}
 	return by.Finding(finding.GivenUp, "%s gave up on %s after a fault, and %s instead", oracle.Who(by), by.Label, d.deed(r))
+}
+
+// onlyAfterFaults reports whether the serial run sends nothing to the topic or path that r goes to.
+func (d diagnosis) onlyAfterFaults(r *outcome.Record) bool {
+	return !slices.ContainsFunc(d.serial.Sent, func(s *host.Sent) bool { return d.Address(&s.Record) == d.Address(r) })
 }
 
 func (d diagnosis) sentTooMuch() *finding.Finding {
@@ -293,7 +298,7 @@ func (d diagnosis) phantom(r *outcome.Record) *finding.Finding {
 	switch by := sentOf(r).By; {
 	case d.failed(by) && by.Wrote == 0:
 		return finding.New(finding.SentForNothing, "%s failed and left nothing else behind, but %s", by, d.deed(r))
-	case !d.failed(by) && !slices.ContainsFunc(d.serial.Sent, func(s *host.Sent) bool { return s.Record.Name == r.Name }):
+	case !d.failed(by) && d.onlyAfterFaults(r):
 		return finding.New(finding.SentOnFailure, "%s %s, which it does not without faults", oracle.Who(by), d.deed(r))
 	default:
 		return finding.New(finding.SentForNothing, "%s %s for something that did not happen", oracle.Who(by), d.deed(r))

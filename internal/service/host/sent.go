@@ -38,6 +38,9 @@ type Sent struct {
 
 const queryField = "query."
 
+// traceHeader names the attempt that sends a message, as W3C Trace Context defines it, and so is no part of the message.
+const traceHeader = "traceparent"
+
 // InQuery reports whether path names a part of a call's query.
 func InQuery(path string) bool { return strings.Contains(path, "."+queryField) }
 
@@ -50,7 +53,9 @@ func newMessage(kind outcome.Kind, name string, m model.Message, delay time.Dura
 	add(outcome.KeyField, m.Key)
 	add(outcome.PayloadField, string(m.Payload))
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
-		add("headers."+name, m.Headers[name])
+		if !strings.EqualFold(name, traceHeader) {
+			add("headers."+name, m.Headers[name])
+		}
 	}
 	if delay > 0 {
 		add("delay", delay.String())

@@ -211,10 +211,13 @@ func (o *Oracle) take(r *Reference, run *host.Run, source outcome.Source, span t
 	return true
 }
 
+// StateOutsideStart is the advice for a service that does less from one run to the next.
+const StateOutsideStart = "if the service keeps state in a variable outside Start, create it in Start, as a restart would"
+
 func instability(r *Reference, again *host.Run, rules *outcome.Rules) string {
 	advice, how := "leave that out with Ignore", "the service does more or less"
 	if Outputs(again) < Outputs(r.Run) {
-		advice = "if the service keeps state in a variable outside Start, create it in Start, as a restart would"
+		advice = StateOutsideStart
 	}
 	if p, err := outcome.Learn(r.Outcome, nil, rules); err == nil {
 		d := p.Compare(again.Last().Outcome)

@@ -135,14 +135,7 @@ func (d *Diff) Lines(other string) (lines []string) {
 	case d.Early != nil:
 		lines = append(lines, d.Describe(d.Early), "came before "+d.Describe(d.Overtaken))
 	case d.Unlinked:
-		var paths []string
-		for _, s := range d.pattern.slots {
-			if s.domain != 0 {
-				paths = append(paths, s.path)
-			}
-		}
-		slices.Sort(paths)
-		lines = append(lines, fmt.Sprintf("generated ids link other records than %s; see %s", other, strings.Join(slices.Compact(paths), ", ")))
+		lines = append(lines, fmt.Sprintf("generated ids link other records than %s; see %s", other, strings.Join(d.pattern.IDPaths(true), ", ")))
 	}
 	return lines
 }

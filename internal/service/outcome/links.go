@@ -25,7 +25,7 @@ func (e *entry) linked() bool {
 func (p *Pattern) ids(yield func(entry, hole int, s *slot)) {
 	for i, e := range p.entries {
 		for j, at := range e.slots {
-			if s := p.slots[at]; s.source.isID() && e.linked() {
+			if s := p.slots[at]; s.source.isID() && !s.minor && e.linked() {
 				yield(i, j, s)
 			}
 		}
@@ -103,4 +103,15 @@ func (p *Pattern) linksOf(fills [][]string) (sum uint64, distinct int) {
 		sum += colour
 	}
 	return sum, distinct
+}
+
+// IDPaths lists where the ids stand. Unless stored is set, it leaves out those that some state holds too.
+func (p *Pattern) IDPaths(stored bool) (paths []string) {
+	for _, s := range p.slots {
+		if s.domain != 0 && (stored || !slices.ContainsFunc(p.slots, func(other *slot) bool { return other.domain == s.domain && other.kind == State })) {
+			paths = append(paths, s.path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }

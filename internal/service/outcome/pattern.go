@@ -152,7 +152,7 @@ func (p *Pattern) makeSlots() {
 			e.shape = combine(e.shape, hash(v.path))
 			for n, piece := range v.template {
 				if piece.source != 0 {
-					piece.text, slots = "", append(slots, &slot{kind: e.Kind, place: place{v.path, n}, source: piece.source})
+					piece.text, slots = "", append(slots, &slot{kind: e.Kind, place: place{v.path, n}, source: piece.source, minor: piece.minor})
 				}
 				e.shape = combine(e.shape, hash(piece))
 			}

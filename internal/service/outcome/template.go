@@ -42,6 +42,8 @@ type variant struct {
 type piece struct {
 	text   string
 	source Source
+	// minor says that it is not the longest hole of its word. Two ids may share such a part, as they do their time.
+	minor bool
 }
 
 // A template is a value with holes. No two of them are next to each other.
@@ -173,7 +175,7 @@ func (t template) with(p piece, bridge bool) template {
 	case p == piece{}:
 		return t
 	case n > 0 && (t[n-1].source == 0) == (p.source == 0):
-		t[n-1] = piece{t[n-1].text + p.text, min(t[n-1].source, p.source)}
+		t[n-1] = piece{text: t[n-1].text + p.text, source: min(t[n-1].source, p.source)}
 		return t
 	case bridge && n > 1 && p.source == t[n-2].source && p.source != 0 && p.source != Sequences && !wholeUUID.MatchString(p.text) &&
 		!wholeUUID.MatchString(t[n-2].text) && !slices.ContainsFunc(tokens(t[n-1].text, false), wordStart.MatchString):
@@ -212,7 +214,14 @@ func (t template) narrowed(others []variant) (narrow template) {
 			}
 			parts = parts.with(char, !isBinary(p.text))
 		}
+		longest := 0
 		for _, part := range parts {
+			if part.source != 0 {
+				longest = max(longest, len(part.text))
+			}
+		}
+		for _, part := range parts {
+			part.minor = part.source != 0 && len(part.text) < longest
 			narrow = narrow.with(part, false)
 		}
 	}

@@ -19,8 +19,8 @@ type slot struct {
 	// domain is shared by the slots in which one id can appear. It is 0 for no id.
 	domain uint64
 
-	numeric, opaque bool
-	seen            map[string]bool
+	numeric, opaque, minor bool
+	seen                   map[string]bool
 	// bounds holds the least and the greatest value by each of the measures.
 	bounds [2][2]string
 }

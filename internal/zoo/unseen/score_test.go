@@ -58,7 +58,14 @@ func TestVerdicts(t *testing.T) {
 			if count("correct", r); r.Verdict != model.Held {
 				t.Errorf("the correct twin did not hold:\n%s%s", r, r.Schedule)
 			}
-			if *score && p.Declare != nil {
+			if p.Declare == nil {
+				return
+			}
+			r = check(t, p, true, false)
+			if count("broken without its declaration", r); r.Verdict == model.Held {
+				t.Errorf("the broken twin held without its declaration (%s):\n%s", p.Mistake, r)
+			}
+			if *score {
 				r = check(t, p, false, false)
 				count("correct without its declaration", r)
 				t.Logf("without its declaration:\n%s", r)
