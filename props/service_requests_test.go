@@ -129,3 +129,22 @@ func TestABatchThatIsPartlySentAgain(t *testing.T) {
 		t.Error("a receiver that takes an item twice passes")
 	}
 }
+
+// The second request waits in memory for the first, which a panic keeps from ever letting it in.
+func TestARequestEndsWithItsInstance(t *testing.T) {
+	s := withNotes(nil)
+	s.Input = props.Requests("note", model.Message{ID: "a"}, model.Message{ID: "b"})
+	s.Start = func(env *props.Env) {
+		turn := make(chan struct{}, 1)
+		env.Handle("note", func(context.Context, model.Message) error {
+			turn <- struct{}{}
+			err := note(env, "seen")
+			<-turn
+			return err
+		})
+	}
+	s.Search.Script, s.CallersRetry = "pause at a sql 1\nhandler-panic at a sql 1", true
+	cleared(t, s)
+	s.Search.Script = ""
+	cleared(t, s)
+}

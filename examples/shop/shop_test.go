@@ -52,6 +52,9 @@ func TestIDRecordedFirst(t *testing.T) {
 	caught(t, model.Lost, s)
 }
 
+// A host that is listed is trusted to honour Idempotency-Key.
+var honoursKeys = map[string]props.Receiver{"mail.example": {}}
+
 func mailer(env *props.Env) shop.Mailer {
 	return shop.Mailer{Client: env.HTTP, URL: "https://mail.example/send"}
 }
@@ -61,7 +64,10 @@ func TestEmailIsSentOnce(t *testing.T) {
 	t.Run("broken", func(t *testing.T) {
 		caught(t, model.DuplicateEffect, subscriber("email", "orders", func(env *props.Env) model.Handler { return broken.Email(mailer(env)) }))
 	})
-	t.Run("fixed", func(t *testing.T) { holds(t, fixed) })
+	t.Run("fixed", func(t *testing.T) {
+		fixed.Receivers = honoursKeys
+		holds(t, fixed)
+	})
 	t.Run("provider_ignores_keys", func(t *testing.T) {
 		fixed.Receivers = map[string]props.Receiver{"mail.example": {IgnoresKeys: true}}
 		caught(t, model.DuplicateEffect, fixed)
@@ -184,6 +190,7 @@ func TestWholeShop(t *testing.T) {
 		return whole.Pay
 	})
 	s.Observe = props.Tables("orders", "stock", "ledger", "statuses", "points")
+	s.Receivers = honoursKeys
 	holds(t, s)
 }
 

@@ -35,7 +35,7 @@ var deepBugs = []Bug{
 		"Note an id only when it is new.", checkService(service.RepeatsFillWindow)},
 	{67, "An attempt with several slow calls outlives a tombstone", model.DuplicateEffect, 24,
 		"Give the whole attempt a deadline that is shorter than a tombstone's life.", checkService(service.OutlivesTombstone)},
-	{68, "Renames a new batch over one that recovery failed to finish", model.Lost, 11,
+	{68, "Renames a new batch over one that recovery failed to finish", model.Lost, 14,
 		"Rename only if the target does not exist.", checkService(service.RenamesOverLeftovers)},
 	{69, "A retry of a collection leaves a file in the bin that was linked meanwhile", model.WrongState, 16,
 		"Restore a linked file whichever attempt binned it.", checkService(service.LeavesBlobInBin)},

@@ -200,7 +200,9 @@ func TestACrashFreesTheLockThatAnotherWaitsFor(t *testing.T) {
 func TestAPanicIsOfferedOnlyWhereThePoolSurvivesIt(t *testing.T) {
 	f := open(t, "sqlite", stock)
 	f.db.SetMaxOpenConns(1)
-	sqltest.Must(t, f.transaction().Commit())
+	tx, err := f.db.Begin()
+	sqltest.Must(t, err)
+	sqltest.Must(t, tx.Commit())
 	sqltest.Count(t, f.db, `SELECT n FROM stock`)
 	stmt, err := f.db.Prepare(take)
 	sqltest.Must(t, err)

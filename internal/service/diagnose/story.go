@@ -46,7 +46,7 @@ func ending(steps []story.Step, history []model.Event, cause finding.Cause) int 
 			shows = op == model.OpPublish || op == model.OpDeliver || op == model.OpStep && (repeats || isCommit(step))
 		}
 		if shows || step.Fault != "" {
-			if op == model.OpDeliver { // no step repeats, so all that follows may matter
+			if op == model.OpDeliver || !shows && cause.Kind() == model.DuplicateEffect { // no step repeats, so all that follows may matter
 				break
 			}
 			return i + 1

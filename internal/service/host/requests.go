@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/ackward-dev/ackward/chaos"
@@ -135,31 +136,36 @@ func (w *world) retryWaits() []time.Duration {
 	return []time.Duration{w.backoff, w.lease + w.backoff}
 }
 
+// A try is one sending of a request.
+type try struct {
+	unit *Unit
+	// server picks the instance, and waits are the caller's before each further try.
+	server int
+	waits  []time.Duration
+	note   model.Note
+	ended  atomic.Bool
+}
+
 func (w *world) startRequest(u *Unit) {
 	w.run.Go(w.name(u.Label, false), func(a *engine.Actor) {
-		w.callerOf(a).recovers = true
 		again := slices.ContainsFunc(w.Items[:u.Item-1], func(item Item) bool { return item.Request && item.ID == u.ID })
 		note := model.Note{Text: "calls " + u.Topic, Fault: w.holdBack(a, u.Item > 1 && w.Paced || again)}
-		for waits, server := w.retryWaits(), u.Item-1; ; waits, server = waits[1:], server+1 {
-			in, h := w.admit(a, u, server)
-			if in == nil {
-				return
-			}
-			e := u.event(model.OpStep, a.Name())
-			e.Note = new(note)
-			w.run.Record(e)
-			if u = in.answer(a, u, h, len(waits) > 0); u == nil {
-				return
-			}
-			if w.spec.CallersRetry && len(waits) <= calmTries {
-				w.run.Calm()
-			}
-			done := w.expectIn(waits[0])
-			a.Sleep(waits[0])
-			done()
-			note = model.Note{Text: "calls " + u.Topic + " again", Fault: chaos.RequestRetried.Phrase()}
-		}
+		w.request(a, &try{unit: u, server: u.Item - 1, waits: w.retryWaits(), note: note})
 	})
+}
+
+// request makes t, if there is one, and the tries that follow it.
+func (w *world) request(a *engine.Actor, t *try) {
+	for w.callerOf(a).recovers = true; t != nil; {
+		in, h := w.admit(a, t.unit, t.server)
+		if in == nil {
+			return
+		}
+		e := t.unit.event(model.OpStep, a.Name())
+		e.Note = &t.note
+		w.run.Record(e)
+		t = in.answer(a, t, h)
+	}
 }
 
 // admit waits for an instance that takes the request. It returns none if the run is over.
@@ -183,43 +189,65 @@ func (w *world) admit(a *engine.Actor, u *Unit, nth int) (in *Instance, h model.
 
 var errNoAnswer = errors.New("the service died before it answered")
 
-// answer has h handle one try of a request. If that fails and retry is set, it returns the next try.
-func (in *Instance) answer(a *engine.Actor, u *Unit, h model.Handler, retry bool) (next *Unit) {
-	w := in.world
+// answer has h handle t, and returns the next try, if any, once that is due.
+func (in *Instance) answer(a *engine.Actor, t *try, h model.Handler) *try {
+	w, u := in.world, t.unit
 	w.mu.Lock()
 	u.State, u.Turns = queue.Held, 1
 	w.ledger.effects++
 	w.mu.Unlock()
-	// A handler of a dead instance may have its goroutine ended, and then never returns.
-	err, returned := errNoAnswer, false
-	defer func() {
-		w.mu.Lock()
-		text := "succeeds"
-		if u.State = queue.Done; in.state() == dead {
-			err = errNoAnswer
+	// A dead instance's handler may never return, as when it waits for a lock in that instance's memory.
+	in.OnCrash(func() {
+		if !t.ended.Load() && !w.over.Load() {
+			w.run.Go(w.name(u.Label+"-caller", false), func(a *engine.Actor) {
+				a.Sleep(w.backoff / 2)
+				w.request(a, in.end(a, t, errNoAnswer))
+			})
 		}
-		if err != nil {
-			u.State, text, u.LastErr = queue.Failed, "fails"+w.aside(err), err
-		}
-		if err != nil && retry && returned {
-			next = w.add(u.Message, nil, u.Label, u.Item)
-			next.State = queue.Held
-		}
-		w.ledger.end(u)
-		w.activity.stir()
-		w.mu.Unlock()
-		e := u.event(model.OpStep, a.Name())
-		e.Note = &model.Note{Text: text}
-		w.run.Record(e)
-		if in.dismiss(); w.serial == nil && next == nil {
-			w.startRequests(u)
-		}
-		if err == nil {
-			// What it has promised must now outlive the instance.
-			_, _ = in.enter(context.Background(), seam.Step{Op: chaos.OpAck, Text: "anything else happens", Sealed: true}, true)
-		}
-	}()
+	})
 	ctx, cancel := context.WithCancel(in.Context)
-	err, returned = in.handle(ctx, w.callerOf(a), &attempt{unit: u, cancel: cancel}, h, queue.Clone(u.Message)), true
-	return nil
+	return in.end(a, t, in.handle(ctx, w.callerOf(a), &attempt{unit: u, cancel: cancel}, h, queue.Clone(u.Message)))
+}
+
+// end gives the caller its answer, unless it has one. It returns as answer does.
+func (in *Instance) end(a *engine.Actor, t *try, err error) (next *try) {
+	w, u, text := in.world, t.unit, "succeeds"
+	if t.ended.Swap(true) {
+		return nil
+	}
+	w.mu.Lock()
+	if u.State = queue.Done; in.state() == dead {
+		err = errNoAnswer
+	}
+	if err != nil {
+		u.State, text, u.LastErr = queue.Failed, "fails"+w.aside(err), err
+	}
+	if err != nil && len(t.waits) > 0 {
+		next = &try{
+			unit: w.add(u.Message, nil, u.Label, u.Item), server: t.server + 1, waits: t.waits[1:],
+			note: model.Note{Text: "calls " + u.Topic + " again", Fault: chaos.RequestRetried.Phrase()},
+		}
+		next.unit.State = queue.Held
+	}
+	w.ledger.end(u)
+	w.activity.stir()
+	w.mu.Unlock()
+	e := u.event(model.OpStep, a.Name())
+	e.Note = &model.Note{Text: text}
+	w.run.Record(e)
+	if in.dismiss(); w.serial == nil && next == nil {
+		w.startRequests(u)
+	}
+	if err == nil {
+		// What it has promised must now outlive the instance.
+		_, _ = in.enter(context.Background(), seam.Step{Op: chaos.OpAck, Text: "anything else happens", Sealed: true}, true)
+	}
+	if next != nil {
+		if w.spec.CallersRetry && len(t.waits) <= calmTries {
+			w.run.Calm()
+		}
+		defer w.expectIn(t.waits[0])()
+		a.Sleep(t.waits[0])
+	}
+	return next
 }

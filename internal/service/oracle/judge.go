@@ -200,7 +200,7 @@ func (j *judgement) tryOwnOrder() (nearest *Reference, diff *outcome.Diff) {
 	var own []*Reference
 	for _, refused := range [...]bool{false, true} {
 		for _, moment := range moments {
-			r := j.follow(allowed, hintOf(j.run, moment, refused))
+			r := j.follow(allowed, j.hintOf(j.run, moment, refused))
 			if r == nil || slices.Contains(own, r) {
 				continue
 			}
@@ -253,7 +253,7 @@ func (j *judgement) tryOwnTiming(nearest *Reference) {
 		return
 	}
 	last := j.run.Last()
-	h := hintOf(j.run, moments[1], false).timed(j.run)
+	h := j.hintOf(j.run, moments[1], false).timed(j.run)
 	key := "timed" + last.Allowance.Key() + h.key()
 	r, ok := j.hinted[key]
 	if !ok {

@@ -151,7 +151,7 @@ func (o *Oracle) add(allowed host.Allowance, choose host.Chooser) (*Reference, e
 	if !know.Paced || len(r.Units) < 2 || o.exact[r.exact] != nil {
 		return o.keep(r), nil
 	}
-	stepwise, err := o.order(allowed, unhurried(hintOf(r.Run, (*host.Unit).At, true).chooser()))
+	stepwise, err := o.order(allowed, unhurried(o.hintOf(r.Run, (*host.Unit).At, true).chooser()))
 	if _, broken := errors.AsType[brokenReference](err); broken || err == nil && (stepwise == nil || stepwise.exact == r.exact) {
 		return o.keep(r), nil
 	} else if err != nil {

@@ -67,10 +67,11 @@ var moments = []func(*host.Unit) host.Moment{
 
 // hintOf orders the units of a run by a moment of each. If refused is set, a step
 // that failed for a unit fails for good.
-func hintOf(run *host.Run, moment func(*host.Unit) host.Moment, refused bool) (h hint) {
+func (o *Oracle) hintOf(run *host.Run, moment func(*host.Unit) host.Moment, refused bool) (h hint) {
 	units := slices.Clone(run.Units)
 	slices.SortStableFunc(units, func(a, b *host.Unit) int { return cmp.Compare(moment(a).Count, moment(b).Count) })
-	writes := slices.ContainsFunc(units, func(u *host.Unit) bool { return u.Wrote > 0 })
+	wrote := func(u *host.Unit) bool { return u.Wrote > 0 }
+	writes := slices.ContainsFunc(units, wrote) || o.Plain != nil && slices.ContainsFunc(o.Plain.Units, wrote)
 	for _, u := range units {
 		// A failed request most likely counts if it has written.
 		made := u.State < queue.Failed || u.Wrote > 0 || u.Acted() && !writes

@@ -65,7 +65,7 @@ func Counterpart(u *host.Unit, from, to *host.Run) *host.Unit {
 // shutOut reports whether loser and winner change roles, and the outcome with
 // them, if loser goes first.
 func (o *Oracle) shutOut(p *outcome.Pattern, loser, winner *host.Unit) bool {
-	h := hintOf(o.Plain.Run, (*host.Unit).At, false)
+	h := o.hintOf(o.Plain.Run, (*host.Unit).At, false)
 	at := slices.IndexFunc(h, hinted{sub: winner.SubName(), id: winner.ID}.sameUnit)
 	h = slices.Insert(h, at, hinted{sub: loser.SubName(), id: loser.ID, derived: loser.Item == 0})
 	other, _ := o.order(host.Allowance{}, h.chooser()) // an order that fails is the search's to find

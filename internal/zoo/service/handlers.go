@@ -106,7 +106,7 @@ func WorkThenRecord(broken bool) props.Service {
 
 // ChargeWithoutKey charges a card and then books the payment.
 func ChargeWithoutKey(broken bool) props.Service {
-	return keepsOrders(func(env *props.Env) model.Handler {
+	return pays(keepsOrders(func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
 			req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://pay.example/charges", strings.NewReader("payment="+m.ID))
 			if err != nil {
@@ -125,7 +125,13 @@ func ChargeWithoutKey(broken bool) props.Service {
 			}
 			return exec(ctx, env.DB, addOrder, m.ID)
 		}
-	})
+	}))
+}
+
+// pays says that the payment provider honours idempotency keys.
+func pays(s props.Service) props.Service {
+	s.Receivers = map[string]props.Receiver{"pay.example": {}}
+	return s
 }
 
 // AcksFailedWrite swallows the error of its write.

@@ -104,7 +104,7 @@ func NewKeyWhenRefused(broken bool) props.Service {
 		}
 	})
 	s.Observe = props.Tables("orders")
-	return s
+	return pays(s)
 }
 
 func charge(ctx context.Context, env *props.Env, m model.Message, key string) (status int, err error) {
