@@ -84,6 +84,9 @@ func (c pinnedClient) Revive(ctx context.Context, sub string, _ ...string) error
 	letters := c.dead[sub]
 	c.dead[sub] = nil
 	c.mu.Unlock()
+	for i := range letters {
+		letters[i].Headers = map[string]string{"for": sub}
+	}
 	return c.Publish(ctx, letters...)
 }
 
@@ -120,6 +123,10 @@ func (c pinnedConsumer) Receive(ctx context.Context, into []model.Delivery) (n i
 			return 0, err
 		}
 		cancel()
+		n = len(slices.DeleteFunc(into[:n], func(d model.Delivery) bool {
+			only, revived := d.Headers["for"]
+			return revived && only != c.sub && c.Ack(context.WithoutCancel(ctx), d) == nil
+		}))
 	}
 	if n == 0 {
 		return 0, ctx.Err()
@@ -144,13 +151,16 @@ func (c pinnedConsumer) Nack(ctx context.Context, ds ...model.Delivery) error {
 			c.pins[c.sub] = &pin{1, make(chan struct{})}
 			close(p.moved)
 		}
-		count, settle := c.countOf(d.ID), c.Consumer.Nack
-		if count.failures++; count.failures >= c.maxAttempts+c.extra {
-			c.dead[c.sub], settle = append(c.dead[c.sub], d.Message), c.Ack
+		// A nack that is refused as stale counts for nothing.
+		if count := c.countOf(d.ID); count.failures+1 < c.maxAttempts+c.extra {
+			if results[i] = c.Consumer.Nack(ctx, d); results[i] == nil {
+				count.failures++
+			}
+		} else if results[i] = c.Ack(ctx, d); results[i] == nil {
+			c.dead[c.sub] = append(c.dead[c.sub], d.Message)
 			count.attempts, count.failures = 0, 0
 		}
 		c.mu.Unlock()
-		results[i] = settle(ctx, d)
 	}
 	return results
 }
