@@ -190,7 +190,7 @@ func TestWholeShop(t *testing.T) {
 		return whole.Pay
 	})
 	s.Observe = props.Tables("orders", "stock", "ledger", "statuses", "points")
-	s.Receivers = honoursKeys
+	s.Receivers, s.Search.Schedules = honoursKeys, 400
 	holds(t, s)
 }
 

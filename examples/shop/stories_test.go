@@ -34,6 +34,6 @@ func caught(t *testing.T, kind model.Kind, s props.Service) {
 // quick. It is enough for every single move, and ACKWARD_SCHEDULES raises it.
 func holds(t *testing.T, s props.Service) {
 	t.Helper()
-	s.Search.Schedules = 250
+	s.Search.Schedules = max(s.Search.Schedules, 250)
 	props.CheckService(t, s)
 }
