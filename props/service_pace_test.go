@@ -59,6 +59,24 @@ func TestWhatAnyDelayChangesIsLeftOut(t *testing.T) {
 	}
 }
 
+func TestASpanIsLeftOutBesideAPoller(t *testing.T) {
+	twins(t, model.DuplicateEffect, "v.n = 2, but 1", func(broken bool) props.Service {
+		s := timing(broken, func(n int, d time.Duration) any { return fmt.Sprintf(`{"n":%d,"s":%v}`, n, d.Seconds()) })
+		start := s.Start
+		s.Start = func(env *props.Env) {
+			start(env)
+			env.Go("poller", func(ctx context.Context) error {
+				for ; ctx.Err() == nil; time.Sleep(5 * time.Second) {
+					_, _ = env.DB.ExecContext(ctx, `DELETE FROM stock WHERE n < 0`)
+					_, _ = env.DB.ExecContext(ctx, `DELETE FROM stock WHERE n IS NULL`)
+				}
+				return nil
+			})
+		}
+		return s
+	})
+}
+
 // Each attempt overwrites the note, also in the runs at midnight.
 func TestASpanThatIsOverwritten(t *testing.T) {
 	cleared(t, withNotes(func(ctx context.Context, env *props.Env) error {

@@ -262,5 +262,7 @@ func (t *turn) drag() error {
 	if left, cut := t.left(w.lease * 1000); cut {
 		d = min(d, left/16*time.Duration(w.Pace))
 	}
-	return t.stall(d)
+	// That is no progress, or a poller would never be seen to repeat itself.
+	defer w.postponeRest(0)()
+	return t.delay(d)
 }

@@ -52,12 +52,15 @@ func (a *activity) untilNext(due time.Time) (next time.Duration) {
 }
 
 // expect keeps the world from resting until done is called.
-func (w *world) expect() (done func()) {
+func (w *world) expect() (done func()) { return w.postponeRest(1) }
+
+// postponeRest is expect, whose start and end each count as that much progress.
+func (w *world) postponeRest(progress int64) (done func()) {
 	add := func(n int) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.activity.expected += n
-		w.activity.stir()
+		w.activity.expected, w.activity.lastProgress = w.activity.expected+n, time.Now()
+		w.activity.progress.Add(progress)
 	}
 	add(1)
 	return func() { add(-1) }

@@ -64,9 +64,14 @@ func (t *turn) left(d time.Duration) (time.Duration, bool) {
 
 // stall makes the call slow.
 func (t *turn) stall(d time.Duration) error {
-	w := t.in.world
+	until, _ := t.left(d)
+	defer t.in.world.expectIn(until)()
+	return t.delay(d)
+}
+
+// delay waits for d, and fails if the call's context or deadline ends first.
+func (t *turn) delay(d time.Duration) error {
 	d, cut := t.left(d)
-	defer w.expectIn(d)()
 	t.actor.AwaitFor(d, func() bool { return t.in.state() == dead || t.ctx.Err() != nil })
 	if err := t.ended(); err != nil || !cut {
 		return err
