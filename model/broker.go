@@ -22,7 +22,7 @@ type Message struct {
 	// [KeepsHeaders]. [CheckHeaders] has their limits. As with Payload, nobody may
 	// change the map once it has been passed to Publish, so a handler that adds
 	// a header to a message of its own clones it first.
-	Headers map[string]string
+	Headers map[string]string `json:",omitempty"`
 }
 
 // A Delivery is one consumer's turn at a message.
