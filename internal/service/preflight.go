@@ -52,10 +52,13 @@ func (r *runner) preflight() error {
 		}
 	}
 	first := judges[0]
+	r.sound = true
 	// Most bugs show on one item or two, where there are few orders to rule out.
 	if len(whole) > 1 && len(first.Plain.Units) > oracle.FewUnits && !r.Scripted && r.host.Virtual() {
-		if r.sweeps = r.cases(whole[:1], whole); len(whole) > 3 {
-			r.sweeps = r.cases(whole[:1], whole[:2], whole)
+		for n := min(2, len(whole)/2); n > 0; n-- {
+			if j, err := r.judgeOf(host.Case{Items: whole[:n]}); err == nil && j.Broken == nil {
+				r.sweeps = append(r.cases(whole[:n]), r.sweeps...)
+			}
 		}
 	}
 	if err := r.vet(judges); err != nil || !r.host.Virtual() {

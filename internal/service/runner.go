@@ -110,6 +110,9 @@ func (r *runner) run(c host.Case, plan engine.Plan) (_ search.Outcome, err error
 	switch {
 	case err != nil:
 		return search.Outcome{}, err
+	case j.Broken != nil && r.sound && r.spec.Generate == nil && len(c.Items) < len(r.spec.Input):
+		// An item may rightly wait for one that this part lacks.
+		return verdict(&engine.Trace{}, nil), nil
 	case j.Broken != nil:
 		return j.runBroken(c), nil
 	case r.engine == host.RealTime:

@@ -42,6 +42,8 @@ type System struct {
 	sweeps    []host.Case
 	eves      []host.Case
 	notes     []string
+	// sound says that the whole input breaks nothing without faults.
+	sound bool
 	// doubt is why no run can be called right.
 	doubt *unsettled
 	// err is a mistake in the set-up. Every run returns it.

@@ -77,7 +77,11 @@ func (h *host) effects(req *http.Request, body []byte) []seam.Effect {
 		TrustKey: h.trustKey, AllowReordering: h.allowReordering,
 	}
 	contentType := req.Header.Get("Content-Type")
-	if h.Split == nil {
+	var items [][]byte
+	if h.Split != nil {
+		items = h.Split(body)
+	}
+	if len(items) == 0 {
 		if e.Merges = req.Method == http.MethodPatch; e.Merges || overwrites {
 			e.Replaces = req.URL.Host + cmp.Or(req.URL.Path, "/") // a query may hold a signature that is new each time
 		}
@@ -88,7 +92,7 @@ func (h *host) effects(req *http.Request, body []byte) []seam.Effect {
 	}
 	// The items of a batch share a URL, but do not overwrite each other.
 	var effects []seam.Effect
-	for i, item := range h.Split(body) {
+	for i, item := range items {
 		e.Args, e.Key = arguments(contentType, string(item)), h.key(req, item)
 		if h.Key == nil && e.Key != "" {
 			e.Key += "#" + strconv.Itoa(i+1)

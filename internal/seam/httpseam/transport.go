@@ -22,9 +22,11 @@ type transport struct {
 }
 
 var (
+	// The caller cannot tell connectionDropped from ConnectionEOF, and must not take either for a success.
+	connectionDropped = chaos.NewFault("connection-dropped", "the connection ends before the server acts", chaos.Refused)
 	// A read whose connection ends is repeated unseen, or fails as with CallFailed.
 	readFaults  = chaos.SetOf(chaos.CallFailed, chaos.CallReplyLost, chaos.HTTPTooManyRequests, chaos.HTTPUnavailable, chaos.HandlerPanic)
-	writeFaults = readFaults.With(chaos.HTTPGatewayTimeout, chaos.ConnectionEOF, chaos.ConnectionReset)
+	writeFaults = readFaults.With(chaos.HTTPGatewayTimeout, chaos.ConnectionEOF, chaos.ConnectionReset, connectionDropped)
 	// A long path segment with a digit in it may be a generated id.
 	idSegment = regexp.MustCompile(`[^/]{7,}\d[^/]*|[^/]*\d[^/]{7,}`)
 )
@@ -58,6 +60,8 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch fault := turn.Fault(); fault {
 	case chaos.CallFailed:
 		res.Err = seam.ErrRefused
+	case connectionDropped:
+		t.run.Outside(func() { res.Err = hangUp(req, body, io.EOF, false) })
 	case chaos.HTTPTooManyRequests:
 		a = answer{status: http.StatusTooManyRequests, header: http.Header{"Retry-After": {"1"}}}
 	case chaos.HTTPUnavailable:

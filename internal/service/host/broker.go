@@ -123,7 +123,8 @@ func (t *turn) publish(msgs []model.Message, stored int, delay time.Duration) bo
 		t.record(w.published(m, s.Label, delay, t.note))
 		switch {
 		case i >= stored:
-		case m.Topic != w.spec.Queue.DeadLetterTopic:
+		// What is parked without any content cannot be sent back.
+		case m.Topic != w.spec.Queue.DeadLetterTopic || len(m.Payload)+len(m.Headers) == 0 && by != nil && len(by.Payload) > 0:
 			w.ledger.touch(by, "a publish to "+m.Topic, w.ledger.send(s), true)
 			w.store(m, s.Label, 0, delay, by)
 		default:
@@ -175,7 +176,9 @@ func (w *world) store(m model.Message, label string, item int, delay time.Durati
 		}
 		u := w.add(m, sub, label, item)
 		if by != nil {
-			u.refusal = by.refusal
+			if u.refusal = by.refusal; by.Sub == sub && by.Wrote == 0 {
+				u.round = by.round + 1
+			}
 		}
 		w.queue.Add(&u.Entry, delay)
 	}

@@ -120,6 +120,10 @@ func (l *ledger) reach(t *turn, name string, fault chaos.Fault) {
 		refused.Fault = fault
 		l.refusals = appendNew(l.refusals, refused)
 	}
+	// A crash too can leave a call made, and the service without its answer.
+	if step.Offer.Has(chaos.CallReplyLost) {
+		l.refusals = appendNew(l.refusals, Refusal{name, chaos.CallReplyLost})
+	}
 	if u := t.unit(); u != nil && (refused.Step != "" || u.Refused.Step == name) {
 		u.Refused = refused
 	}

@@ -115,6 +115,8 @@ type Setting struct {
 type Knowledge struct {
 	// Paced says that the service works in the background, so that it matters when an item arrives.
 	Paced bool
+	// Usual holds what is sent in the plainest run.
+	Usual []*Sent
 	// Generated holds the paths of the values that differ from run to run.
 	Generated outcome.Mask
 	// Versioned holds the names of the calls whose conditions come with the event.

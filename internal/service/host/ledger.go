@@ -160,7 +160,7 @@ func (l *ledger) call(t *turn, e seam.Effect) *Sent {
 	if err != nil {
 		l.w.refuseLocked(err)
 	}
-	s.loop, s.Unanswered = t.loop, t.forGood && t.fault.Class() == chaos.Unknown
+	s.loop, s.cause, s.Unanswered = t.loop, l.w.serial.cause(), t.forGood && t.fault.Class() == chaos.Unknown
 	if l.send(s) {
 		return s
 	}

@@ -11,8 +11,12 @@ import (
 	"github.com/ackward-dev/ackward/internal/service/queue"
 )
 
-// maxProgress is more than any sound service does with one input and no fault.
-const maxProgress = 5000
+const (
+	// maxProgress is more than any sound service does with one input and no fault.
+	maxProgress = 5000
+	// longRetry is more than most do.
+	longRetry = 200
+)
 
 // activity tells whether the service is at rest. The world's lock guards it, but for progress.
 type activity struct {
@@ -27,6 +31,7 @@ type activity struct {
 	// exits counts those since the last fault, and atLastFault is the progress by then.
 	exits       int
 	atLastFault int64
+	revived     bool // the dead letters were sent back before any rest
 }
 
 // stir notes that the service is not at rest.
@@ -86,12 +91,12 @@ func (w *world) rest(window time.Duration, enough func() bool) bool {
 		w.mu.Lock()
 		w.queue.Expire()
 		until, satisfied := w.horizon(), enough != nil && enough()
-		restless, last := a.progress.Load()-a.atLastFault > maxProgress, w.ledger.LastEffect
+		progress, last := a.progress.Load()-a.atLastFault, w.ledger.LastEffect
 		w.mu.Unlock()
 		if satisfied || !time.Now().Before(until) {
 			return satisfied
 		}
-		if restless {
+		if progress > longRetry && !w.reviveEarly() && progress > maxProgress {
 			w.find(finding.New(finding.NeverRests, "the service never comes to rest\nits last effect was %s", last))
 		}
 		w.run.Until(time.Until(until), func() bool {
@@ -180,6 +185,21 @@ func (w *world) revive() (dead []*Unit) {
 		dead = append(dead, unitOf(e))
 	}
 	return dead
+}
+
+// reviveEarly ends the faults and revives the dead letters once, for a service that
+// may be retrying until one of those is handled. It reports whether there were any.
+func (w *world) reviveEarly() bool {
+	if w.serial != nil || w.activity.revived || w.revive() == nil {
+		return false
+	}
+	w.run.Calm()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	clear(w.failures.outages)
+	w.activity.revived = true
+	w.activity.excuse()
+	return true
 }
 
 // conclude returns the snapshot of a world at rest, or records why it has none.

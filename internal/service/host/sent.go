@@ -32,8 +32,8 @@ type Sent struct {
 
 	// identity is shared by repeats, or empty.
 	identity string
-	// loop names the function of Go that sent it, if one did.
-	loop string
+	// loop names the function of Go that sent it, if one did, and cause the one key that it can have been for.
+	loop, cause string
 }
 
 const queryField = "query."
@@ -195,30 +195,9 @@ func (w *world) placeCall(r *outcome.Record, s *Sent) {
 		key, sender, r.Group = s.By.Key, "subscription "+s.By.SubName(), 1+slices.Index(w.units, s.By)
 	}
 	if s.By == nil {
-		key, sender = w.keyIn(r), s.loop
+		key, sender = s.cause, s.loop
 	}
 	if key != "" && (s.By == nil || !s.By.Delayed) {
 		r.Stream = strings.Join([]string{cmp.Or(e.Receiver, e.Name), sender, key}, "\x00")
 	}
-}
-
-// keyIn returns the one key of the input that a call of the background is about, or
-// "". The call holds that key or the id of an item of it, or the input has no other.
-func (w *world) keyIn(r *outcome.Record) string {
-	var values, all, named []string
-	for _, leaf := range w.spec.Leaves(r) {
-		values = append(append(values, leaf.Value), strings.Split(leaf.Value, "/")...)
-	}
-	for _, item := range w.Items {
-		if all = appendNew(all, item.Key); item.Key != "" && slices.Contains(values, item.Key) || slices.Contains(values, item.ID) {
-			named = appendNew(named, item.Key)
-		}
-	}
-	switch {
-	case len(all) == 1:
-		return all[0]
-	case len(named) == 1:
-		return named[0]
-	}
-	return ""
 }

@@ -58,7 +58,7 @@ func (w *world) allowance() (a Allowance) {
 	tries := map[int]Range{}
 	for _, u := range w.units {
 		if r := tries[u.Item]; u.IsRequest() {
-			if r.Most++; u.State == queue.Done {
+			if r.Most++; u.State == queue.Done || w.spec.CallersRetry {
 				r.Least = 1
 			}
 			tries[u.Item] = r
@@ -131,7 +131,20 @@ type serial struct {
 	*world
 	Order
 	course Course
+	// keys holds those of the units since the background was last seen to be quiet.
+	keys []string
 }
+
+// cause returns the key of all that the background may now be working for, or "". The caller holds mu.
+func (s *serial) cause() string {
+	if s == nil || len(s.keys) != 1 {
+		return ""
+	}
+	return s.keys[0]
+}
+
+// freeRounds is how often work may be put off in a serial run while other work waits.
+const freeRounds = 1
 
 // options lists what may come next. Each key's messages come in the order of
 // their publishing, whatever the broker promises, or an ordering bug would be
@@ -167,6 +180,11 @@ units:
 			}
 		}
 	}
+	// Work that is put off again and again may wait for another unit, and would have orders without end.
+	waits := func(o Option) bool { return o.Unit.round > freeRounds }
+	if slices.ContainsFunc(options, func(o Option) bool { return !waits(o) }) {
+		options = slices.DeleteFunc(options, waits)
+	}
 	// A message that has failed may be waiting for another to be handled, and a delayed one is meant to come last.
 	due := func(u *Unit) time.Duration {
 		if !u.Delayed || u.Turns > 0 || u.Due.IsZero() {
@@ -189,7 +207,9 @@ func (s *serial) look() (*Snapshot, []*Unit) {
 
 func (s *serial) play() {
 	initial, _ := s.look() // the service may yet create its tables
-	s.course.made = map[int]int{}
+	s.mu.Lock()
+	s.course.made, s.keys = map[int]int{}, []string{""} // the schema may have left work waiting
+	s.mu.Unlock()
 	if s.Idle {
 		s.waitOut(s.quiet)
 		s.waitOut(s.patience)
@@ -235,7 +255,11 @@ func (s *serial) handleAll() bool {
 				s.run.Until(wait, s.over.Load)
 			}
 		}
-		quiet = s.take(next)
+		if quiet = s.take(next); quiet {
+			s.mu.Lock()
+			s.keys = nil
+			s.mu.Unlock()
+		}
 	}
 	return true
 }
@@ -256,7 +280,7 @@ func (s *serial) take(next Option) (quiet bool) {
 		s.course.refusals, u.refusal = append(s.course.refusals, next.Refusal), &refusal{Refusal: next.Refusal}
 	}
 	if u != nil {
-		u.Chosen, s.failures.background = true, u.refusal
+		u.Chosen, s.failures.background, s.keys = true, u.refusal, appendNew(s.keys, u.Key)
 		if s.Twice && u.Item > 0 && !u.IsRequest() && slices.IndexFunc(s.units, func(v *Unit) bool { return v.Identity() == u.Identity() }) == slices.Index(s.units, u) && u.Turns == 0 {
 			s.queue.Add(&s.add(u.Message, u.Sub, u.Label, u.Item).Entry, 0)
 		}
@@ -291,7 +315,7 @@ func (s *serial) await(u *Unit) bool {
 
 // tookRefusalsAsFinal reports whether the service ended its work in another way
 // when a step failed for good. If it only retried, or the step had acted and it
-// asked that receiver for nothing more, the run would bless a loss. The caller holds mu.
+// asked that receiver for nothing unusual afterwards, the run would bless a loss. The caller holds mu.
 func (s *serial) tookRefusalsAsFinal() bool {
 	for _, u := range s.units {
 		if u.refusal != nil && (u.refusal.calls == refusalCalls || !u.IsRequest() && u.State == queue.Failed && !u.Parked) {
@@ -299,7 +323,12 @@ func (s *serial) tookRefusalsAsFinal() bool {
 		}
 	}
 	for i, call := range s.ledger.Sent {
-		next := slices.IndexFunc(s.ledger.Sent[i+1:], func(later *Sent) bool { return later.Effect.Receiver == call.Effect.Receiver })
+		next := slices.IndexFunc(s.ledger.Sent[i+1:], func(later *Sent) bool {
+			usual := func(plain *Sent) bool {
+				return plain.Record.Name == later.Record.Name && slices.Equal(plain.Record.Fields, later.Record.Fields)
+			}
+			return later.Effect.Receiver == call.Effect.Receiver && !slices.ContainsFunc(s.Usual, usual)
+		})
 		if call.Unanswered && (next < 0 || s.ledger.Sent[i+1+next].Unanswered) {
 			return false
 		}

@@ -77,6 +77,8 @@ func (s *Spec) Complete() error {
 		return errors.New("an OwnClient needs a Server and a Feed")
 	case q.Unordered && q.Pipelined:
 		return errors.New("a broker cannot be both Unordered and Pipelined")
+	case q.DeadLetterTopic != "" && slices.ContainsFunc(s.Input, func(item Item) bool { return item.Topic == q.DeadLetterTopic }):
+		return fmt.Errorf("the DeadLetterTopic %q is a topic of the input", q.DeadLetterTopic)
 	case s.InvariantsOnly && s.Always == nil && s.Finally == nil:
 		return errors.New("InvariantsOnly needs an invariant: set Always or Finally")
 	}

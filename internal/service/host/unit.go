@@ -49,6 +49,8 @@ type Unit struct {
 	wronged bool
 	// refusal is the step that fails for good when it is taken for this unit.
 	refusal *refusal
+	// round counts the times in a row that its subscription has put the work off, by publishing to itself.
+	round int
 }
 
 // A Moment is a point in a run. The zero value is never.

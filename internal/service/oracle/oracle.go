@@ -70,6 +70,7 @@ func (o *Oracle) begin() (again bool, err error) {
 	if o.Plain, err = o.add(host.Allowance{}, First); err != nil {
 		return false, err
 	}
+	know.Usual = o.Plain.Sent
 	p, err := o.Pattern(o.Plain)
 	if err == nil && o.Plain.unstable != "" {
 		err = errors.New(o.Plain.unstable)
@@ -141,6 +142,7 @@ func (o *Oracle) order(allowed host.Allowance, choose host.Chooser) (*Reference,
 // them in the wrong order would have that blessed. So the run is held against
 // one in which the background finishes after each unit, and gives way to it if
 // a key's messages or calls have changed places, or the latest is missing or overwritten.
+// That run also shows for which key the background makes each call.
 func (o *Oracle) add(allowed host.Allowance, choose host.Chooser) (*Reference, error) {
 	r, err := o.order(allowed, choose)
 	if r == nil {
@@ -152,17 +154,26 @@ func (o *Oracle) add(allowed host.Allowance, choose host.Chooser) (*Reference, e
 		return o.keep(r), nil
 	}
 	stepwise, err := o.order(allowed, unhurried(o.hintOf(r.Run, (*host.Unit).At, true).chooser()))
-	if _, broken := errors.AsType[brokenReference](err); broken || err == nil && (stepwise == nil || stepwise.exact == r.exact) {
+	if _, broken := errors.AsType[brokenReference](err); broken || err == nil && stepwise == nil {
 		return o.keep(r), nil
 	} else if err != nil {
 		return nil, err
+	}
+	if stepwise.exact == r.exact {
+		p, err := outcome.Learn(stepwise.Outcome, nil, &o.host.Rules)
+		if err != nil {
+			return nil, err
+		}
+		p.Compare(r.Outcome).ShareStreams()
+		return o.keep(r), nil
 	}
 	stepwise = o.keep(stepwise)
 	p, err := o.pattern(stepwise, stepwise.span(r.Snapshot))
 	if err != nil {
 		return nil, err
 	}
-	switch d := p.Compare(r.Outcome); {
+	d := p.Compare(r.Outcome)
+	switch d.ShareStreams(); {
 	case d.Stale != nil || d.Early != nil || dropsLatest(d, stepwise.Outcome):
 		return stepwise, nil
 	case !d.OK() && o.Plain == nil:

@@ -166,3 +166,12 @@ func join(path, name string) string {
 	}
 	return path + "." + name
 }
+
+// ShareStreams puts each record that fits into the stream of the pattern's own, unless it is in one.
+func (d *Diff) ShareStreams() {
+	for i, r := range d.records {
+		if r != nil && r.Stream == "" {
+			r.Stream = d.pattern.entries[i].Stream
+		}
+	}
+}
