@@ -28,7 +28,9 @@
 // The rest can wait until you need it:
 //
 //   - What the outside world promises: [Queue], [Receiver].
-//   - A client that Env lacks: [Env.Call] with a [Call], and [Shared] for its state.
+//   - A client that Env lacks: [Env.Call] with a [Call], and [Shared] for its state,
+//     or [Env.Connect] with a seam of your own.
+//   - What no experiment can show: the declarations in [Service], which a report prints.
 //   - An invariant of your own: a function of [State].
 //   - More than one service: [Peer].
 //   - A real broker behind your own client: [OwnClient], [Feed].

@@ -31,7 +31,8 @@ type Env struct {
 }
 
 // Subscribe has h handle the messages of topic. Returning nil acks a message;
-// an error or a panic asks for another attempt.
+// an error or a panic asks for another attempt. A panic that the check injects
+// ends the instance instead, unless h recovers it.
 func (e *Env) Subscribe(topic, subscription string, h model.Handler) {
 	e.instance.Subscribe(topic, subscription, h)
 }

@@ -177,3 +177,13 @@ func TestPostsInARunWithoutInput(t *testing.T) {
 	}
 	cleared(t, s)
 }
+
+// Nothing in these calls names their key, and one of them names the other key.
+func TestAWorkersCallBelongsToTheKeyThatCausedIt(t *testing.T) {
+	twins(t, model.OutOfOrder, "wrong order", func(broken bool) props.Service {
+		s := queueing(map[bool]string{true: "failures, n", false: "n"}[broken])
+		s.Input = requests(`POST /events {"type":"paid","pieces":2}`, `POST /events {"type":"cancelled"}`, `POST /events {"type":"other"}`)
+		s.Input[2].Key = "2"
+		return s
+	})
+}

@@ -148,3 +148,40 @@ func TestARequestEndsWithItsInstance(t *testing.T) {
 	s.Search.Script = ""
 	cleared(t, s)
 }
+
+// A first try that fails half-way leaves a row which makes the broken twin refuse every other.
+func TestARequestThatIsAlwaysRetriedMustGetThrough(t *testing.T) {
+	twins(t, model.WrongState, "failed and was left half done", func(broken bool) props.Service {
+		s := endpoint(func(ctx context.Context, env *props.Env, _ model.Message) error {
+			mark := map[bool]string{true: "INSERT", false: "INSERT OR IGNORE"}[broken] + ` INTO marks VALUES (1)`
+			if _, err := env.DB.ExecContext(ctx, mark); err != nil {
+				return err
+			}
+			return note(env, "paid")
+		})
+		s.Database.Schema += `; CREATE TABLE marks (id PRIMARY KEY)`
+		s.CallersRetry = true
+		return s
+	})
+}
+
+func TestAConnectionThatEndsBeforeTheServerHasActed(t *testing.T) {
+	twins(t, model.Lost, "the connection ends before the server acts", func(broken bool) props.Service {
+		s := calling(requests("POST /events"), props.Queue{})
+		s.Start = subscribing(func(env *props.Env) model.Handler {
+			return func(ctx context.Context, m model.Message) error {
+				if err := callCRM(ctx, env, m.ID, string(m.Payload)); !broken || !errors.Is(err, io.EOF) {
+					return err
+				}
+				return nil
+			}
+		})
+		return s
+	})
+}
+
+func TestACallCountsThoughSplitFindsNoItem(t *testing.T) {
+	s := charging(func(model.Message) string { return "" })
+	s.Receivers = map[string]props.Receiver{"pay.example": {Split: func([]byte) [][]byte { return nil }}}
+	caught(t, s, model.DuplicateEffect, "called POST pay.example/charges twice")
+}

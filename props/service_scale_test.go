@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -80,4 +81,22 @@ func TestNumbersWithoutGapsForEightKeys(t *testing.T) {
 	s := numbering(true)
 	s.Search.Script = "connection-broken at warehouse/1 sql 6"
 	caught(t, s, model.WrongState, "number = 12, but 11")
+}
+
+// It takes four of the buyers to show this, and every order of them ends in another way.
+func TestSeatsThatAreOversoldAmongTwelveBuyers(t *testing.T) {
+	s := withNotes(nil)
+	s.Input = orders(12)
+	s.Start = subscribing(func(env *props.Env) model.Handler {
+		return func(ctx context.Context, m model.Message) error {
+			var sold int
+			if err := env.DB.QueryRowContext(ctx, `SELECT count(*) FROM notes WHERE v`).Scan(&sold); err != nil {
+				return err
+			}
+			_, err := env.DB.ExecContext(ctx, `INSERT OR IGNORE INTO notes VALUES ($1, $2)`, m.Key, sold < 3)
+			return err
+		}
+	})
+	search.Tune(t, search.Tuning{KeepAsFound: true})
+	caught(t, s, model.WrongState, "v = 1, but 0")
 }
