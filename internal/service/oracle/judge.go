@@ -121,7 +121,7 @@ func (j *judgement) judge() {
 		j.explore(e)
 	}
 	if !j.done() {
-		j.verdict = wrong
+		j.verdict = j.nearer(wrong)
 	}
 }
 
