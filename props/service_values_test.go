@@ -135,9 +135,9 @@ func TestASumOfDurationsThatARepeatAddsTo(t *testing.T) {
 }
 
 func TestAFieldThatFaultsMayChangeIsIgnored(t *testing.T) {
-	s := changing(true, `CREATE TABLE t (job)`,
-		`INSERT OR REPLACE INTO t (rowid, job) VALUES ($1, json_object('order', $1, 'tries', coalesce((SELECT job ->> 'tries' FROM t WHERE rowid = $1), 0) + 1))`,
-		func(m model.Message) any { return len(m.Payload) + int(m.Payload[0]) })
+	s := changing(true, `CREATE TABLE t (id, job); INSERT INTO t VALUES ('1001', '{"state":"open","tries":0}'), ('1002', '{"state":"open","tries":0}')`,
+		`UPDATE t SET job = json_object('state', 'done', 'tries', (job ->> 'tries') + 1) WHERE id = $1`,
+		func(m model.Message) any { return m.Key })
 	caught(t, s, model.DuplicateEffect, `Ignore: []string{"t.job.tries"}`)
 	s.Ignore = []string{"t.job.tries"}
 	cleared(t, s)

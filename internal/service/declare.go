@@ -7,6 +7,7 @@ import (
 
 	"github.com/ackward-dev/ackward/internal/engine"
 	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/internal/service/diagnose"
 	"github.com/ackward-dev/ackward/internal/service/finding"
 	"github.com/ackward-dev/ackward/internal/service/host"
 	"github.com/ackward-dev/ackward/internal/service/oracle"
@@ -44,7 +45,7 @@ func (s *System) Declarations(f *search.Failure[host.Case]) (lines []string) {
 	}
 	r := s.borrow(host.Simulated)
 	defer r.Close()
-	for _, choices := range s.candidates(w) {
+	for _, choices := range r.candidates(w) {
 		if at := slices.IndexFunc(choices, func(together []declaration) bool { return r.settles(f, together) }); at >= 0 {
 			for _, d := range choices[at] {
 				if !slices.Contains(lines, d.line) {
@@ -64,7 +65,8 @@ func (s *System) Declarations(f *search.Failure[host.Case]) (lines []string) {
 
 // candidates returns the declarations that fit a violation. Of each list the first
 // that settles it is wanted, and that may be several which only work together.
-func (s *System) candidates(w *wrong) (all [][][]declaration) {
+func (r *runner) candidates(w *wrong) (all [][][]declaration) {
+	s := r.System
 	one := func(line string, apply func(*host.Spec)) { all = append(all, [][]declaration{{{line, apply}}}) }
 	add := func(list *[]string, names ...string) { *list = slices.Concat(*list, names) }
 	if w.Cause == finding.NeedsOperator {
@@ -78,7 +80,8 @@ func (s *System) candidates(w *wrong) (all [][][]declaration) {
 	}
 	var alerts []declaration
 	var receivers []string
-	for _, r := range w.verdict.Diff.Extra {
+	d, serial := w.verdict.Diff, w.verdict.Reference
+	for _, r := range d.Extra {
 		name := r.Name
 		if r.Kind == outcome.State || r.Kind == outcome.DeadLetter {
 			continue
@@ -86,10 +89,13 @@ func (s *System) candidates(w *wrong) (all [][][]declaration) {
 			name = r.Origin.(*host.Sent).Effect.Receiver
 		}
 		switch {
-		case slices.ContainsFunc(w.verdict.Reference.Sent, func(s *host.Sent) bool { return s.Record.Name == r.Name }):
+		case slices.ContainsFunc(serial.Sent, func(s *host.Sent) bool { return s.Record.Name == r.Name }):
 			if w.Cause == finding.PublishedTwice && r.Kind == outcome.Message {
 				one(fmt.Sprintf("Repeatable: []string{%q}, // if a repeat under a new id does no harm there", name), func(s *host.Spec) { add(&s.Repeatable, name) })
 			}
+		case r.Kind != outcome.Message && (slices.ContainsFunc(serial.Sent, func(s *host.Sent) bool { return s.Record.Kind != outcome.Message && s.Effect.Receiver == name }) ||
+			diagnose.WithArgumentsOf(w.verdict, r) != nil):
+			// Such a call does the service's work, and is no alert.
 		case !slices.Contains(receivers, name):
 			if receivers = append(receivers, name); r.Kind == outcome.Message && s.spec.Queue.DeadLetterTopic == "" {
 				one(fmt.Sprintf("Broker: props.Queue{DeadLetterTopic: %q}, // if an operator sends its messages back", name), func(s *host.Spec) { s.Queue.DeadLetterTopic = name })
@@ -102,26 +108,41 @@ func (s *System) candidates(w *wrong) (all [][][]declaration) {
 	}
 	for _, step := range w.run.FailedSteps {
 		if kind := w.Cause.Kind(); kind != model.DuplicateEffect && kind != model.OutOfOrder && !slices.Contains(s.spec.MayFail, step) {
-			mayFail := declaration{fmt.Sprintf("MayFail: []string{%q}, // if the service may give that step up", step), func(s *host.Spec) { add(&s.MayFail, step) }}
+			mayFail := declaration{fmt.Sprintf("MayFail: []string{%q}, // if it is right to end as above when that step fails", step), func(s *host.Spec) { add(&s.MayFail, step) }}
 			all = append(all, [][]declaration{{mayFail}, append([]declaration{mayFail}, alerts...)})
 		}
 	}
 	if len(w.verdict.Snapshot.Allowance.Tries) > 0 && !s.spec.CallersRetry {
 		one("CallersRetry: true, // if a request that fails is always sent again", func(s *host.Spec) { s.CallersRetry = true })
 	}
-	if changes, only := w.verdict.Diff.Changes(); only && w.Cause.Kind() != model.OutOfOrder {
+	if changes, only := d.Changes(); only && w.Cause.Kind() != model.OutOfOrder && diagnose.MayBeBookkeeping(w.verdict, &s.spec.Rules, r.states(w.run.Case)) {
 		paths := outcome.Paths(changes)
 		one(oracle.Ignore(paths...), func(s *host.Spec) { add(&s.Ignore, paths...) })
 	}
-	if w.Cause == finding.IDsUnlinked { // an id that is only sent may be the attempt's own
+	if w.Cause == finding.IDsUnlinked || w.Cause == finding.Mismatch && d.Unlinked { // an id may be the attempt's own, or the worker's
 		var each [][]declaration
-		paths := w.verdict.Diff.Pattern().IDPaths(false)
+		paths := d.Pattern().IDPaths(false)
 		for _, some := range append(slices.Collect(slices.Chunk(paths, 1)), paths) {
 			each = append(each, []declaration{{oracle.Ignore(some...), func(s *host.Spec) { add(&s.Ignore, some...) }}})
 		}
 		all = append(all, each)
 	}
 	return all
+}
+
+// states returns those through which the plainest run of c passes, from first to last.
+func (r *runner) states(c host.Case) []outcome.Outcome {
+	j, err := r.judgeOf(c)
+	if err != nil {
+		return nil
+	}
+	traced := j.Setting
+	traced.Traced = true
+	run := j.host.Serial(c, traced, host.Order{Choose: oracle.First})
+	if run.Last() == nil {
+		return nil
+	}
+	return slices.Concat([]outcome.Outcome{run.Initial.Outcome}, run.States, []outcome.Outcome{run.Last().Outcome})
 }
 
 // settles reports whether the failure's schedule passes with these declarations.

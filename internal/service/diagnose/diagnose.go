@@ -34,7 +34,7 @@ func Of(run *host.Run, v oracle.Verdict) *finding.Finding {
 		}
 	}
 	if len(d.Extra)+len(d.Missing) > 0 || f.Cause != finding.MessagesSwapped {
-		f.Text += "\n" + strings.Join(d.Lines("without faults"), "\n")
+		f.Text += "\n" + strings.Join(d.Lines(d.otherwise()), "\n")
 	}
 	if f.Cause == finding.CalledTwice {
 		f.Text += "\nan effect outside the database happens once only if its receiver honours an idempotency key"
@@ -49,21 +49,17 @@ func Of(run *host.Run, v oracle.Verdict) *finding.Finding {
 	return f
 }
 
-func sentOf(r *outcome.Record) *host.Sent { return r.Origin.(*host.Sent) }
+// otherwise names the serial run, in which a step may have failed for good.
+func (d diagnosis) otherwise() string {
+	if steps := d.serial.FailedSteps; len(steps) > 0 {
+		return "when only " + strings.Join(steps, " or ") + " fails"
+	}
+	return "without faults"
+}
 
 func firstOf(records []*outcome.Record, kinds ...outcome.Kind) *outcome.Record {
 	if at := slices.IndexFunc(records, func(r *outcome.Record) bool { return slices.Contains(kinds, r.Kind) }); at >= 0 {
 		return records[at]
-	}
-	return nil
-}
-
-// firstSent returns the first of records that was sent, unless others has one of its name.
-func firstSent(records, others []*outcome.Record) *outcome.Record {
-	for _, r := range records {
-		if r.Kind != outcome.State && r.Kind != outcome.DeadLetter && !slices.ContainsFunc(others, func(o *outcome.Record) bool { return o.Kind == r.Kind && o.Name == r.Name }) {
-			return r
-		}
 	}
 	return nil
 }
@@ -99,11 +95,6 @@ func (d diagnosis) wroteMore(u *host.Unit) int {
 // cameAgain reports whether u was delivered or published more than once.
 func (d diagnosis) cameAgain(u *host.Unit) bool {
 	return u.Turns > 1 || d.unit(func(other *host.Unit) bool { return other != u && other.Identity() == u.Identity() }) != nil
-}
-
-// isCopy reports whether u is a message that only faults have made the service publish.
-func (d diagnosis) isCopy(u *host.Unit) bool {
-	return u.Item == 0 && oracle.Counterpart(u, d.run, d.serial) == nil
 }
 
 // touches reports whether a write is to state that differs.
@@ -145,12 +136,11 @@ func (d diagnosis) appliedTwice() *finding.Finding {
 	more, fewer, worker := d.surplus()
 	// No write names the table that a trigger fills, and a copy may be applied by another statement.
 	hidden := firstOf(d.Repeated, outcome.State) != nil && len(d.Missing) == 0 && d.unit(d.cameAgain) != nil ||
-		!fewer && d.unit(func(u *host.Unit) bool { return d.isCopy(u) && u.Shown.Count > 0 }) != nil && firstOf(d.Extra, outcome.State) != nil
+		!fewer && d.unit(d.appliedBeside) != nil && firstOf(d.Extra, outcome.State) != nil
 	var u *host.Unit
 	switch {
 	case more || hidden:
-		u = cmp.Or(d.unit(func(u *host.Unit) bool { return d.cameAgain(u) && d.wroteMore(u) > 0 }),
-			d.unit(func(u *host.Unit) bool { return d.isCopy(u) && u.Shown.Count > 0 }))
+		u = cmp.Or(d.unit(func(u *host.Unit) bool { return d.cameAgain(u) && d.wroteMore(u) > 0 }), d.unit(d.appliedBeside))
 		if u == nil && worker != "" {
 			name, _, _ := strings.Cut(worker, "/")
 			return cmp.Or(d.sentTwice(), finding.New(finding.AppliedTwiceInBackground, "%s applied a write twice", name))
@@ -166,31 +156,37 @@ func (d diagnosis) appliedTwice() *finding.Finding {
 	default:
 		return nil
 	}
+	cause := finding.AppliedTwice
+	if d.recordMayBeSwept() {
+		cause = finding.AppliedTwiceDespiteRecord
+	}
 	switch {
 	case u == nil:
-		return cmp.Or(d.sentTwice(), d.sentTooMuch(), finding.New(finding.AppliedTwice, "a write was applied twice"))
+		return cmp.Or(d.sentTwice(), d.sentTooMuch(), finding.New(cause, "a write was applied twice"))
 	case d.isCopy(u):
-		return cmp.Or(d.publishedTwice(u), u.Finding(finding.AppliedTwice, "%s applied %s, a copy, beside its original", oracle.Who(u), u.Label))
+		f := u.Finding(cause, "%s applied %s, a copy, beside its original", oracle.Who(u), u.Label)
+		f.Sub = "" // the story needs the original's subscription too
+		return cmp.Or(d.publishedTwice(u), f)
 	case u.IsRequest():
-		return u.Finding(finding.AppliedTwice, "%s was applied twice", u)
+		return u.Finding(cause, "%s was applied twice", u)
 	}
-	return u.Finding(finding.AppliedTwice, "%s applied %s twice", oracle.Who(u), u.Label)
+	return u.Finding(cause, "%s applied %s twice", oracle.Who(u), u.Label)
 }
 
-// publishedTwice returns the finding for a copy on a topic that has the event without faults too.
-func (d diagnosis) publishedTwice(u *host.Unit) *finding.Finding {
-	for i := range d.got.Outcome {
-		r := &d.got.Outcome[i]
-		if r.Kind == outcome.Message && r.Name == u.Topic && sentOf(r).Message.ID == u.ID {
-			if d.Pattern().Find(r) != nil {
-				return finding.New(finding.PublishedTwice, "%s published one event to %s twice, under two ids", oracle.Who(sentOf(r).By), r.Name)
-			}
-			if slices.ContainsFunc(d.serial.Units, func(v *host.Unit) bool { return v.Item == 0 && v.Topic == u.Topic }) || d.failed(sentOf(r).By) {
-				return d.phantom(r)
+// recordMayBeSwept reports whether a handler has also repeated a write that nobody observes, to
+// state that the background changes. That may be its record of the event, which was removed too soon.
+func (d diagnosis) recordMayBeSwept() bool {
+	for text, own := range d.got.Writes {
+		if own.Observed || own.InBackground > 0 || own.Times <= d.want.Writes[text].Times {
+			continue
+		}
+		for _, other := range d.got.Writes {
+			if other.InBackground > 0 && slices.ContainsFunc(own.Names, func(name string) bool { return slices.Contains(other.Names, name) }) {
+				return true
 			}
 		}
 	}
-	return nil
+	return false
 }
 
 func (d diagnosis) failed(u *host.Unit) bool {
@@ -208,25 +204,6 @@ func bulk(records []*outcome.Record) (n int) {
 	return n
 }
 
-func (d diagnosis) deed(r *outcome.Record) string {
-	if r.Kind == outcome.Message {
-		return "published to " + r.Name
-	}
-	return "called " + d.Address(r)
-}
-
-func (d diagnosis) sentTwice() *finding.Finding {
-	r := firstSent(d.Repeated, nil)
-	if r == nil {
-		return nil
-	}
-	by := sentOf(r).By
-	if r.Kind == outcome.Message {
-		return finding.New(finding.PublishedTwice, "%s published one event to %s twice, under two ids", oracle.Who(by), r.Name)
-	}
-	return by.Finding(finding.CalledTwice, "%s %s twice", oracle.Who(by), d.deed(r))
-}
-
 // repeats reports whether the run has done something more often than the serial one.
 func (d diagnosis) repeats() bool {
 	more, _, _ := d.surplus()
@@ -240,98 +217,19 @@ func (d diagnosis) overtaken() *finding.Finding {
 	}
 	for i, u := range d.run.Units {
 		for _, earlier := range d.run.Units[:i] {
-			if at := u.At().Count; !u.IsRequest() && u.Follows(earlier) && u.ID != earlier.ID && !earlier.Revived && at > 0 && at < earlier.At().Count {
-				f := finding.New(finding.Overtaken, "%s took effect before %s", u.Label, earlier)
-				f.Sub = u.SubName()
+			if u.IsRequest() || !u.Follows(earlier) || u.ID == earlier.ID || earlier.Revived {
+				continue
+			}
+			if first, late := d.applier(u), d.applier(earlier); first.At().Count > 0 && first.At().Count < late.At().Count {
+				f := finding.New(finding.Overtaken, "%s took effect before %s", first.Label, late)
+				if first.Sub == late.Sub {
+					f.Sub = first.SubName()
+				}
 				return f
 			}
 		}
 	}
 	return nil
-}
-
-func (d diagnosis) landedLate() *finding.Finding {
-	if d.Stale == nil {
-		return nil
-	}
-	by := sentOf(d.Stale).By
-	for i := range d.got.Outcome {
-		if r := &d.got.Outcome[i]; r.Superseded && slices.ContainsFunc(d.Missing, func(want *outcome.Record) bool {
-			return want.Kind == r.Kind && want.Name == r.Name && len(d.Pattern().Explain(r, want).Changes) == 0
-		}) {
-			item := ""
-			if by != nil {
-				item = " for " + by.Label
-			}
-			return finding.New(finding.StaleOverwrite, "%s %s%s, and overwrote what a later call had left", oracle.Who(by), d.deed(d.Stale), item)
-		}
-	}
-	return cmp.Or(d.sentTooLittle(), finding.New(finding.NotTheLatest, "%s %s, but never with the latest state", oracle.Who(by), d.deed(d.Stale)))
-}
-
-// givenUp is for a message that is passed to a topic which nobody reads, in place of being applied.
-func (d diagnosis) givenUp() *finding.Finding {
-	r := firstSent(d.Extra, d.Missing)
-	if r == nil || len(d.Missing) == 0 {
-		return nil
-	}
-	by := sentOf(r).By
-	if by == nil || by.IsRequest() || !d.onlyAfterFaults(r) {
-		return nil
-	}
-	return by.Finding(finding.GivenUp, "%s gave up on %s after a fault, and %s instead", oracle.Who(by), by.Label, d.deed(r))
-}
-
-// onlyAfterFaults reports whether the serial run sends nothing to the topic or path that r goes to.
-func (d diagnosis) onlyAfterFaults(r *outcome.Record) bool {
-	return !slices.ContainsFunc(d.serial.Sent, func(s *host.Sent) bool { return d.Address(&s.Record) == d.Address(r) })
-}
-
-func (d diagnosis) sentTooMuch() *finding.Finding {
-	if r := firstSent(d.Extra, d.Missing); r != nil {
-		return d.phantom(r)
-	}
-	return nil
-}
-
-func (d diagnosis) phantom(r *outcome.Record) *finding.Finding {
-	switch by := sentOf(r).By; {
-	case d.failed(by) && by.Wrote == 0:
-		return finding.New(finding.SentForNothing, "%s failed and left nothing else behind, but %s", by, d.deed(r))
-	case !d.failed(by) && d.onlyAfterFaults(r):
-		return finding.New(finding.SentOnFailure, "%s %s, which it does not without faults", oracle.Who(by), d.deed(r))
-	default:
-		return finding.New(finding.SentForNothing, "%s %s for something that did not happen", oracle.Who(by), d.deed(r))
-	}
-}
-
-func (d diagnosis) sentTooLittle() *finding.Finding {
-	r := firstSent(d.Missing, d.Extra)
-	if r == nil {
-		return nil
-	}
-	by := sentOf(r).By
-	if u := d.own(by); u != nil && !u.IsRequest() {
-		return u.Finding(finding.NotApplied, "%s never %s for %s", oracle.Who(u), d.deed(r), u.Label)
-	}
-	if cause := d.notApplied(); by == nil && cause != nil && cause.ID != "" {
-		return cause
-	}
-	if by == nil {
-		return finding.New(finding.NotSentInBackground, "the service never %s, as its background work does without faults", d.deed(r))
-	}
-	return finding.New(finding.NotApplied, "%s never %s", oracle.Who(by), d.deed(r))
-}
-
-func (d diagnosis) swapped() *finding.Finding {
-	switch {
-	case d.Early == nil:
-		return nil
-	case d.Early.Kind == outcome.Message:
-		early := sentOf(d.Early)
-		return finding.New(finding.MessagesSwapped, "%s reached %s ahead of an earlier message with key %s", early.Label, d.Early.Name, early.Message.Key)
-	}
-	return finding.New(finding.CallsSwapped, "two calls for one key reached their receiver in the wrong order")
 }
 
 func (d diagnosis) notApplied() *finding.Finding {
@@ -346,6 +244,7 @@ func (d diagnosis) notApplied() *finding.Finding {
 	case u == nil:
 		return finding.New(finding.NotApplied, "a write never took effect")
 	case !u.IsRequest():
+		u = d.lastCopy(u)
 		return u.Finding(finding.NotApplied, "%s acked %s, but its effect is missing", oracle.Who(u), u.Label)
 	case d.unit(func(try *host.Unit) bool { return try.Item == u.Item && try.State == queue.Done }) == nil:
 		return u.Finding(finding.HalfDone, "%s failed and was left half done", u)

@@ -20,6 +20,7 @@ const (
 	HalfDone
 
 	AppliedTwice
+	AppliedTwiceDespiteRecord
 	AppliedTwiceInBackground
 	CalledTwice
 	PublishedTwice
@@ -37,6 +38,7 @@ const (
 	MessagesSwapped
 	CallsSwapped
 	StaleOverwrite
+	StaleInBackground
 
 	SentForNothing
 	SentOnFailure
@@ -66,24 +68,26 @@ var causes = [...]struct {
 	IDsUnlinked:    {model.WrongState, "Make an id once, store it, and use the stored one on every attempt."},
 	HalfDone:       {model.WrongState, "Commit all of a request's writes, and what it publishes (impl/outbox), in one transaction."},
 
-	AppliedTwice:             {model.DuplicateEffect, "Record the event's id in the same transaction as its effect (impl/inbox)."},
-	AppliedTwiceInBackground: {model.DuplicateEffect, "Mark the work as done in the same transaction as its effect, and only if it is not done yet."},
-	CalledTwice:              {model.DuplicateEffect, "Send a key that follows from the event's id, to a receiver that honours it."},
-	PublishedTwice:           {model.DuplicateEffect, "Give an event its id once, and repeat that id on every attempt (impl/outbox)."},
-	RepeatedPastMidnight:     {model.DuplicateEffect, "Make the key from the event alone, never from the clock, and remember it past midnight."},
+	AppliedTwice:              {model.DuplicateEffect, "Record the event's id in the same transaction as its effect (impl/inbox)."},
+	AppliedTwiceDespiteRecord: {model.DuplicateEffect, ""},
+	AppliedTwiceInBackground:  {model.DuplicateEffect, "Mark the work as done in the same transaction as its effect, and only if it is not done yet."},
+	CalledTwice:               {model.DuplicateEffect, "Send a key that follows from the event's id, to a receiver that honours it."},
+	PublishedTwice:            {model.DuplicateEffect, "Give an event its id once, and repeat that id on every attempt (impl/outbox)."},
+	RepeatedPastMidnight:      {model.DuplicateEffect, "Make the key from the event alone, never from the clock, and remember it past midnight."},
 
 	NotApplied:          {model.Lost, "Ack or answer only once the work is committed, and commit with it the event's id (impl/inbox)\nand what it publishes (impl/outbox)."},
-	NotSentInBackground: {model.Lost, "Keep what is to be sent until its confirm, and look for all that is unsent, not only the newest (impl/outbox)."},
+	NotSentInBackground: {model.Lost, ""},
 	NotTheLatest:        {model.Lost, "Mark as sent only the version that was sent, and only once the receiver has taken it."},
 	GivenUp:             {model.Lost, ""},
 	KeyReused:           {model.Lost, "Make the key from the event's id, and from what the call is for."},
 	IDReused:            {model.Lost, "Make the id from the id of the event that causes it, and from what it says."},
 	ShutOut:             {model.Lost, "Record an event's id together with the subscription's name (impl/inbox)."},
 
-	Overtaken:       {model.OutOfOrder, "Keep one message of a key in flight, or have the handler ignore an event older than its state."},
-	MessagesSwapped: {model.OutOfOrder, "Send a key's next message only once the one before is confirmed (impl/outbox)."},
-	CallsSwapped:    {model.OutOfOrder, "Make a key's next call only once the one before has succeeded."},
-	StaleOverwrite:  {model.OutOfOrder, "Send a version that the receiver checks (If-Match, or Receiver.Versioned), or give the\nhandler a deadline that ends before its lease."},
+	Overtaken:         {model.OutOfOrder, "Keep one message of a key in flight, or have the handler ignore an event older than its state."},
+	MessagesSwapped:   {model.OutOfOrder, "Send a key's next message only once the one before is confirmed (impl/outbox)."},
+	CallsSwapped:      {model.OutOfOrder, "Make a key's next call only once the one before has succeeded."},
+	StaleOverwrite:    {model.OutOfOrder, "Send a version that the receiver checks (If-Match, or Receiver.Versioned), or give the\nhandler a deadline that ends before its lease."},
+	StaleInBackground: {model.OutOfOrder, ""},
 
 	SentForNothing: {model.Phantom, "Publish only what has been committed: write the event in the same transaction (impl/outbox)."},
 	SentOnFailure:  {model.Phantom, ""},

@@ -105,10 +105,12 @@ func (p *Pattern) linksOf(fills [][]string) (sum uint64, distinct int) {
 	return sum, distinct
 }
 
-// IDPaths lists where the ids stand. Unless stored is set, it leaves out those that some state holds too.
+// IDPaths lists where the ids stand. Unless stored is set, it leaves out those that tie some state to another path.
 func (p *Pattern) IDPaths(stored bool) (paths []string) {
 	for _, s := range p.slots {
-		if s.domain != 0 && (stored || !slices.ContainsFunc(p.slots, func(other *slot) bool { return other.domain == s.domain && other.kind == State })) {
+		inState := slices.ContainsFunc(p.slots, func(other *slot) bool { return other.domain == s.domain && other.kind == State })
+		elsewhere := slices.ContainsFunc(p.slots, func(other *slot) bool { return other.domain == s.domain && other.path != s.path })
+		if s.domain != 0 && (stored || !inState || !elsewhere) {
 			paths = append(paths, s.path)
 		}
 	}
