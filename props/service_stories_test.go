@@ -71,6 +71,14 @@ func TestAlertsIsNotOfferedForTheWorkItself(t *testing.T) {
 	}
 }
 
+func TestACallThatActedIsNoAlertWhenItMayFail(t *testing.T) {
+	s := withNotes(func(ctx context.Context, env *props.Env) error {
+		return note(env, env.Call(ctx, props.Call{Name: "charge", Receiver: "payments", Key: "1001"}, nil) == nil)
+	})
+	s.MayFail = []string{"charge"}
+	omits(t, caught(t, following(s, "call-reply-lost at warehouse/1 call 1"), model.WrongState, "ended as if that had not acted"), "Alerts:")
+}
+
 func TestMayFailSaysWhichEndItAccepts(t *testing.T) {
 	neverRefunds := saga(func(context.Context, func(context.Context) error) error { return nil })
 	omits(t, caught(t, following(neverRefunds, "call-failed at warehouse/1 call 2"), model.WrongState,

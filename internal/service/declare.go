@@ -80,7 +80,18 @@ func (r *runner) candidates(w *wrong) (all [][][]declaration) {
 	}
 	var alerts []declaration
 	var receivers []string
+	j, err := r.judgeOf(w.run.Case)
+	if err != nil || j.Plain == nil {
+		return nil
+	}
+	plain, err := j.Pattern(j.Plain)
+	if err != nil {
+		return nil
+	}
 	d, serial := w.verdict.Diff, w.verdict.Reference
+	isWork := func(sent *outcome.Record) bool {
+		return doesLike(serial, d.Pattern(), sent) || doesLike(j.Plain, plain, sent)
+	}
 	for _, r := range d.Extra {
 		name := r.Name
 		if r.Kind == outcome.State || r.Kind == outcome.DeadLetter {
@@ -93,9 +104,7 @@ func (r *runner) candidates(w *wrong) (all [][][]declaration) {
 			if w.Cause == finding.PublishedTwice && r.Kind == outcome.Message {
 				one(fmt.Sprintf("Repeatable: []string{%q}, // if a repeat under a new id does no harm there", name), func(s *host.Spec) { add(&s.Repeatable, name) })
 			}
-		case r.Kind != outcome.Message && (slices.ContainsFunc(serial.Sent, func(s *host.Sent) bool { return s.Record.Kind != outcome.Message && s.Effect.Receiver == name }) ||
-			diagnose.WithArgumentsOf(w.verdict, r) != nil):
-			// Such a call does the service's work, and is no alert.
+		case isWork(r): // and so no alert
 		case !slices.Contains(receivers, name):
 			if receivers = append(receivers, name); r.Kind == outcome.Message && s.spec.Queue.DeadLetterTopic == "" {
 				one(fmt.Sprintf("Broker: props.Queue{DeadLetterTopic: %q}, // if an operator sends its messages back", name), func(s *host.Spec) { s.Queue.DeadLetterTopic = name })
@@ -115,7 +124,7 @@ func (r *runner) candidates(w *wrong) (all [][][]declaration) {
 	if len(w.verdict.Snapshot.Allowance.Tries) > 0 && !s.spec.CallersRetry {
 		one("CallersRetry: true, // if a request that fails is always sent again", func(s *host.Spec) { s.CallersRetry = true })
 	}
-	if changes, only := d.Changes(); only && w.Cause.Kind() != model.OutOfOrder && diagnose.MayBeBookkeeping(w.verdict, &s.spec.Rules, r.states(w.run.Case)) {
+	if changes, only := d.Changes(); only && w.Cause.Kind() != model.OutOfOrder && diagnose.MayBeBookkeeping(w.verdict, &s.spec.Rules, j.states(w.run.Case)) {
 		paths := outcome.Paths(changes)
 		one(oracle.Ignore(paths...), func(s *host.Spec) { add(&s.Ignore, paths...) })
 	}
@@ -130,12 +139,20 @@ func (r *runner) candidates(w *wrong) (all [][][]declaration) {
 	return all
 }
 
-// states returns those through which the plainest run of c passes, from first to last.
-func (r *runner) states(c host.Case) []outcome.Outcome {
-	j, err := r.judgeOf(c)
-	if err != nil {
-		return nil
+// doesLike reports whether a serial run, whose pattern is p, sends anything to the
+// topic or receiver of sent, or makes a call with its arguments.
+func doesLike(serial *oracle.Reference, p *outcome.Pattern, sent *outcome.Record) bool {
+	receiver := sent.Origin.(*host.Sent).Effect.Receiver
+	if slices.ContainsFunc(serial.Sent, func(s *host.Sent) bool {
+		return s.Record.Name == sent.Name || receiver != "" && s.Effect.Receiver == receiver
+	}) {
+		return true
 	}
+	return sent.Kind != outcome.Message && diagnose.WithArgumentsOf(p, serial.Outcome, sent) != nil
+}
+
+// states returns those through which the plainest run of c passes, from first to last.
+func (j *judge) states(c host.Case) []outcome.Outcome {
 	traced := j.Setting
 	traced.Traced = true
 	run := j.host.Serial(c, traced, host.Order{Choose: oracle.First})

@@ -27,7 +27,8 @@ func Of(run *host.Run, v oracle.Verdict) *finding.Finding {
 	d := diagnosis{v.Diff, run, v.Reference.Run, v.Snapshot, v.Reference.Snapshot}
 	var f *finding.Finding
 	for _, rule := range []func() *finding.Finding{
-		d.deadLetters, d.appliedTwice, d.sentTwice, d.overtaken, d.landedLate, d.givenUp, d.sentTooMuch, d.sentTooLittle, d.swapped, d.notApplied, d.mismatch,
+		d.deadLetters, d.appliedTwice, d.sentTwice, d.overtaken, d.landedLate, d.actedAfterAll,
+		d.givenUp, d.sentTooMuch, d.sentTooLittle, d.swapped, d.notApplied, d.mismatch,
 	} {
 		if f = rule(); f != nil {
 			break

@@ -65,7 +65,7 @@ func (d diagnosis) calledUnderTwoKeys() *finding.Finding {
 		return nil
 	}
 	by := sentOf(r).By
-	for _, first := range withArgumentsOf(d.Pattern(), d.want.Outcome, r) {
+	for _, first := range WithArgumentsOf(d.Pattern(), d.want.Outcome, r) {
 		if s := sentOf(first); d.Address(first) == d.Address(r) && s.Effect.Target == sentOf(r).Effect.Target && sameWork(d.own(s.By), d.original(by)) {
 			return by.Finding(finding.CalledTwice, "%s %s twice, under two keys", oracle.Who(by), d.deed(r))
 		}
@@ -73,12 +73,8 @@ func (d diagnosis) calledUnderTwoKeys() *finding.Finding {
 	return nil
 }
 
-// WithArgumentsOf returns the calls of the reference whose arguments are those of a call of the run.
-func WithArgumentsOf(v oracle.Verdict, call *outcome.Record) []*outcome.Record {
-	return withArgumentsOf(v.Diff.Pattern(), v.Reference.Outcome, call)
-}
-
-func withArgumentsOf(p *outcome.Pattern, serial outcome.Outcome, call *outcome.Record) (calls []*outcome.Record) {
+// WithArgumentsOf returns the calls of a serial run, whose pattern is p, that have the arguments of call.
+func WithArgumentsOf(p *outcome.Pattern, serial outcome.Outcome, call *outcome.Record) (calls []*outcome.Record) {
 	isArgs := func(f outcome.Field) bool { return f.Name == outcome.ArgsField }
 	for i, other := range serial {
 		if other.Kind != outcome.Call && other.Kind != outcome.Overwrite {
@@ -117,6 +113,15 @@ func (d diagnosis) leftUndone(u *host.Unit) bool {
 	return d.wroteMore(u) < 0 || slices.ContainsFunc(d.Missing, func(r *outcome.Record) bool { return r.Kind != outcome.State && sameWork(d.own(sentOf(r).By), u) })
 }
 
+// actedAfterAll is for a call that has taken effect, in a run that ends like one in which it is refused.
+func (d diagnosis) actedAfterAll() *finding.Finding {
+	r := firstSent(d.Extra, d.Missing)
+	if r == nil || !slices.Contains(d.serial.FailedSteps, d.Address(r)) {
+		return nil
+	}
+	return finding.New(finding.FailureIgnored, "%s %s, and then ended as if that had not acted", oracle.Who(sentOf(r).By), d.deed(r))
+}
+
 // givenUp is for a message that is passed to a topic which nobody reads, in place of being applied.
 func (d diagnosis) givenUp() *finding.Finding {
 	r := firstSent(d.Extra, d.Missing)
@@ -153,8 +158,6 @@ func (d diagnosis) phantom(r *outcome.Record) *finding.Finding {
 	switch by := sentOf(r).By; {
 	case d.failed(by) && by.Wrote == 0:
 		return finding.New(finding.SentForNothing, "%s failed and left nothing else behind, but %s", by, d.deed(r))
-	case slices.Contains(d.serial.FailedSteps, d.Address(r)):
-		return finding.New(finding.SentOnFailure, "%s %s, and then ended as if that had not acted", oracle.Who(by), d.deed(r))
 	case !d.failed(by) && d.onlyAfterFaults(r):
 		return finding.New(finding.SentOnFailure, "%s %s, which it does not %s", oracle.Who(by), d.deed(r), d.otherwise())
 	default:
