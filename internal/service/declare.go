@@ -113,7 +113,7 @@ func (s *System) candidates(w *wrong) (all [][][]declaration) {
 		paths := outcome.Paths(changes)
 		one(oracle.Ignore(paths...), func(s *host.Spec) { add(&s.Ignore, paths...) })
 	}
-	if w.Cause == finding.IDsUnlinked { // an id that is only sent may be the attempt's own
+	if w.Cause == finding.IDsUnlinked && len(w.verdict.Diff.Pattern().IDPaths(false)) > 0 { // an id that is only sent may be the attempt's own
 		var each [][]declaration
 		paths := w.verdict.Diff.Pattern().IDPaths(false)
 		for _, some := range append(slices.Collect(slices.Chunk(paths, 1)), paths) {

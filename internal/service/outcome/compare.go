@@ -13,7 +13,7 @@ type Diff struct {
 	Stale *Record
 	// Early is a record of the outcome that has gone ahead of Overtaken.
 	Early, Overtaken *Record
-	// Unlinked says that the records fit, but their ids do not link them alike.
+	// Unlinked says that the records fit, but their ids do not link them alike, or their random values have another total.
 	Unlinked bool
 	// IDs counts the different ids in an outcome whose records fit.
 	IDs int
@@ -22,6 +22,8 @@ type Diff struct {
 	// By entry: the record that stands for it, if any, and what that has in its holes.
 	records []*Record
 	fills   [][]string
+	// uneven is a path whose values have another total.
+	uneven string
 	// skewed is set by a trial.
 	skewed []Pair
 }
@@ -86,7 +88,12 @@ func (p *Pattern) Compare(got Outcome) *Diff {
 	if len(d.Extra)+len(d.Missing) == 0 {
 		var links uint64
 		links, d.IDs = p.linksOf(d.fills)
-		d.Unlinked = links != p.links
+		for path, want := range p.totals {
+			if p.total(path, d.fills) != want {
+				d.uneven = max(d.uneven, path)
+			}
+		}
+		d.Unlinked = links != p.links || d.uneven != "" || !p.keepsTies(d.fills)
 	}
 	return d
 }

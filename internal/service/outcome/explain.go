@@ -134,6 +134,8 @@ func (d *Diff) Lines(other string) (lines []string) {
 	case len(lines) > 0:
 	case d.Early != nil:
 		lines = append(lines, d.Describe(d.Early), "came before "+d.Describe(d.Overtaken))
+	case d.uneven != "":
+		lines = append(lines, fmt.Sprintf("%s: taken together, the values are not what they are %s", d.uneven, other))
 	case d.Unlinked:
 		lines = append(lines, fmt.Sprintf("generated ids link other records than %s; see %s", other, strings.Join(d.pattern.IDPaths(true), ", ")))
 	}
@@ -173,8 +175,10 @@ func (d *Diff) plain(r *Record) []Field {
 		for _, e := range d.pattern.entries {
 			for v := range e.root.leaves {
 				if v.path == leaf.Name && v.holes > 0 {
-					if _, fits := v.template.match(leaf.Value, nil); fits {
-						leaves[i].Value = strings.TrimPrefix(v.template.String(), "…")
+					if _, fits := v.template.match(leaf.Value, nil); fits && len(v.template) > 1 {
+						leaves[i].Value = v.template.String()
+					} else if fits {
+						leaves[i].Value = ""
 					}
 				}
 			}

@@ -2,6 +2,7 @@ package outcome
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -51,24 +52,127 @@ func (p *Pattern) learnLinks(fills [][][]string) {
 			parent[b] = a
 		}
 	})
-	// Values that are equal in some samples and not in others are drawn from few, and are no ids.
-	distinct := map[place][]map[string]bool{}
-	p.ids(func(i, j int, s *slot) {
-		domain := root(s.place)
-		for n, fill := range fills {
-			if len(distinct[domain]) == n {
-				distinct[domain] = append(distinct[domain], map[string]bool{})
+	domains := map[place][]*slot{}
+	p.ids(func(_, _ int, s *slot) { domains[root(s.place)] = append(domains[root(s.place)], s) })
+	// Values that link the records otherwise in some sample are drawn from few, and are no ids.
+	for _, first := range p.slots {
+		members := domains[first.place]
+		delete(domains, first.place)
+		for _, s := range members {
+			s.domain = hash(first.place)
+		}
+		if members != nil && varies(fills, func(fill [][]string) uint64 { sum, _ := p.linksOf(fill); return sum }) {
+			for _, s := range members {
+				s.domain = 0
 			}
-			distinct[domain][n][fill[i][j]] = true
 		}
-	})
-	p.ids(func(_, _ int, s *slot) {
-		domain := root(s.place)
-		if sets := distinct[domain]; !slices.ContainsFunc(sets, func(set map[string]bool) bool { return len(set) != len(sets[0]) }) {
-			s.domain = hash(domain)
-		}
-	})
+	}
 	p.links, p.distinct = p.linksOf(fills[0])
+	p.learnTies(fills)
+	p.totals = map[string]uint64{}
+	for _, s := range p.slots {
+		if total := func(fill [][]string) uint64 { return p.total(s.path, fill) }; s.source == Entropy && !varies(fills, total) {
+			p.totals[s.path] = total(fills[0])
+		}
+	}
+}
+
+func varies(fills [][][]string, measure func([][]string) uint64) bool {
+	first := measure(fills[0])
+	return slices.ContainsFunc(fills[1:], func(fill [][]string) bool { return measure(fill) != first })
+}
+
+// total sums up the random values at a path. Where chance only picks the record that
+// is changed, the sum is the same in every sample, and shows a second change.
+func (p *Pattern) total(path string, fills [][]string) (sum uint64) {
+	p.ids(func(i, j int, s *slot) {
+		if s.path == path && s.source == Entropy {
+			n, err := strconv.ParseInt(fills[i][j], 10, 64)
+			if sum += uint64(n); err != nil {
+				sum += hash(fills[i][j])
+			}
+		}
+	})
+	return sum
+}
+
+// A tie is a relation between the values of two slots that every sample has. It links an
+// id to a form of it, such as a padded number or a link, and holds where values are too few for a domain.
+type tie struct{ from, to, relation int }
+
+var relations = [...]func(a, b string) bool{sameDigits, strings.Contains, func(a, b string) bool { return strings.Contains(b, a) }}
+
+// sameDigits reports whether two texts have the same digits, apart from leading zeros.
+func sameDigits(a, b string) bool {
+	for digits := "123456789"; ; digits = "0123456789" {
+		i, j := strings.IndexAny(a, digits), strings.IndexAny(b, digits)
+		if i < 0 || j < 0 || a[i] != b[j] {
+			return i < 0 && j < 0
+		}
+		a, b = a[i+1:], b[j+1:]
+	}
+}
+
+func (p *Pattern) learnTies(fills [][][]string) {
+	p.ties = map[tie]int{}
+	var slots []int
+	var columns [][]string // by hole: its value in each sample
+	p.ids(func(i, j int, _ *slot) {
+		column := make([]string, len(fills))
+		for n, fill := range fills {
+			column[n] = fill[i][j]
+		}
+		slots, columns = append(slots, p.entries[i].slots[j]), append(columns, column)
+	})
+	for i, a := range columns {
+		own := map[tie]bool{}
+		for j, b := range columns {
+			from, to := p.slots[slots[i]], p.slots[slots[j]]
+			if i == j || from.domain != 0 && from.domain == to.domain && slices.Equal(a, b) {
+				continue
+			}
+			for relation, holds := range relations {
+				// Serial numbers vary in one sample only, where 11000001 holds 1000001 as 1 holds 1. What is around a real part keeps its length.
+				serial := relation > 0 && from.source == Sequences && to.source == Sequences
+				always := slices.EqualFunc(a, b, func(x, y string) bool { return holds(x, y) && (!serial || len(x)-len(y) == len(a[0])-len(b[0])) })
+				if t := (tie{slots[i], slots[j], relation}); always && !own[t] && !byChance(a, b, holds) {
+					own[t], p.ties[t] = true, p.ties[t]+1
+				}
+			}
+		}
+	}
+}
+
+// byChance reports whether values of different samples are mostly related too, as a digit is to a long token.
+func byChance(a, b []string, holds func(a, b string) bool) bool {
+	lead := 0
+	for n := 1; n < len(a); n++ {
+		if m := n - 1; !holds(a[m], b[n]) && !holds(a[n], b[m]) {
+			lead++
+		} else if a[m] != a[n] && b[m] != b[n] {
+			lead--
+		}
+	}
+	return lead <= 0
+}
+
+// keepsTies reports whether each tie binds as many values as in the pattern's own run.
+func (p *Pattern) keepsTies(fills [][]string) bool {
+	values := p.bySlot(fills)
+	for t, want := range p.ties {
+		for i, a := range values[t.from] {
+			for j, b := range values[t.to] {
+				if (i != j || t.from != t.to) && relations[t.relation](a, b) {
+					want--
+					break
+				}
+			}
+		}
+		if want > 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // linksOf returns a digest that stays the same when ids are renamed, and how many
@@ -110,6 +214,11 @@ func (p *Pattern) IDPaths(stored bool) (paths []string) {
 	for _, s := range p.slots {
 		if s.domain != 0 && (stored || !slices.ContainsFunc(p.slots, func(other *slot) bool { return other.domain == s.domain && other.kind == State })) {
 			paths = append(paths, s.path)
+		}
+	}
+	for t := range p.ties {
+		if from := p.slots[t.from]; stored || from.kind != State && p.slots[t.to].kind != State {
+			paths = append(paths, from.path)
 		}
 	}
 	slices.Sort(paths)

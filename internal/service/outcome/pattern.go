@@ -25,6 +25,9 @@ type Pattern struct {
 	// links is the digest of how ids tie the entries together, and distinct counts those.
 	links    uint64
 	distinct int
+	// ties holds how many values each binds, and totals, by path, the sums that all samples share.
+	ties   map[tie]int
+	totals map[string]uint64
 }
 
 // An entry is the pattern of one record.
