@@ -22,15 +22,24 @@ func (e *entry) linked() bool {
 	return !e.Optional && !e.Superseded && (!e.Repeatable || len(e.alike) == 1)
 }
 
-// ids yields the entry, hole and slot of each id.
-func (p *Pattern) ids(yield func(entry, hole int, s *slot)) {
+// holes yields the entry, hole and slot of each value that takes part.
+func (p *Pattern) holes(yield func(entry, hole int, s *slot)) {
 	for i, e := range p.entries {
 		for j, at := range e.slots {
-			if s := p.slots[at]; s.source.isID() && !s.minor && e.linked() {
+			if s := p.slots[at]; s.source <= Clock && !s.minor && e.linked() {
 				yield(i, j, s)
 			}
 		}
 	}
+}
+
+// ids yields those of the holes that may be ids.
+func (p *Pattern) ids(yield func(entry, hole int, s *slot)) {
+	p.holes(func(i, j int, s *slot) {
+		if s.source.isID() {
+			yield(i, j, s)
+		}
+	})
 }
 
 func (p *Pattern) learnLinks(fills [][][]string) {
@@ -68,13 +77,6 @@ func (p *Pattern) learnLinks(fills [][][]string) {
 		}
 	}
 	p.links, p.distinct = p.linksOf(fills[0])
-	p.learnTies(fills)
-	p.totals = map[string]uint64{}
-	for _, s := range p.slots {
-		if total := func(fill [][]string) uint64 { return p.total(s.path, fill) }; s.source == Entropy && !varies(fills, total) {
-			p.totals[s.path] = total(fills[0])
-		}
-	}
 }
 
 func varies(fills [][][]string, measure func([][]string) uint64) bool {
@@ -82,11 +84,24 @@ func varies(fills [][][]string, measure func([][]string) uint64) bool {
 	return slices.ContainsFunc(fills[1:], func(fill [][]string) bool { return measure(fill) != first })
 }
 
-// total sums up the random values at a path. Where chance only picks the record that
-// is changed, the sum is the same in every sample, and shows a second change.
+// learnTotals finds the paths at which the values vary and their sum does not, as where
+// chance only picks the record that is changed. A second change then shows in the sum.
+func (p *Pattern) learnTotals(fills [][][]string) {
+	p.totals = map[string]uint64{}
+	tried := map[string]bool{}
+	p.holes(func(i, j int, s *slot) {
+		if !tried[s.path] && varies(fills, func(fill [][]string) uint64 { return hash(fill[i][j]) }) {
+			if tried[s.path] = true; !varies(fills, func(fill [][]string) uint64 { return p.total(s.path, fill) }) {
+				p.totals[s.path] = p.total(s.path, fills[0])
+			}
+		}
+	})
+}
+
+// total takes in holes of the clock too, since a choice may first change in one of its samples.
 func (p *Pattern) total(path string, fills [][]string) (sum uint64) {
-	p.ids(func(i, j int, s *slot) {
-		if s.path == path && s.source == Entropy {
+	p.holes(func(i, j int, s *slot) {
+		if s.path == path {
 			n, err := strconv.ParseInt(fills[i][j], 10, 64)
 			if sum += uint64(n); err != nil {
 				sum += hash(fills[i][j])

@@ -84,6 +84,8 @@ func Learn(base Outcome, samples []Sample, rules *Rules) (*Pattern, error) {
 	}
 	p.learnSpread(fills)
 	p.learnLinks(fills)
+	p.learnTies(fills)
+	p.learnTotals(fills)
 	return p, l.err
 }
 
