@@ -128,9 +128,8 @@ func (r *runner) candidates(w *wrong) (all [][][]declaration) {
 		paths := outcome.Paths(changes)
 		one(oracle.Ignore(paths...), func(s *host.Spec) { add(&s.Ignore, paths...) })
 	}
-	if w.Cause == finding.IDsUnlinked || w.Cause == finding.Mismatch && d.Unlinked { // an id may be the attempt's own, or the worker's
+	if paths := d.Pattern().IDPaths(false); len(paths) > 0 && d.Unlinked { // an id may be the attempt's own, or the worker's
 		var each [][]declaration
-		paths := d.Pattern().IDPaths(false)
 		for _, some := range append(slices.Collect(slices.Chunk(paths, 1)), paths) {
 			each = append(each, []declaration{{oracle.Ignore(some...), func(s *host.Spec) { add(&s.Ignore, some...) }}})
 		}
