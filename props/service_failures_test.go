@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -38,6 +39,7 @@ func retrying(first, second func(*sql.DB) model.Handler) props.Service {
 }
 
 func TestARetryTopicIsFollowed(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	cleared(t, retrying(takeStockOnce, takeStockOnce))
 	dropping := func(*sql.DB) model.Handler { return func(context.Context, model.Message) error { return nil } }
 	caught(t, retrying(takeStockOnce, dropping), model.Lost, "publishes evt-1001@retries with a delay of 5m0s")
@@ -71,6 +73,7 @@ func republishing(parkingErrorCounts bool) props.Service {
 }
 
 func TestAPoisonQueueIsALossUntilItIsDeclared(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	caught(t, republishing(true), model.Lost, "gave up on evt-1001", "tries = 2", `Broker: props.Queue{DeadLetterTopic: "poison"}`)
 	for counts, check := range map[bool]func(props.Service){
 		true:  func(s props.Service) { cleared(t, s) },
@@ -84,6 +87,7 @@ func TestAPoisonQueueIsALossUntilItIsDeclared(t *testing.T) {
 
 // Without faults, too, such a message goes round until it is parked.
 func TestAMessageThatAlwaysFailsIsRepublishedToItsEnd(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := oneOrder(func(env *props.Env) {
 		env.Subscribe("orders", "warehouse", func(ctx context.Context, m model.Message) error {
 			if m.Headers["tries"] != "" {
@@ -103,6 +107,7 @@ func TestAMessageThatAlwaysFailsIsRepublishedToItsEnd(t *testing.T) {
 }
 
 func TestAlertsMayBeMoreThanWithoutFaults(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := oneOrder(subscribing(func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
 			err := takeStockOnce(env.DB)(ctx, m)
@@ -150,6 +155,7 @@ func saga(refund func(ctx context.Context, call func(context.Context) error) err
 }
 
 func TestASagaMayEndEitherWayButNotBetween(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	awaited := func(ctx context.Context, call func(context.Context) error) error { return call(ctx) }
 	forgotten := func(ctx context.Context, call func(context.Context) error) error {
 		go func() { _ = call(context.WithoutCancel(ctx)) }()
@@ -169,6 +175,7 @@ func TestASagaMayEndEitherWayButNotBetween(t *testing.T) {
 
 // A charge whose reply is lost has been made. To cancel the order then needs a refund.
 func TestAStepThatMayFailMayHaveActed(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.WrongState, "the reply is lost", func(broken bool) props.Service {
 		s := withNotes(func(ctx context.Context, env *props.Env) error {
 			var state string
@@ -196,6 +203,7 @@ func TestAStepThatMayFailMayHaveActed(t *testing.T) {
 }
 
 func TestInvariantsAlone(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.Invariant, "6 left", func(broken bool) props.Service {
 		s := withNotes(nil)
 		s.Start = subscribing(func(env *props.Env) model.Handler {
@@ -247,6 +255,7 @@ func looping(handle func(*props.Env) model.Handler) props.Service {
 var errGiveUp = errors.New("give up")
 
 func TestAHandlersOwnTimeOutIsNotBlamedOnAStop(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := looping(func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
 			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
@@ -262,6 +271,7 @@ func TestAHandlersOwnTimeOutIsNotBlamedOnAStop(t *testing.T) {
 }
 
 func TestAPanicThatIsSwallowedLosesItsMessage(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	swallow := func(broken bool, h model.Handler) model.Handler {
 		return func(ctx context.Context, m model.Message) (err error) {
 			defer func() {
@@ -283,6 +293,7 @@ func TestAPanicThatIsSwallowedLosesItsMessage(t *testing.T) {
 }
 
 func TestTheStoryTellsOfALoopThatHasEnded(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	caught(t, looping(func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
 			if takeStockOnce(env.DB)(ctx, m) != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 	"uuid"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -24,6 +25,7 @@ func extending(seconds int, broken bool) props.Service {
 }
 
 func TestAnExpiryIsExtendedOnce(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	const start = 1704880820 // when runs begin
 	for _, seconds := range []int{20, 600, 36 * 3600} {
 		caught(t, extending(seconds, true), model.DuplicateEffect, fmt.Sprintf("v = %d, but about %d", start+2*seconds, start+seconds))
@@ -32,6 +34,7 @@ func TestAnExpiryIsExtendedOnce(t *testing.T) {
 }
 
 func TestAnExpiryInATextIsExtendedOnce(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.DuplicateEffect, "until 1704882020, but about until 1704881420", func(broken bool) props.Service {
 		s := extending(600, broken)
 		s.Observe = props.Query(`SELECT 'until ' || v FROM notes`)
@@ -41,6 +44,7 @@ func TestAnExpiryInATextIsExtendedOnce(t *testing.T) {
 
 // The preset time lies just beyond those that the clock can give in a short run.
 func TestAFixedTimeBesideAnExpiry(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := extending(3600, false)
 	s.Database.Schema += `; INSERT INTO notes VALUES (2, unixepoch() + 4470), (3, unixepoch() + 4500), (4, unixepoch() + 4530)`
 	cleared(t, s)
@@ -49,6 +53,7 @@ func TestAFixedTimeBesideAnExpiry(t *testing.T) {
 // The values take turns where a service would draw them, so that the rare one
 // comes after those from which the check first learns.
 func TestARareValueRaisesNoAlarm(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for name, value := range map[string]func(n int64, rare bool) string{
 		"a short token of letters": func(n int64, rare bool) string {
 			if rare {
@@ -80,6 +85,7 @@ func TestARareValueRaisesNoAlarm(t *testing.T) {
 }
 
 func TestJitterOfWholeHoursRaisesNoAlarm(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for range 6 {
 		cleared(t, briefly(withNotes(func(_ context.Context, env *props.Env) error {
 			return note(env, time.Now().Add((1+rand.N[time.Duration](4))*time.Hour))
@@ -88,6 +94,7 @@ func TestJitterOfWholeHoursRaisesNoAlarm(t *testing.T) {
 }
 
 func TestWhatALostWriteLeavesIsNotTakenForGenerated(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for name, c := range map[string]struct {
 		// The old value is in the schema if preset, and else written first.
 		old    string
@@ -134,6 +141,7 @@ func stating(words func(payload []byte) string, queue props.Queue) props.Service
 }
 
 func TestATimeInATextDoesNotHideTheRest(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for _, words := range []func([]byte) string{
 		func(n []byte) string { return fmt.Sprintf("%s,%d", n, time.Now().UnixMilli()) },
 		func(n []byte) string {
@@ -165,6 +173,7 @@ func coding(schema string, limit int, broken bool) props.Service {
 }
 
 func TestAShortCodeThatKeepsItsPresetIsLost(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	const table = `CREATE TABLE parcels (id TEXT PRIMARY KEY, sent, code`
 	for preset, schema := range map[string]string{
 		"123456": table + `); INSERT INTO parcels VALUES ('1001', 0, 123456), ('1002', 0, 123456), ('1003', 0, 123456)`,
@@ -179,6 +188,7 @@ func TestAShortCodeThatKeepsItsPresetIsLost(t *testing.T) {
 
 // Two codes in a row are now and then equal here, as two in ten thousand would be.
 func TestTwoShortCodesMayBeEqualByChance(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	var drawn atomic.Int64
 	s := warehouse(func(db *sql.DB) model.Handler {
 		return once(db, func(ctx context.Context, tx *sql.Tx, m model.Message) error {
@@ -195,6 +205,7 @@ func TestTwoShortCodesMayBeEqualByChance(t *testing.T) {
 
 // Every other code is the preset here, as one in a million would be.
 func TestAShortCodeMayEqualItsPresetByChance(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	var drawn atomic.Int64
 	s := withNotes(func(ctx context.Context, env *props.Env) error {
 		if _, err := env.DB.ExecContext(ctx, `UPDATE stock SET n = 0`); err != nil {

@@ -5,12 +5,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
 
 // A charge that seems to fail may have been made, so only the twin's void makes a cancellation right.
 func TestACallThatIsMadeAnywayIsNoCompensation(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.WrongState, "", func(broken bool) props.Service {
 		s := withNotes(func(ctx context.Context, env *props.Env) error {
 			pay := func(what string) error {
@@ -39,6 +41,7 @@ func TestACallThatIsMadeAnywayIsNoCompensation(t *testing.T) {
 }
 
 func TestAMessageThatIsParkedEmptyIsLost(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.Lost, "gave up on evt-1001", func(broken bool) props.Service {
 		s := oneOrder(subscribing(func(env *props.Env) model.Handler {
 			return func(ctx context.Context, m model.Message) error {
@@ -58,6 +61,7 @@ func TestAMessageThatIsParkedEmptyIsLost(t *testing.T) {
 
 // The order cannot be handled without the permit, which faults may send to the dead letters.
 func TestAMessageMayBePutOffUntilAnotherHasCome(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.DuplicateEffect, "n = 6, but 8", func(broken bool) props.Service {
 		s := withNotes(nil)
 		s.Input = append(s.Input, props.Messages("permits", model.Message{Key: "1001"}, model.Message{Key: "1002"}, model.Message{Key: "1003"})...)

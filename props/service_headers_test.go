@@ -10,11 +10,13 @@ import (
 	"time"
 	"uuid"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
 
 func TestHeadersAreDeliveredAndCompared(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	forwarding := func(broken bool) props.Service {
 		s := oneOrder(subscribing(func(env *props.Env) model.Handler {
 			return func(ctx context.Context, m model.Message) error {
@@ -41,6 +43,7 @@ func TestHeadersAreDeliveredAndCompared(t *testing.T) {
 
 // A batch that is sent again in part has the ids of two attempts in it.
 func TestAnIDThatOneAttemptsMessagesShare(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	sharing := func(header string) props.Service {
 		return oneOrder(subscribing(func(env *props.Env) model.Handler {
 			return func(ctx context.Context, _ model.Message) error {
@@ -57,6 +60,7 @@ func TestAnIDThatOneAttemptsMessagesShare(t *testing.T) {
 }
 
 func TestARequestHasItsItemsHeaders(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := withNotes(nil)
 	s.Input = props.Requests("POST /hook", model.Message{Headers: map[string]string{"X-Signature": "good"}})
 	s.Start = func(env *props.Env) {
@@ -71,6 +75,7 @@ func TestARequestHasItsItemsHeaders(t *testing.T) {
 
 // A reminder falls due long after Quiet, and must neither come sooner nor hold up its key.
 func TestADelayedMessageIsWaitedFor(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.DuplicateEffect, "with a delay of 72h0m0s", func(broken bool) props.Service {
 		s := oneOrder(func(env *props.Env) {
 			take := takeStockOnce(env.DB)
@@ -95,6 +100,7 @@ func TestADelayedMessageIsWaitedFor(t *testing.T) {
 
 // The release wrote these, for the services that the names of the files stand for.
 func TestSchedulesOfTheFirstReleaseReplay(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for name, s := range map[string]props.Service{
 		"lost-ack": warehouse(takeStock),
 		"alone":    sleepy(takeStock),

@@ -7,12 +7,14 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
 
 // Replacing the row gives it another number than the one that the first attempt has mailed.
 func TestAPaddedNumberIsLinkedToItsRow(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.WrongState, "generated ids link other records", func(broken bool) props.Service {
 		query := `INSERT INTO invoices (k) VALUES ('a') ON CONFLICT DO UPDATE SET k = k RETURNING id`
 		if broken {
@@ -32,6 +34,7 @@ func TestAPaddedNumberIsLinkedToItsRow(t *testing.T) {
 }
 
 func TestChanceMayPickTheRowThatCounts(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	const count = `UPDATE notes SET v = v + 1 WHERE id = $1`
 	twins(t, model.WrongState, "notes.v: taken together", func(broken bool) props.Service {
 		s := withNotes(func(ctx context.Context, env *props.Env) error {

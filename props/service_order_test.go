@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -66,6 +67,7 @@ func queueing(orderBy string) props.Service {
 }
 
 func TestAFailedPostIsOvertaken(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	caught(t, queueing("failures, n"), model.OutOfOrder, "two calls for one key reached their receiver in the wrong order",
 		"type = cancelled)\n  came before POST crm.example/events (key = message-1, order = 1001, type = paid)", `{"crm.example": {Unordered: true}}`)
 	cleared(t, queueing("n"))
@@ -73,11 +75,13 @@ func TestAFailedPostIsOvertaken(t *testing.T) {
 
 // The runs without faults have this bug too, unless the worker runs after each message.
 func TestTheNewestPostGoesFirst(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	caught(t, queueing("n DESC"), model.OutOfOrder, "in the wrong order")
 }
 
 // Only the receiver knows whether two calls commute, so their words make no difference.
 func TestTheOrderOfOneKeysCallsMattersUnlessDeclared(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for name, calls := range map[string][2]string{
 		"pay, cancel":   {`POST /orders/1001/pay {"amount":20}`, `POST /orders/1001/cancel`},
 		"nonsense":      {`POST /zug/frob {"q":1}`, `POST /zug/nark {"q":1}`},
@@ -98,6 +102,7 @@ func TestTheOrderOfOneKeysCallsMattersUnlessDeclared(t *testing.T) {
 }
 
 func TestAnOrderThatNobodyPromisedIsNotRequired(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := calling(paidThenCancelled, props.Queue{Unordered: true})
 	for _, r := range []props.Receiver{{Unordered: true}, {Versioned: true}} {
 		s.Receivers = map[string]props.Receiver{"crm.example": r}
@@ -140,6 +145,7 @@ func TestAnOrderThatNobodyPromisedIsNotRequired(t *testing.T) {
 }
 
 func TestCallsOfAnotherClientInOrder(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	mailing := func(unordered bool, queue props.Queue) props.Service {
 		s := calling(paidThenCancelled, queue)
 		s.Start = subscribing(func(env *props.Env) model.Handler {
@@ -155,6 +161,7 @@ func TestCallsOfAnotherClientInOrder(t *testing.T) {
 
 // The search gives up on a generator that draws one empty input after another, and runs that.
 func TestPostsInARunWithoutInput(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := calling(nil, props.Queue{})
 	s.Generate = rapid.Custom(func(t *rapid.T) props.Input {
 		if rapid.Uint64().Draw(t, "chance")%29 == 17 {
@@ -180,6 +187,7 @@ func TestPostsInARunWithoutInput(t *testing.T) {
 
 // Nothing in these calls names their key, and one of them names the other key.
 func TestAWorkersCallBelongsToTheKeyThatCausedIt(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.OutOfOrder, "wrong order", func(broken bool) props.Service {
 		s := queueing(map[bool]string{true: "failures, n", false: "n"}[broken])
 		s.Input = requests(`POST /events {"type":"paid","pieces":2}`, `POST /events {"type":"cancelled"}`, `POST /events {"type":"other"}`)

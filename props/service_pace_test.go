@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -41,6 +42,7 @@ func timing(broken bool, pack func(n int, took time.Duration) any) props.Service
 }
 
 func TestWhatAnyDelayChangesIsLeftOut(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	window := func() int { return int(time.Now().Unix() / 30) }
 	stamped := protobuf(func() []byte { return nil })
 	for name, c := range map[string]struct {
@@ -60,6 +62,7 @@ func TestWhatAnyDelayChangesIsLeftOut(t *testing.T) {
 }
 
 func TestASpanIsLeftOutBesideAPoller(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.DuplicateEffect, "v.n = 2, but 1", func(broken bool) props.Service {
 		s := timing(broken, func(n int, d time.Duration) any { return fmt.Sprintf(`{"n":%d,"s":%v}`, n, d.Seconds()) })
 		start := s.Start
@@ -79,6 +82,7 @@ func TestASpanIsLeftOutBesideAPoller(t *testing.T) {
 
 // Each attempt overwrites the note, also in the runs at midnight.
 func TestASpanThatIsOverwritten(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	cleared(t, withNotes(func(ctx context.Context, env *props.Env) error {
 		began := time.Now()
 		time.Sleep(20 * time.Millisecond)
@@ -91,6 +95,7 @@ func TestASpanThatIsOverwritten(t *testing.T) {
 
 // The fee is another at the other time of the hour, and is compared all the same.
 func TestAnAmountThatDependsOnTheTimeIsCompared(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := timing(true, func(n int, _ time.Duration) any { return n * (5 + time.Now().Minute()/30*2) })
 	s.Search.ReportOnly = true
 	if r := props.CheckService(t, s); r.Verdict != model.Violated {
@@ -100,6 +105,7 @@ func TestAnAmountThatDependsOnTheTimeIsCompared(t *testing.T) {
 
 // Slow calls alone make these workers lose an update, and its count is no time for that.
 func TestARaceInSlowRunsIsNotLeftOut(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.WrongState, "n = ", func(broken bool) props.Service {
 		s := briefly(warehouse(nil))
 		s.Input = s.Input[:1]

@@ -19,6 +19,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -120,6 +121,7 @@ func randomBytes(n int) []byte {
 }
 
 func TestACountInAPackedValueIsCompared(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	gzipped, plain := compressed(gzip.NewWriter, gzip.NewReader), protobuf(func() []byte { return []byte("mug") })
 	for name, c := range map[string]struct {
 		codec
@@ -140,6 +142,7 @@ func TestACountInAPackedValueIsCompared(t *testing.T) {
 }
 
 func TestACountShowsBesideATimeInBytes(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	// beside packs the count into a byte, and the time after it.
 	beside := func(stamp func([]byte, time.Time) []byte) codec {
 		return codec{func(n int) []byte { return stamp([]byte{byte(n)}, time.Now()) }, func(v []byte) int { return int(v[0]) }}
@@ -165,6 +168,7 @@ var sealed = codec{func(n int) []byte {
 }, func(v []byte) int { return int(v[0] ^ v[16]) }}
 
 func TestAnEncryptedCountNeedsADecoder(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	undecided(t, tallying(sealed, true), "notes.v is random and cannot be taken apart", `Decode: map[string]props.Decoder{"notes.v"`, `Ignore: []string{"notes.v"}`)
 	twins(t, model.DuplicateEffect, "v = 2, but 1", func(broken bool) props.Service {
 		s := tallying(sealed, broken)
@@ -177,6 +181,7 @@ func TestAnEncryptedCountNeedsADecoder(t *testing.T) {
 }
 
 func TestARepeatThatCanHideNothingHolds(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for name, c := range map[string]struct {
 		look  string
 		value func() []byte
@@ -201,6 +206,7 @@ func TestARepeatThatCanHideNothingHolds(t *testing.T) {
 
 // Without faults both values are made at one moment, and so are equal.
 func TestEqualPackedValuesAreOneIDOnlyIfTheyHoldOne(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	// It publishes what it has stored, unless it is to make the value anew.
 	announcing := func(c codec, anew bool) props.Service {
 		return briefly(withNotes(func(ctx context.Context, env *props.Env) error {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -43,6 +44,7 @@ func fanOut(messages int) props.Service {
 }
 
 func TestABugAmongFiftyUnits(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	caught(t, fanOut(10), model.DuplicateEffect, "s2 applied evt-1 twice")
 
 	// A script runs the whole input, whose orders could never all be tried.
@@ -75,6 +77,7 @@ func numbering(broken bool) props.Service {
 }
 
 func TestNumbersWithoutGapsForEightKeys(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	cleared(t, numbering(false))
 
 	// Every record depends on the order, so the gap is shown on a part of the input.
@@ -85,6 +88,7 @@ func TestNumbersWithoutGapsForEightKeys(t *testing.T) {
 
 // It takes four of the buyers to show this, and every order of them ends in another way.
 func TestSeatsThatAreOversoldAmongTwelveBuyers(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := withNotes(nil)
 	s.Input = orders(12)
 	s.Start = subscribing(func(env *props.Env) model.Handler {

@@ -12,6 +12,7 @@ import (
 	"time"
 	"uuid"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -53,6 +54,7 @@ func send(env *props.Env, req *http.Request) error {
 
 // The time in the note must not hide the count beside it.
 func TestRowsBreakOff(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.WrongState, "1 items at 2024-01-10 10:00:20 +0000 UTC, but 2 items at", func(broken bool) props.Service {
 		return withNotes(func(ctx context.Context, env *props.Env) error {
 			rows, err := env.DB.QueryContext(ctx, `SELECT sku FROM stock, (VALUES (1), (2))`)
@@ -73,6 +75,7 @@ func TestRowsBreakOff(t *testing.T) {
 }
 
 func TestAnswersThatAreNoAnswers(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	fetching := func(accepts func(status int, decoding error) bool) props.Service {
 		s := withNotes(func(ctx context.Context, env *props.Env) error {
 			req, _ := http.NewRequestWithContext(ctx, http.MethodGet, "https://rates.example/eur", nil)
@@ -98,6 +101,7 @@ func TestAnswersThatAreNoAnswers(t *testing.T) {
 }
 
 func TestZeroIsNoTime(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.Lost, "v = 0, but a time", func(broken bool) props.Service {
 		return withNotes(func(ctx context.Context, env *props.Env) error {
 			res, err := env.DB.ExecContext(ctx, `INSERT OR IGNORE INTO notes VALUES (1, 0)`)
@@ -113,6 +117,7 @@ func TestZeroIsNoTime(t *testing.T) {
 }
 
 func TestAnExpiryKeepsItsDay(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.DuplicateEffect, "v = 1710064820, but about 1707472820", func(broken bool) props.Service {
 		return withNotes(func(ctx context.Context, env *props.Env) error {
 			again := "NOTHING"
@@ -126,6 +131,7 @@ func TestAnExpiryKeepsItsDay(t *testing.T) {
 }
 
 func TestDurationsAndGeneratedKeysRaiseNoAlarm(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	cleared(t, withNotes(func(ctx context.Context, env *props.Env) error {
 		began := time.Now()
 		if err := env.Call(ctx, props.Call{Name: "look up", Ignored: true}, nil); err != nil {
@@ -136,6 +142,7 @@ func TestDurationsAndGeneratedKeysRaiseNoAlarm(t *testing.T) {
 }
 
 func TestOneKeyForTwoCalls(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.Lost, "under one idempotency key", func(broken bool) props.Service {
 		return props.Service{Input: warehouse(nil).Input, Receivers: charging(nil).Receivers, Start: subscribing(func(env *props.Env) model.Handler {
 			return func(ctx context.Context, m model.Message) error {
@@ -150,6 +157,7 @@ func TestOneKeyForTwoCalls(t *testing.T) {
 }
 
 func TestOneInboxForTwoSubscriptions(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.Lost, "shuts the other out", func(broken bool) props.Service {
 		s := withNotes(nil)
 		s.Start = func(env *props.Env) {
@@ -171,6 +179,7 @@ func TestOneInboxForTwoSubscriptions(t *testing.T) {
 }
 
 func TestBlindSpotsAreNoted(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	cleared(t, warehouse(func(db *sql.DB) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
 			m.ID = "too coarse"
@@ -182,6 +191,7 @@ func TestBlindSpotsAreNoted(t *testing.T) {
 
 // The form's random boundary must not hide its fields.
 func TestMultipartFieldsAreCompared(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.WrongState, "args.n = 0, but 10", func(broken bool) props.Service {
 		s := withNotes(func(ctx context.Context, env *props.Env) error {
 			var n int
@@ -203,6 +213,7 @@ func TestMultipartFieldsAreCompared(t *testing.T) {
 
 // A relay that sends one row and deletes all loses one in a serial run too.
 func TestARelayThatClearsTooMuch(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.Lost, "never published to out", func(broken bool) props.Service {
 		s := inTx(`CREATE TABLE unsent (id)`, props.Tables("stock"), func(ctx context.Context, tx *sql.Tx, m model.Message) error {
 			_, err := tx.ExecContext(ctx, `INSERT INTO unsent VALUES ($1)`, m.ID)

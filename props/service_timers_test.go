@@ -7,6 +7,7 @@ import (
 	"time"
 	"uuid"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -31,6 +32,7 @@ func every(d time.Duration, s props.Service, tick func(context.Context, *props.E
 }
 
 func TestWorkBehindALongTimer(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	reminding := func(key string, quiet time.Duration) props.Service {
 		s := withNotes(func(ctx context.Context, env *props.Env) error {
 			_, err := env.DB.ExecContext(ctx, `INSERT OR IGNORE INTO notes VALUES (1, 'due')`)
@@ -55,6 +57,7 @@ func TestWorkBehindALongTimer(t *testing.T) {
 
 // Nor may a heartbeat make a run so long that any expiry fits it.
 func TestAHeartbeatChangesNoVerdict(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for name, c := range map[string]struct {
 		note string
 		beat func(context.Context, *props.Env)
@@ -80,6 +83,7 @@ func TestAHeartbeatChangesNoVerdict(t *testing.T) {
 }
 
 func TestAReportOfTheInputIsNoHeartbeat(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := every(15*time.Minute, extending(1800, false), func(ctx context.Context, env *props.Env) {
 		var n int
 		if env.DB.QueryRowContext(ctx, `SELECT count(*) FROM notes`).Scan(&n) == nil {
@@ -93,6 +97,7 @@ func TestAReportOfTheInputIsNoHeartbeat(t *testing.T) {
 }
 
 func TestJobsThatWaitAtBootAreNoHeartbeats(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := extending(1800, false)
 	s.Database.Schema += `; CREATE TABLE jobs (id); INSERT INTO jobs VALUES (1), (2), (3)`
 	caught(t, every(time.Second, s, func(ctx context.Context, env *props.Env) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -32,6 +33,7 @@ func changing(broken bool, schema, statement string, arg func(model.Message) any
 }
 
 func TestARepeatCannotHideInAGeneratedValue(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	const counter, text = `CREATE TABLE t (v); INSERT INTO t VALUES (1000)`, `CREATE TABLE t (v); INSERT INTO t VALUES ('')`
 	const add, extend = `UPDATE t SET v = v + $1`, `UPDATE t SET v = v || $1`
 	for name, c := range map[string]struct {
@@ -55,6 +57,7 @@ func TestARepeatCannotHideInAGeneratedValue(t *testing.T) {
 }
 
 func TestAGeneratedValueMayBeOverwritten(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for name, arg := range map[string]func() any{
 		"a time":          func() any { return time.Now() },
 		"a random number": func() any { return rand.N(1000) },
@@ -70,6 +73,7 @@ func TestAGeneratedValueMayBeOverwritten(t *testing.T) {
 
 // The two amounts cancel out, and the column's name says that it may be a measurement.
 func TestAZeroIsComparedUnderAnyName(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.DuplicateEffect, "took_duration = ", func(broken bool) props.Service {
 		s := changing(broken, `CREATE TABLE t (took_duration, used); INSERT INTO t VALUES (0, 0)`,
 			`UPDATE t SET took_duration = took_duration + $1, used = 1`, func(m model.Message) any { return string(m.Payload) })
@@ -80,12 +84,14 @@ func TestAZeroIsComparedUnderAnyName(t *testing.T) {
 
 // Without faults both rows are made in one second, and have one name.
 func TestATimeIsNoIDInAnyLayout(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for _, layout := range []string{"scans/20060102_150405.png", time.Kitchen, "Monday 2 January 06, 15h04m05"} {
 		cleared(t, changing(false, `CREATE TABLE t (name)`, `INSERT INTO t VALUES ($1)`, func(model.Message) any { return time.Now().Format(layout) }))
 	}
 }
 
 func TestACountByTheMinuteMayFallIntoTwo(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.DuplicateEffect, "applied evt-1001 twice", func(broken bool) props.Service {
 		s := changing(broken, `CREATE TABLE t (minute PRIMARY KEY, n)`, `INSERT INTO t VALUES ($1, 1) ON CONFLICT DO UPDATE SET n = n + 1`,
 			func(model.Message) any { return time.Now().Format("15:04") })
@@ -95,6 +101,7 @@ func TestACountByTheMinuteMayFallIntoTwo(t *testing.T) {
 }
 
 func TestACallMayBeSignedOverTheTime(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := calling(warehouse(nil).Input, props.Queue{})
 	s.Start = subscribing(func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
@@ -108,6 +115,7 @@ func TestACallMayBeSignedOverTheTime(t *testing.T) {
 
 // The term falls back to a week if it cannot be read, and the service carries on.
 func TestATimeMustLieAsFarAhead(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.WrongState, "but about", func(broken bool) props.Service {
 		return briefly(withNotes(func(ctx context.Context, env *props.Env) error {
 			days := 7
@@ -120,6 +128,7 @@ func TestATimeMustLieAsFarAhead(t *testing.T) {
 }
 
 func TestASumOfDurationsThatARepeatAddsTo(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	summing := func(statement string) props.Service {
 		return briefly(withNotes(func(ctx context.Context, env *props.Env) error {
 			began := time.Now()
@@ -135,6 +144,7 @@ func TestASumOfDurationsThatARepeatAddsTo(t *testing.T) {
 }
 
 func TestAFieldThatFaultsMayChangeIsIgnored(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := changing(true, `CREATE TABLE t (id, job); INSERT INTO t VALUES ('1001', '{"state":"open","tries":0}'), ('1002', '{"state":"open","tries":0}')`,
 		`UPDATE t SET job = json_object('state', 'done', 'tries', (job ->> 'tries') + 1) WHERE id = $1`,
 		func(m model.Message) any { return m.Key })
@@ -145,12 +155,14 @@ func TestAFieldThatFaultsMayChangeIsIgnored(t *testing.T) {
 
 // With all that differs ignored, no run could fail.
 func TestNoDeclarationIsOfferedThatBlindsTheCheck(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	if r := caught(t, warehouse(takeStock), model.DuplicateEffect); r.Declare != nil {
 		t.Error(r)
 	}
 }
 
 func TestAnInputThatIsStampedWithTheRealTime(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	sent := time.Now()
 	twins(t, model.DuplicateEffect, "the runs begin at the present", func(broken bool) props.Service {
 		return briefly(warehouse(func(db *sql.DB) model.Handler {

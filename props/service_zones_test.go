@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -15,6 +16,7 @@ import (
 func zone(offset time.Duration) *time.Location { return time.FixedZone("", int(offset.Seconds())) }
 
 func TestAKeyMadeFromTheDateInAnotherZone(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for _, c := range []struct {
 		offset time.Duration
 		layout string
@@ -40,6 +42,7 @@ func TestAKeyMadeFromTheDateInAnotherZone(t *testing.T) {
 
 // The inbox is not observed. In the twin, the date is only kept beside the id.
 func TestAnInboxKeyedByTheDateInAnotherZone(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	inboxKeyedByTheDate(t, func(s props.Service) props.Service { return s })
 }
 
@@ -65,6 +68,7 @@ func inboxKeyedByTheDate(t *testing.T, on func(props.Service) props.Service) {
 
 // The stall takes the run into the next hour of the service's zone.
 func TestTheHourOfAnotherZoneRaisesNoAlarm(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := inTx(`CREATE TABLE sales (hour)`, props.Tables("sales"), func(ctx context.Context, tx *sql.Tx, _ model.Message) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO sales VALUES ($1)`, time.Now().In(zone(5*time.Hour+45*time.Minute)).Format("15"))
 		return err

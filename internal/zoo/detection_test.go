@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -93,7 +93,7 @@ func (r *row) isNamedBy(kind model.Kind) bool {
 
 func (r *row) measureBug(t *testing.T) {
 	// The race detector makes shrinking too slow for a quick check of every bug.
-	noStories := *lanes != "" || *seeds == 0 && underRace() && !slices.Contains([]int{1, 31, 33, 35, 37}, r.Number)
+	noStories := *lanes != "" || *seeds == 0 && sqltest.UnderRace() && !slices.Contains([]int{1, 31, 33, 35, 37}, r.Number)
 	var last string
 	tooLong := 0
 	for seed := range uint64(max(*seeds, 1)) {
@@ -160,11 +160,6 @@ func TestEachDeepBugShowsInItsShortestSchedule(t *testing.T) {
 			}
 		})
 	}
-}
-
-func underRace() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 func (r *row) replay(t *testing.T, found props.Report, times int) {

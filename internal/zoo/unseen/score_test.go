@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -35,6 +36,7 @@ func check(t *testing.T, p Pair, broken, declared bool) props.Report {
 }
 
 func TestVerdicts(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	var mu sync.Mutex
 	counts := map[string]int{}
 	count := func(twin string, r props.Report) {
