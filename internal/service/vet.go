@@ -73,8 +73,8 @@ func (r *runner) vetObservations(judges []*judge) error {
 	var change string
 	var counted bool
 	for _, j := range judges {
-		d := differ(j.Plain.Initial.Outcome, j.Plain.Outcome, &r.spec.Rules)
-		if change != "" && !counted || len(d.Missing) == 0 && !slices.ContainsFunc(d.Extra, func(r *outcome.Record) bool { return r.Kind != outcome.DeadLetter }) {
+		d := r.changeBy(j.Plain.Run)
+		if change != "" && !counted || d == nil {
 			continue
 		}
 		changes, only := d.Changes()
@@ -91,12 +91,33 @@ func (r *runner) vetObservations(judges []*judge) error {
 		}
 		return fmt.Errorf("the service writes to its database, and Observe is empty: %s", hint)
 	case r.spec.Always != nil || r.spec.Finally != nil:
-	case change == "":
+	case change == "" && !slices.ContainsFunc(judges, r.changesByChance):
 		return fmt.Errorf("the input changes nothing that is observed, publishes nothing and calls nobody, so no run could fail; %s", whyUnchanged(first))
 	case counted:
 		return fmt.Errorf("all that the input changes grows from run to run, and would be left out as generated, so no run could fail: %s; does the service keep state in a variable outside Start?", change)
 	}
 	return nil
+}
+
+// changeBy returns what a serial run has changed, or nil if that is nothing but dead letters.
+func (r *runner) changeBy(run *host.Run) *outcome.Diff {
+	d := differ(run.Initial.Outcome, run.Last().Outcome, &r.spec.Rules)
+	if len(d.Missing) == 0 && !slices.ContainsFunc(d.Extra, func(r *outcome.Record) bool { return r.Kind != outcome.DeadLetter }) {
+		return nil
+	}
+	return d
+}
+
+// chances is how many runs a service gets to show an effect that it has at random.
+const chances = 100
+
+func (r *runner) changesByChance(j *judge) bool {
+	for n := 0; n < chances && r.host.Virtual(); n++ {
+		if run := j.Again(); run != nil && r.changeBy(run) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func whyUnchanged(r *oracle.Reference) string {

@@ -29,9 +29,12 @@ type Facts struct {
 	Sent []*Sent
 	// Repeats holds, for a serial run, those that their id or key made a repeat.
 	Repeats []*Sent
-	// States holds, for a traced run, the state after each write, and Answers all that was read.
+	// States holds, for a traced run, the state at first and after each write, and Answers all that was read.
 	States  []outcome.Outcome
 	Answers [][]byte
+	// Writers holds the unit, or nil, that brought each of States about, and CallTimes when its calls ended, each time once.
+	Writers   []*Unit
+	CallTimes []time.Duration
 }
 
 // A Subscription is one that the service has named. Its topic is empty if nothing joined it.
@@ -68,8 +71,9 @@ type ledger struct {
 	clock        int               // orders what units do
 	effects      int               // counts what a crash cannot take back
 	attempts     int
-	chores       int  // in a row
-	uninspected  bool // the last effect has been neither traced nor shown to Always
+	chores       int   // in a row
+	uninspected  bool  // the last effect has been neither traced nor shown to Always
+	writer       *Unit // had the last effect
 }
 
 func (l *ledger) init(w *world) {
@@ -98,8 +102,13 @@ func (l *ledger) account(t *turn, res seam.Result) (progress bool) {
 	if l.w.Traced && len(res.Answer) > 0 {
 		l.Answers = append(l.Answers, res.Answer)
 	}
+	if l.w.Traced && !t.idle {
+		l.CallTimes = slices.Compact(append(l.CallTimes, time.Since(l.w.began)))
+	}
 	// A shared value may have changed in any call.
-	l.uninspected = l.uninspected || l.w.Traced && l.HasShared
+	if l.w.Traced && (l.HasShared || len(l.States) == 0) {
+		l.uninspected, l.writer = true, u
+	}
 	shows, chore := false, u == nil
 	for _, write := range res.Writes {
 		sum, ok := l.writes[write.Text]
@@ -131,7 +140,7 @@ func (l *ledger) account(t *turn, res seam.Result) (progress bool) {
 // touch notes an effect of u, which may be nil. One that is no work cannot have changed the outcome.
 func (l *ledger) touch(u *Unit, what string, shows, work bool) {
 	now := l.tick(work)
-	l.LastEffect, l.uninspected, l.chores = what, true, 0
+	l.LastEffect, l.uninspected, l.chores, l.writer = what, true, 0, u
 	if n := len(l.EffectTimes); n == 0 || now.Time > l.EffectTimes[n-1] {
 		l.EffectTimes = append(l.EffectTimes, now.Time)
 	}

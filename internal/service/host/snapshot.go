@@ -141,7 +141,7 @@ func (w *world) inspect() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.ledger.uninspected = false; state != nil {
-		w.ledger.States = append(w.ledger.States, state)
+		w.ledger.States, w.ledger.Writers = append(w.ledger.States, state), append(w.ledger.Writers, w.ledger.writer)
 	}
 }
 

@@ -1,7 +1,6 @@
 package oracle
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"math"
@@ -55,8 +54,9 @@ func (j *judgement) unlessByChance(d *outcome.Diff, at int) *outcome.Diff {
 	return d
 }
 
-// surplus sums up how the writes of s differ from those of r, and reports whether some were made more often.
-func surplus(r *Reference, s *host.Snapshot) (signature string, more bool) {
+// surplus sums up how the writes of s differ from those of r, and reports whether some
+// were made more often, and whether some that are observed were made less often.
+func surplus(r *Reference, s *host.Snapshot) (signature string, more, fewer bool) {
 	var signs []string
 	note := func(text string, got, want int) {
 		if more = more || got > want; got != want {
@@ -67,6 +67,7 @@ func surplus(r *Reference, s *host.Snapshot) (signature string, more bool) {
 		note(text, w.Records, r.Writes[text].Records)
 	}
 	for text, w := range r.Writes {
+		fewer = fewer || w.Observed && s.Writes[text].Records < w.Records
 		if _, ok := s.Writes[text]; !ok {
 			note(text, 0, w.Records)
 		}
@@ -75,7 +76,7 @@ func surplus(r *Reference, s *host.Snapshot) (signature string, more bool) {
 		note("", s.Attempts, r.Attempts)
 	}
 	slices.Sort(signs)
-	return strings.Join(signs, "\x00"), more
+	return strings.Join(signs, "\x00"), more, fewer
 }
 
 // unreplayable judges a live run that fits. On virtual time the simulation has
@@ -108,31 +109,57 @@ func (j *judgement) vouch(r *Reference, d *outcome.Diff, at int) (*outcome.Diff,
 	if wrong := j.convicted[schedule]; wrong != nil {
 		return wrong, right
 	}
-	signature, more := surplus(r, s)
+	signature, more, fewer := surplus(r, s)
 	for n := 0; n < maxWidenings && d.Unusual(); n++ {
 		if own := j.ownRound(r, p, span); own != nil {
 			own.Widen()
 		}
 	}
+	signature += span.String()
 	// A replay gets one run to show its bug, where a search has thousands.
-	suspect := d.Unusual() || more && j.plan.Narrate
-	if signature += span.String(); !suspect && (len(j.plan.Moves) <= 1 || !j.confirmed[signature]) {
+	suspect := d.Unusual() || more && j.plan.Narrate || fewer && len(j.random) > 0 && (j.plan.Narrate || !j.tested[signature])
+	if !suspect && (len(j.plan.Moves) <= 1 || !j.confirmed[signature]) {
 		setting := j.Setting
 		setting.Start, setting.Shifted = setting.Start.Add(span*4/5-1), r.shifts
 		twin := j.replay(setting, at)
 		suspect = twin != nil && d.Frozen(p.Compare(twin.Rests[at].Outcome))
 	}
+	var wrong *outcome.Diff
 	if suspect {
-		if wrong := j.trial(r, d, at, span); wrong.Skewed() && !j.mendsItself(r, at) {
-			j.convicted[schedule] = wrong
-			return wrong, right
+		wrong, right = j.trial(r, d, at, span)
+	}
+	if late := len(s.Allowance.Late) == 0 && outOfTurn(j.run) && !outOfTurn(r.Run); wrong == nil && (more || late) {
+		// What a repeat does to a time depends on how soon it comes.
+		key := fmt.Sprint(signature, late)
+		if len(j.plan.Moves) <= 1 {
+			key += s.Lasted.String()
 		}
+		v, known := j.rewritten[key]
+		if !known {
+			var path string
+			if path, v = j.rewrites(r, p, at, late); path != "" {
+				wrong = d.Convict(path)
+			} else {
+				j.rewritten[key] = Verdict{Doubt: v.Doubt, Declare: v.Declare}
+			}
+		}
+		if v.Doubt != "" {
+			right.Doubt, right.Declare = v.Doubt, v.Declare
+		}
+	}
+	if wrong != nil && !j.mendsItself(r, at) {
+		j.convicted[schedule] = wrong
+		return wrong, right
+	}
+	if suspect {
 		d.Widen()
 	}
 	if !j.confirmed[signature] {
-		right = j.unlessOpaque(p, at)
+		if v := j.unlessOpaque(p, at); v.Doubt != "" {
+			right = v
+		}
 	}
-	j.confirmed[signature] = right.Doubt == ""
+	j.tested[signature], j.confirmed[signature] = true, right.Doubt == ""
 	return d, right
 }
 
@@ -157,8 +184,10 @@ func (j *judgement) ownRound(r *Reference, p *outcome.Pattern, span time.Duratio
 // maxMisses ends the trial of a run that does not replay.
 const maxMisses = 24
 
-func (j *judgement) trial(r *Reference, d *outcome.Diff, at int, span time.Duration) *outcome.Diff {
-	trial, p := d.NewTrial(), d.Pattern()
+// trial returns how the run differs from r, or else nil and the verdict.
+func (j *judgement) trial(r *Reference, d *outcome.Diff, at int, span time.Duration) (*outcome.Diff, Verdict) {
+	trial, p, right := d.NewTrial(), d.Pattern(), Verdict{Snapshot: j.run.Rests[at]}
+	var misfits []*outcome.Diff
 	for round, misses := 0, 0; misses < maxMisses+round/2 && j.err == nil; round++ {
 		// They take turns to go first, or a counter of the process's would favour one.
 		var own *outcome.Diff
@@ -173,11 +202,22 @@ func (j *judgement) trial(r *Reference, d *outcome.Diff, at int, span time.Durat
 			misses++
 		} else if got := p.Compare(twin.Rests[at].Outcome); !got.OK() {
 			misses++
-		} else if result := trial.Add(got, own); result != nil {
-			return result
+			// With other records, it is another run: a count by the minute may fall into two.
+			if _, only := got.Changes(); only && sameWrites(twin.Rests[at], right.Snapshot) {
+				misfits = append(misfits, got)
+			}
+		} else if result := trial.Add(got, own); result != nil && result.Skewed() {
+			return result, right
+		} else if result != nil {
+			return nil, right
 		}
 	}
-	return d
+	if len(misfits) > maxMisses/2 {
+		changes, _ := misfits[0].Changes()
+		right.Declare = []string{Ignore(outcome.Paths(changes)...)}
+		right.Doubt = "a run fits those without faults, but seldom when it is made again: " + strings.Join(misfits[0].Lines("without faults"), "; ")
+	}
+	return nil, right
 }
 
 // mendsItself reports whether a run that was ended early, since it seemed to fit, goes on to be right.
@@ -199,9 +239,7 @@ func (j *judgement) unlessOpaque(p *outcome.Pattern, at int) Verdict {
 	if len(holes) == 0 {
 		return right
 	}
-	setting := j.Setting
-	setting.Traced = true
-	first, second := j.replay(setting, at), j.replay(setting, at)
+	first, second := j.replay(j.traced(0), at), j.replay(j.traced(0), at)
 	if first == nil || second == nil {
 		return right
 	}
@@ -210,7 +248,7 @@ func (j *judgement) unlessOpaque(p *outcome.Pattern, at int) Verdict {
 		usual := j.valuesAt(h.Path, slices.Concat(second.States, []outcome.Outcome{first.Rests[at].Outcome, j.Plain.Initial.Outcome})...)
 		for value, field := range j.valuesAt(h.Path, first.States...) {
 			_, kept := usual[value]
-			if !kept && (first.HasShared || slices.ContainsFunc(first.Answers, func(read []byte) bool { return bytes.Contains(read, []byte(field)) })) {
+			if !kept && hasRead(first, field) {
 				right.Doubt = h.Path + " is random and cannot be taken apart, and the service reads it and then replaces it, so a repeat or a loss may hide in it"
 				right.Declare = []string{
 					fmt.Sprintf("Decode: map[string]props.Decoder{%q: decrypt}, // with a function that opens it, if it holds anything", h.Path),
@@ -223,24 +261,6 @@ func (j *judgement) unlessOpaque(p *outcome.Pattern, at int) Verdict {
 	return right
 }
 
-// valuesAt returns the values that the states have at a path, each with the whole field in which it stands.
-func (o *Oracle) valuesAt(path string, states ...outcome.Outcome) map[string]string {
-	values := map[string]string{}
-	for _, r := range slices.Concat(states...) {
-		for _, f := range r.Fields {
-			if !strings.HasPrefix(path, r.Name+"."+f.Name) {
-				continue
-			}
-			for _, leaf := range o.host.Leaves(&outcome.Record{Name: r.Name, Fields: []outcome.Field{f}}) {
-				if leaf.Name == path {
-					values[leaf.Value] = f.Value
-				}
-			}
-		}
-	}
-	return values
-}
-
 // countingRuns is how many runs in a row a number must grow in, to be a counter's.
 const countingRuns = 12
 
@@ -248,7 +268,7 @@ const countingRuns = 12
 func (o *Oracle) Counts(path string) bool {
 	last := math.Inf(-1)
 	for range countingRuns {
-		run, _ := o.again(o.Plain, o.Setting) // a run that is cut short shows no counter
+		run := o.Again()
 		if run == nil {
 			return false
 		}

@@ -70,7 +70,7 @@ type judgement struct {
 // replays says that it was simulated. If hasty is set, it gives up where there are many orders to try.
 func (o *Oracle) Judge(run *host.Run, plan engine.Plan, replays, hasty bool) (Verdict, error) {
 	for _, s := range run.Rests {
-		if r := o.exact[s.Digest()]; r != nil && r.excusedBy(s.Allowance) {
+		if o.equalsOne(s) {
 			return trusting(Verdict{Snapshot: s}), nil
 		}
 	}
@@ -147,7 +147,7 @@ func fitsWell(d *outcome.Diff) bool { return d.OK() && !d.Unusual() }
 // tryKnown compares the run with each reference that it may fit.
 func (j *judgement) tryKnown() {
 	for at, s := range j.run.Rests {
-		if r := j.exact[s.Digest()]; r != nil && r.excusedBy(s.Allowance) && !j.done() {
+		if j.equalsOne(s) && !j.done() {
 			j.verdict, j.settled = Verdict{Snapshot: s}, true
 		}
 		for _, r := range j.candidates(s) {

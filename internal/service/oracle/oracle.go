@@ -34,9 +34,15 @@ type Oracle struct {
 	explored map[string]*exploration
 	// confirmed holds the ways to differ from a reference whose runs have been made again.
 	confirmed map[string]bool
+	// tested holds those that have not been found wrong, with or without a doubt.
+	tested map[string]bool
 	// convicted holds the result of each trial that a schedule has failed, so that it fails again.
 	convicted map[string]*outcome.Diff
-	rng       *rand.Rand
+	// rewritten holds the verdict on each way to write generated values again.
+	rewritten map[string]Verdict
+	// random holds the paths at which some pattern's state follows entropy, and probed those that were tested for it.
+	random, probed map[string]bool
+	rng            *rand.Rand
 }
 
 // New returns the oracle of c, for runs that begin at start. heartbeat may be nil.
@@ -50,6 +56,7 @@ func New(h *host.Host, c host.Case, start time.Time, heartbeat func(*outcome.Rec
 			host: h, c: c, Setting: host.Setting{Knowledge: know, Start: start}, rng: rand.New(rand.NewPCG(1, 2)),
 			exact: map[uint64]*Reference{}, mask: outcome.Mask{}, hinted: map[string]*Reference{},
 			explored: map[string]*exploration{}, confirmed: map[string]bool{}, convicted: map[string]*outcome.Diff{},
+			rewritten: map[string]Verdict{}, random: map[string]bool{}, probed: map[string]bool{}, tested: map[string]bool{},
 		}
 		again, err := o.begin()
 		if broken, ok := errors.AsType[brokenReference](err); ok {

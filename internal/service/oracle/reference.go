@@ -73,6 +73,13 @@ func (r *Reference) alsoFor(c host.Course) *Reference {
 
 func (r *Reference) excusedBy(a host.Allowance) bool { return slices.ContainsFunc(r.courses, a.Covers) }
 
+// equalsOne reports whether s is equal to a reference that it may match. Where the
+// state is random, a run that has written something else may be equal by chance.
+func (o *Oracle) equalsOne(s *host.Snapshot) bool {
+	r := o.exact[s.Digest()]
+	return r != nil && r.excusedBy(s.Allowance) && (len(o.random) == 0 || sameWrites(r.Snapshot, s))
+}
+
 // span returns by how much r's start is moved either way, to be compared with s. It
 // is five times what either lasted, so that [outcome.Trial] has room for the delay.
 func (r *Reference) span(s *host.Snapshot) time.Duration {
@@ -95,6 +102,51 @@ func (o *Oracle) pattern(r *Reference, span time.Duration) (*outcome.Pattern, er
 	if err := o.deepen(r, span, usual); err != nil {
 		return nil, err
 	}
+	p, err := o.learn(r, span)
+	if err == nil && o.probe(r, p) {
+		p, err = o.learn(r, span)
+	}
+	if err != nil || r.depth >= beforeBlame {
+		return p, err
+	}
+	// A few samples may agree by chance on what another reference has shown to be random.
+	for path := range o.random {
+		if !slices.ContainsFunc(p.Holes(), func(h outcome.Hole) bool { return h.Path == path && h.Source == outcome.Entropy }) {
+			if err := o.deepen(r, span, beforeBlame); err != nil {
+				return nil, err
+			}
+			return o.learn(r, span)
+		}
+	}
+	return p, nil
+}
+
+// probes is how often a coin must fall alike, to be taken for none.
+const probes = 20
+
+// probe makes sure, once for each path, that what seems to follow the clock or a sequence
+// is no random choice on which the first samples agreed. It reports whether r has gained a sample.
+func (o *Oracle) probe(r *Reference, p *outcome.Pattern) (gained bool) {
+	var paths []string
+	for _, h := range p.Holes() {
+		if h.Kind == outcome.State && (h.Source == outcome.Clock || h.Source == outcome.Sequences) && !o.probed[h.Path] && !o.random[h.Path] {
+			paths, o.probed[h.Path] = append(paths, h.Path), true
+		}
+	}
+	for n := 0; n < probes && len(paths) > 0; n++ {
+		run, _ := o.again(r, o.Setting) // the next run reports an interruption
+		left := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+			return run != nil && !maps.Equal(o.valuesAt(path, run.Last().Outcome), o.valuesAt(path, r.Outcome))
+		})
+		if len(left) < len(paths) {
+			gained = o.take(r, run, outcome.Entropy, 0) || gained
+		}
+		paths = left
+	}
+	return gained
+}
+
+func (o *Oracle) learn(r *Reference, span time.Duration) (*outcome.Pattern, error) {
 	if p := r.patterns[span]; p != nil {
 		return p, nil
 	}
@@ -110,6 +162,11 @@ func (o *Oracle) pattern(r *Reference, span time.Duration) (*outcome.Pattern, er
 	}
 	r.patterns[span] = p
 	o.mask.Add(p)
+	for _, h := range p.Holes() {
+		if h.Kind == outcome.State && h.Source == outcome.Entropy {
+			o.random[h.Path] = true
+		}
+	}
 	return p, nil
 }
 
@@ -172,6 +229,12 @@ func (o *Oracle) again(r *Reference, s host.Setting) (*host.Run, error) {
 		return nil, err
 	}
 	return run, nil
+}
+
+// Again makes the run in the order of the input once more. It may return nil.
+func (o *Oracle) Again() *host.Run {
+	run, _ := o.again(o.Plain, o.Setting) // a run that is cut short shows nothing
+	return run
 }
 
 // sample makes r's run again with one source changed, and reports whether that is

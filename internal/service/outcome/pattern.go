@@ -230,15 +230,17 @@ type Hole struct {
 	Kind   Kind
 	Path   string
 	Source Source
-	// Opaque says that it is random, and neither a number, a UUID nor one of a
+	// Opaque says that it is random, and neither a number, a random UUID nor one of a
 	// few choices. It may be a mere token, or hold something that is encrypted.
 	Opaque bool
+	// Numeric says that it has only held numbers.
+	Numeric bool
 }
 
 // Holes lists the pattern's holes, each once.
 func (p *Pattern) Holes() (holes []Hole) {
 	for _, s := range p.slots {
-		if h := (Hole{s.kind, s.path, s.source, s.opaque}); !slices.Contains(holes, h) {
+		if h := (Hole{s.kind, s.path, s.source, s.opaque, s.numeric}); !slices.Contains(holes, h) {
 			holes = append(holes, h)
 		}
 	}

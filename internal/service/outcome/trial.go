@@ -98,9 +98,12 @@ func (p *Pattern) learnSpread(fills [][][]string) {
 		for _, value := range all[at] {
 			s.widen(value)
 		}
-		s.opaque = s.source == Entropy && !s.numeric && len(s.seen) == len(all[at]) && !wholeUUID.MatchString(all[at][0])
+		s.opaque = s.source == Entropy && !s.numeric && len(s.seen) == len(all[at]) && slices.ContainsFunc(all[at], isNoRandomUUID)
 	}
 }
+
+// isNoRandomUUID is false for versions 4 and 7, which RFC 9562 defines as drawn afresh.
+func isNoRandomUUID(v string) bool { return !wholeUUID.MatchString(v) || v[14] != '4' && v[14] != '7' }
 
 // Widen takes the values of d, whose outcome is known to be right, as usual ones.
 func (d *Diff) Widen() {
@@ -149,6 +152,7 @@ type Trial struct {
 	lead   [][2]int
 	even   [][2]bool
 	frozen [][]string
+	lacked []int // the rounds in which the pattern's run was without such a value
 }
 
 const (
@@ -158,12 +162,14 @@ const (
 	allowedLead = 0.25
 	// deviations beyond that come by chance less than once in a million trials.
 	deviations = 5
+	// So do that many rounds in which one run lacks a value, and none in which the other does.
+	maxLacked = 24
 )
 
 // NewTrial begins the trial of an outcome that fits.
 func (d *Diff) NewTrial() *Trial {
 	n := len(d.pattern.slots)
-	return &Trial{suspect: d, lead: make([][2]int, n), even: make([][2]bool, n), frozen: d.pattern.bySlot(d.fills)}
+	return &Trial{suspect: d, lead: make([][2]int, n), even: make([][2]bool, n), frozen: d.pattern.bySlot(d.fills), lacked: make([]int, n)}
 }
 
 // Add takes in one round, in which both outcomes fit. Once that settles the trial,
@@ -175,9 +181,16 @@ func (t *Trial) Add(suspect, own *Diff) *Diff {
 	rounds, open := float64(t.rounds), t.rounds < minRounds
 	got, want := p.bySlot(suspect.fills), p.bySlot(own.fills)
 	for at, s := range p.slots {
-		if t.frozen[at] = s.stay(t.frozen[at], got[at]); len(t.frozen[at]) > 0 && t.rounds >= minRounds {
-			return t.convict(at, t.frozen[at])
+		t.frozen[at] = slices.DeleteFunc(t.frozen[at], func(v string) bool { return !slices.Contains(got[at], v) })
+		if never := s.stay(t.frozen[at], got[at]); len(never) > 0 && t.rounds >= minRounds {
+			return t.suspect.convict(at, never)
 		}
+		if s.source == Entropy && slices.ContainsFunc(t.frozen[at], func(v string) bool { return !slices.Contains(want[at], v) }) {
+			if t.lacked[at]++; t.lacked[at] == maxLacked {
+				return t.suspect.convict(at, t.frozen[at])
+			}
+		}
+		open = open || len(t.frozen[at]) > 0 && t.lacked[at]*maxRounds >= t.rounds*maxLacked/2 // it may yet get there
 		for measure := range 2 {
 			if !s.measured() || t.even[at][measure] || len(got[at]) == 0 || len(want[at]) == 0 {
 				continue
@@ -188,7 +201,7 @@ func (t *Trial) Add(suspect, own *Diff) *Diff {
 				rank(slices.MinFunc(got[at], rank), slices.MinFunc(want[at], rank)), 0)
 			lead := math.Abs(float64(t.lead[at][measure]))
 			if lead >= allowedLead*rounds+deviations*math.Sqrt(rounds) {
-				return t.convict(at, nil)
+				return t.suspect.convict(at, nil)
 			}
 			t.even[at][measure] = t.rounds >= minRounds && lead <= allowedLead*rounds
 			open = open || !t.even[at][measure]
@@ -200,9 +213,13 @@ func (t *Trial) Add(suspect, own *Diff) *Diff {
 	return t.suspect
 }
 
-// convict returns the suspect's diff, with the record that fills a slot most unusually as changed.
-func (t *Trial) convict(at int, frozen []string) *Diff {
-	d := *t.suspect
+// Convict returns d with a change at path, whose hole an experiment has shown to be filled wrongly.
+func (d *Diff) Convict(path string) *Diff {
+	return d.convict(slices.IndexFunc(d.pattern.slots, func(s *slot) bool { return s.path == path }), nil)
+}
+
+// convict returns a copy of d, with the record that fills a slot most unusually as changed.
+func (d *Diff) convict(at int, frozen []string) *Diff {
 	s, culprit := d.pattern.slots[at], -1
 	for i, e := range d.pattern.entries {
 		if hole := slices.Index(e.slots, at); hole >= 0 && d.records[i] != nil && (culprit < 0 || slices.Contains(frozen, d.fills[i][hole]) || s.outside(d.fills[i][hole])) {
@@ -213,13 +230,16 @@ func (t *Trial) convict(at int, frozen []string) *Diff {
 	pair := d.pattern.explain(e, got)
 	leaves, all := d.pattern.rules.Leaves(got), slices.Collect(e.root.leaves)
 	own := all[slices.IndexFunc(all, func(v *value) bool { return v.path == s.path && v.holes > 0 })]
-	text, _ := find(leaves, s.path, 0)
+	text, ok := find(leaves, s.path, 0)
 	change := newChange(s.path, text, own.String())
-	if frozen == nil {
+	if !ok { // the hole is in the names of the value's parts
+		change = newChange(s.path, d.fills[culprit][slices.Index(e.slots, at)], "other parts")
+	} else if frozen == nil {
 		change = newChange(s.path, text, own.text)
 		change.Want = "about " + change.Want
 	}
 	pair.Changes = []Change{change}
-	d.Extra, d.Missing, d.skewed = []*Record{got}, []*Record{e.Record}, []Pair{pair}
-	return &d
+	wrong := *d
+	wrong.Extra, wrong.Missing, wrong.skewed = []*Record{got}, []*Record{e.Record}, []Pair{pair}
+	return &wrong
 }
