@@ -171,6 +171,7 @@ func (t *turn) offer() chaos.Faults {
 		}
 	}
 	t.idle = !t.routine && repeats
+	w.ledger.traceTime(t)
 	if t.idle || t.boots || w.serial != nil || t.attempt == nil && !t.routine && w.ledger.chores > choresWithFaults {
 		return chaos.Faults{}
 	}

@@ -32,7 +32,7 @@ type Facts struct {
 	// States holds, for a traced run, the state at first and after each write, and Answers all that was read.
 	States  []outcome.Outcome
 	Answers [][]byte
-	// Writers holds the unit, or nil, that brought each of States about, and CallTimes when its calls ended, each time once.
+	// Writers holds the unit, or nil, that brought each of States about, and CallTimes when its calls began and ended, each time once.
 	Writers   []*Unit
 	CallTimes []time.Duration
 }
@@ -102,9 +102,7 @@ func (l *ledger) account(t *turn, res seam.Result) (progress bool) {
 	if l.w.Traced && len(res.Answer) > 0 {
 		l.Answers = append(l.Answers, res.Answer)
 	}
-	if l.w.Traced && !t.idle {
-		l.CallTimes = slices.Compact(append(l.CallTimes, time.Since(l.w.began)))
-	}
+	l.traceTime(t)
 	// A shared value may have changed in any call.
 	if l.w.Traced && (l.HasShared || len(l.States) == 0) {
 		l.uninspected, l.writer = true, u
@@ -135,6 +133,12 @@ func (l *ledger) account(t *turn, res seam.Result) (progress bool) {
 		l.chores = chores + 1
 	}
 	return l.chores <= choresWithProgress
+}
+
+func (l *ledger) traceTime(t *turn) {
+	if l.w.Traced && !t.idle {
+		l.CallTimes = slices.Compact(append(l.CallTimes, time.Since(l.w.began)))
+	}
 }
 
 // touch notes an effect of u, which may be nil. One that is no work cannot have changed the outcome.

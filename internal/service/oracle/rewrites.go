@@ -38,7 +38,7 @@ const (
 func (j *judgement) rewrites(r *Reference, p *outcome.Pattern, at int, late bool) (wrong string, right Verdict) {
 	right.Snapshot = j.run.Rests[at]
 	holes := slices.DeleteFunc(p.Holes(), func(h outcome.Hole) bool {
-		return h.Kind != outcome.State || h.Source != outcome.Clock && (h.Source != outcome.Entropy || !h.Numeric && !h.Opaque)
+		return h.Kind != outcome.State || h.Source != outcome.Clock && h.Source != outcome.Entropy
 	})
 	if len(holes) == 0 {
 		return "", right
@@ -57,6 +57,8 @@ func (j *judgement) rewrites(r *Reference, p *outcome.Pattern, at int, late bool
 			a, why = unclear, " is generated, and an earlier item of a key overwrites it after a later one, so a stale value may hide in it"
 		case !random && len(changes) > len(j.changesAt(h.Path, w.want)) && w.mayRead(h.Path):
 			a = w.byClock(h.Path, changes)
+		case h.Source == outcome.Entropy && w.tallyDiffers(h.Path):
+			a = harmful
 		case h.Source == outcome.Entropy && h.Numeric && w.mayRead(h.Path):
 			a = w.byChance(h.Path)
 		}
@@ -159,6 +161,30 @@ func rank(a, b string) int {
 		return cmp.Compare(a, b)
 	}
 	return cmp.Compare(x, y)
+}
+
+// tallyDiffers reports whether chance only decides which record has which value at path,
+// as when one of several vouchers is claimed, and the run never has the same values.
+func (w rewrite) tallyDiffers(path string) bool {
+	tally := func(run *host.Run) map[string]int {
+		counts := map[string]int{}
+		for value := range w.leavesAt(path, run.Last().Outcome) {
+			counts[value]++
+		}
+		return counts
+	}
+	usual := tally(w.r.Run)
+	for n := range probes {
+		// Values that follow the clock too would differ for the run's delay alone.
+		later := w.r.span(w.got.Last()) * time.Duration(n%2*2-1)
+		if want := w.own(later); want == nil || !maps.Equal(tally(want), usual) {
+			return false
+		}
+		if got := w.suspect(0); got == nil || maps.Equal(tally(got), usual) {
+			return false
+		}
+	}
+	return true
 }
 
 // A step is the last rewrite of a number in one replay.
