@@ -64,7 +64,8 @@ func (j *judgement) rewrites(r *Reference, p *outcome.Pattern, at int, late bool
 		}
 		if a == harmful {
 			return h.Path, right
-		} else if a == unclear {
+		}
+		if a == unclear {
 			right.Doubt, right.Declare = h.Path+why, []string{Ignore(h.Path)}
 		}
 	}
