@@ -11,6 +11,7 @@ import (
 	"time"
 	"uuid"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -46,6 +47,7 @@ func asNumber(next func(old int64) int64) func(string) any {
 }
 
 func TestARepeatThatBarelyMovesAGeneratedValue(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for name, next := range map[string]func(int64) int64{
 		"half a second more": func(until int64) int64 { return max(until, time.Now().UnixMilli()) + 500 },
 		"a fee from a random balance": func(balance int64) int64 {
@@ -66,6 +68,7 @@ func TestARepeatThatBarelyMovesAGeneratedValue(t *testing.T) {
 }
 
 func TestARepeatThatMayBuildOnAGeneratedValue(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for name, next := range map[string]func(string) any{
 		"a hash in the form of a UUID": func(old string) any {
 			sum := sha256.Sum256([]byte(old + uuid.New().String()))
@@ -82,6 +85,7 @@ func TestARepeatThatMayBuildOnAGeneratedValue(t *testing.T) {
 }
 
 func TestAGeneratedValueMayBeReadAndOverwritten(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for name, fresh := range map[string]func() any{
 		"a time":           func() any { return time.Now().Format(time.RFC1123) },
 		"a hash of a time": func() any { return fmt.Sprintf("%x", sha256.Sum256([]byte(time.Now().String()))) },
@@ -94,6 +98,7 @@ func TestAGeneratedValueMayBeReadAndOverwritten(t *testing.T) {
 }
 
 func TestALostWriteLeavesWhatCouldHaveBeenDrawn(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	const schema = `CREATE TABLE parcels (id TEXT PRIMARY KEY, sent, code DEFAULT 1)`
 	twins(t, model.Lost, "code = 1", func(broken bool) props.Service {
 		s := coding(schema, 5, broken)
@@ -103,6 +108,7 @@ func TestALostWriteLeavesWhatCouldHaveBeenDrawn(t *testing.T) {
 }
 
 func TestAStaleValueMayHideInAGeneratedOne(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	salted := func(password []byte) string {
 		return fmt.Sprintf("%x", sha256.Sum256(append(password, uuid.New().String()...)))
 	}
@@ -118,6 +124,7 @@ func TestAStaleValueMayHideInAGeneratedOne(t *testing.T) {
 
 // The first runs draw nothing, as they may by chance.
 func TestAnEffectThatComesAtRandomIsAChange(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	runs := 0
 	cleared(t, replacingCell(true, asNumber(func(n int64) int64 {
 		if runs++; runs > 10 {

@@ -84,7 +84,9 @@ func (m mirror) start(env *props.Env, dialect outbox.Dialect) {
 		if err := box.Add(ctx, tx, event); err != nil {
 			return err
 		}
-		if err := extend(ctx, tx, "original", event); err != nil {
+		// A caller may send a request again, and its event then keeps its id.
+		const extendOnce = `UPDATE trails SET original = original || $1 WHERE key = $2 AND original NOT LIKE $3`
+		if _, err := tx.ExecContext(ctx, extendOnce, event.ID, event.Key, "%"+event.ID+"%"); err != nil {
 			return err
 		}
 		return tx.Commit()

@@ -65,7 +65,9 @@ func callSite(client string) string {
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
 	for more := true; more; {
 		var frame runtime.Frame
-		frame, more = frames.Next()
+		if frame, more = frames.Next(); strings.HasPrefix(frame.File, ownDir+"internal/engine/") {
+			break // what lies beyond has only started the goroutine
+		}
 		all = append(all, frame)
 	}
 	return placeIn(all, client)
