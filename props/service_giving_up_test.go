@@ -2,9 +2,12 @@ package props_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/ackward-dev/ackward/chaos"
+	"github.com/ackward-dev/ackward/internal/search"
 	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
@@ -87,4 +90,33 @@ func TestAMessageMayBePutOffUntilAnotherHasCome(t *testing.T) {
 		}
 		return s
 	})
+}
+
+// The mark is taken back after any error, so only a crash leaves it behind.
+func TestACrashMayFollowAChangeToASharedValue(t *testing.T) {
+	search.Tune(t, search.Tuning{SimulatedOnly: true})
+	marking := func(broken bool) props.Service {
+		s := withNotes(func(ctx context.Context, env *props.Env) error {
+			marked := props.Shared(env, "mark", func() *atomic.Bool { return new(atomic.Bool) })
+			mark := func(to bool) (was bool, err error) {
+				err = env.Call(ctx, props.Call{Name: "mark", Ignored: true}, func() error {
+					was = marked.Swap(to)
+					return nil
+				})
+				return was, err
+			}
+			if was, err := mark(true); err != nil || was && broken {
+				return err
+			}
+			err := env.Call(ctx, props.Call{Name: "mail", Key: "1001"}, nil)
+			if err != nil {
+				_, _ = mark(false)
+			}
+			return err
+		})
+		s.Search.Without = allBut(chaos.Crash)
+		return s
+	}
+	caught(t, marking(true), model.Lost, "the service crashes")
+	cleared(t, marking(false))
 }

@@ -176,7 +176,8 @@ func (t *turn) offer() chaos.Faults {
 		return chaos.Faults{}
 	}
 	fresh := func(f chaos.Fault, receiver string) bool {
-		return in.offeredAt[offered{f, receiver}] != w.ledger.effects || w.run.Live()
+		// A shared value changes unseen, and outlives a crash.
+		return in.offeredAt[offered{f, receiver}] != w.ledger.effects || w.run.Live() || f == chaos.Crash && w.ledger.HasShared
 	}
 	offer := step.Offer.Union(w.transport.faults())
 	// A panic is injected only in a handler, and only where it is sure to be recovered.
