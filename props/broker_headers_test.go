@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ackward-dev/ackward/impl/broker"
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -115,6 +116,7 @@ func verdictOn(r props.Report, g model.Guarantees) model.Verdict {
 }
 
 func TestHeadersMustStayWhole(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	drop := func(m *model.Message) { m.Headers = nil }
 	values := func(change func(string) string) props.Broker {
 		return rewriting(func(name, value string) (string, string) { return name, change(value) })

@@ -9,6 +9,7 @@ import (
 	"github.com/ackward-dev/ackward/chaos"
 	"github.com/ackward-dev/ackward/impl/broker"
 	"github.com/ackward-dev/ackward/internal/search"
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -109,6 +110,7 @@ func (f forgetful) PublishAfter(ctx context.Context, delay time.Duration, msgs .
 }
 
 func TestAnIDIsRepeatedWithinSixtyLeases(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	search.Tune(t, search.Tuning{KeepAsFound: true, SimulatedOnly: true})
 	for leases, want := range map[time.Duration]model.Verdict{60: model.Held, 2: model.Violated} {
 		b := props.Broker{Guarantees: inMemory, Open: func(_ context.Context, s props.Setup) (model.Broker, error) {

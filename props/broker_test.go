@@ -18,6 +18,7 @@ import (
 	"github.com/ackward-dev/ackward/examples/adapter"
 	"github.com/ackward-dev/ackward/impl/broker"
 	"github.com/ackward-dev/ackward/internal/embedded"
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -187,6 +188,7 @@ func verify(t *testing.T, b props.Broker, s props.Search) props.Report {
 }
 
 func TestTheSameSeedGivesTheSameReportOnAnyNumberOfCores(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for _, b := range []props.Broker{ours("disk"), twist{options: func(o *broker.Options) { o.DedupWindow = 1 }}.broker(inMemory)} {
 		var reports []string

@@ -11,6 +11,7 @@ import (
 	"time"
 	"uuid"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -25,6 +26,7 @@ func inTx(schema string, observe props.Observations, work txWork) props.Service 
 }
 
 func TestGeneratedValuesRaiseNoAlarm(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := inTx(`
 		CREATE TABLE invoices (id INTEGER PRIMARY KEY AUTOINCREMENT, token, body, day, created DEFAULT CURRENT_TIMESTAMP);
 		CREATE TABLE lines (id INTEGER PRIMARY KEY, invoice, at)`,
@@ -45,6 +47,7 @@ func TestGeneratedValuesRaiseNoAlarm(t *testing.T) {
 
 // Generated ids are renamed and not dropped, so a reference to the wrong one shows.
 func TestAGeneratedIDMustStayLinked(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := warehouse(func(db *sql.DB) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
 			id := uuid.New()
@@ -61,6 +64,7 @@ func TestAGeneratedIDMustStayLinked(t *testing.T) {
 }
 
 func TestAnyOrderOfKeysIsRight(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := inTx(`CREATE TABLE queue (ids); INSERT INTO queue VALUES ('')`, props.Tables("queue"),
 		func(ctx context.Context, tx *sql.Tx, m model.Message) error {
 			_, err := tx.ExecContext(ctx, `UPDATE queue SET ids = ids || $1`, m.ID)
@@ -99,6 +103,7 @@ func charging(key func(model.Message) string) props.Service {
 }
 
 func TestACallWithoutAKeyMayHaveOneInItsBody(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := charging(func(model.Message) string { return "" })
 	caught(t, s, model.DuplicateEffect, `{"pay.example": {Key: findKey}}`)
 	s.Receivers = map[string]props.Receiver{"pay.example": {Key: func(_ *http.Request, body []byte) string { return string(body) }}}
@@ -106,6 +111,7 @@ func TestACallWithoutAKeyMayHaveOneInItsBody(t *testing.T) {
 }
 
 func TestCallsCollapseByIdempotencyKey(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	caught(t, charging(func(model.Message) string { return uuid.New().String() }), model.DuplicateEffect, "called POST pay.example/charges twice")
 
 	s := charging(func(m model.Message) string { return m.ID })
@@ -117,6 +123,7 @@ func TestCallsCollapseByIdempotencyKey(t *testing.T) {
 }
 
 func TestAnUnreadStatusIsALoss(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := charging(nil)
 	s.Start = func(env *props.Env) {
 		env.Subscribe("orders", "billing", func(context.Context, model.Message) error {
@@ -132,6 +139,7 @@ func TestAnUnreadStatusIsALoss(t *testing.T) {
 }
 
 func TestPublishesCollapseByID(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	forwarding := func(id func(model.Message) string) props.Service {
 		s := charging(nil)
 		s.Start = func(env *props.Env) {
@@ -151,6 +159,7 @@ func TestPublishesCollapseByID(t *testing.T) {
 // A relay that finds two rows at once shows its bug without any fault, and so
 // in a serial run too.
 func TestARelayMustKeepOrder(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	relaying := func(order string) props.Service {
 		return props.Service{
 			Database: props.SQL{Schema: `CREATE TABLE outbox (seq INTEGER PRIMARY KEY AUTOINCREMENT, id); CREATE TABLE orders (id)`},
@@ -178,6 +187,7 @@ func TestARelayMustKeepOrder(t *testing.T) {
 }
 
 func TestAFailedRequestCountsWhollyOrNotAtAll(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	transfer := func(statements ...string) props.Service {
 		return props.Service{
 			Database: props.SQL{Schema: `CREATE TABLE accounts (name, n); INSERT INTO accounts VALUES ('a', 5), ('b', 0)`},
@@ -203,6 +213,7 @@ func TestAFailedRequestCountsWhollyOrNotAtAll(t *testing.T) {
 }
 
 func TestInvariants(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	atLeast := func(least int) func(*props.State) error {
 		return func(s *props.State) error {
 			var n int

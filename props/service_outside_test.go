@@ -10,6 +10,7 @@ import (
 	"time"
 	"uuid"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -34,6 +35,7 @@ func mirroring(method string, shape func(*http.Request) (*http.Request, func()))
 func asItIs(req *http.Request) (*http.Request, func()) { return req, func() {} }
 
 func TestAStaleWriteLandsLast(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := mirroring(http.MethodPut, asItIs)
 	caught(t, s, model.OutOfOrder, "called PUT crm.example/orders/1001 for paid, and overwrote", "state = paid, but shipped", "If-Match")
 	s.Receivers = map[string]props.Receiver{"crm.example": {Versioned: true}}
@@ -70,6 +72,7 @@ func TestAStaleWriteLandsLast(t *testing.T) {
 }
 
 func TestAPutUnderANewIDIsADuplicate(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	caught(t, mirroring(http.MethodPut, func(req *http.Request) (*http.Request, func()) {
 		req.URL.Path = "/notes/" + uuid.New().String()
 		return asItIs(req)
@@ -83,6 +86,7 @@ func briefly(s props.Service) props.Service {
 }
 
 func TestAKeyMadeFromTheClock(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	stamp := func(layout string, broken bool) string {
 		if broken {
 			return time.Now().Format(layout)
@@ -103,6 +107,7 @@ func TestAKeyMadeFromTheClock(t *testing.T) {
 }
 
 func TestADefaultDateInAUniqueKey(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.DuplicateEffect, "midnight passes", func(broken bool) props.Service {
 		s := withNotes(func(ctx context.Context, env *props.Env) error {
 			return execAll(ctx, env.DB, `INSERT OR IGNORE INTO usage (id) VALUES (1)`)
@@ -114,6 +119,7 @@ func TestADefaultDateInAUniqueKey(t *testing.T) {
 }
 
 func TestAClientsRetryComesAfterMidnight(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.DuplicateEffect, "it comes after a while", func(broken bool) props.Service {
 		s := warehouse(nil)
 		s.Input = props.Requests("pay", paid("1001", "2"), paid("1001", "2"))
@@ -130,6 +136,7 @@ func TestAClientsRetryComesAfterMidnight(t *testing.T) {
 }
 
 func TestASignedURLNamesOneResource(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	cleared(t, mirroring(http.MethodPut, func(req *http.Request) (*http.Request, func()) {
 		ctx, cancel := context.WithTimeout(req.Context(), 5*time.Second)
 		req.URL.RawQuery = "signature=" + uuid.New().String()
@@ -138,6 +145,7 @@ func TestASignedURLNamesOneResource(t *testing.T) {
 }
 
 func TestOnlyTheNewestVersionHasToArrive(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.Lost, "PUT board.example/stock", func(broken bool) props.Service {
 		s := warehouse(nil)
 		s.Receivers = map[string]props.Receiver{"board.example": {Versioned: true}}
@@ -164,6 +172,7 @@ func TestOnlyTheNewestVersionHasToArrive(t *testing.T) {
 
 // Two handlers may both send the later total, which skips the earlier one.
 func TestATotalThatIsOutOfDateMayBeSkipped(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.OutOfOrder, "called PUT board.example/stock", func(broken bool) props.Service {
 		s := warehouse(nil)
 		s.Start = subscribing(func(env *props.Env) model.Handler {
@@ -192,6 +201,7 @@ func TestATotalThatIsOutOfDateMayBeSkipped(t *testing.T) {
 }
 
 func TestAnInboxMayForgetButNotAtMidnight(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.DuplicateEffect, "remember it past midnight", func(broken bool) props.Service {
 		s := warehouse(func(db *sql.DB) model.Handler {
 			purge := `DELETE FROM seen WHERE id IN (SELECT id FROM ages WHERE at < datetime('now', '-6 hours'))`
@@ -211,6 +221,7 @@ func TestAnInboxMayForgetButNotAtMidnight(t *testing.T) {
 }
 
 func TestWhatDependsOnTheDateRaisesNoAlarm(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := inTx(`CREATE TABLE days (day PRIMARY KEY, n); CREATE TABLE invoices (number, hour)`, props.Tables("days", "invoices"),
 		func(ctx context.Context, tx *sql.Tx, m model.Message) error {
 			now := time.Now()
@@ -234,6 +245,7 @@ func TestWhatDependsOnTheDateRaisesNoAlarm(t *testing.T) {
 }
 
 func TestOneIDForTwoMessages(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	twins(t, model.Lost, "two different messages under one id", func(broken bool) props.Service {
 		return props.Service{Input: warehouse(nil).Input, Start: subscribing(func(env *props.Env) model.Handler {
 			return func(ctx context.Context, m model.Message) error {

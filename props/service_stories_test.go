@@ -9,6 +9,7 @@ import (
 	"time"
 	"uuid"
 
+	"github.com/ackward-dev/ackward/internal/sqltest"
 	"github.com/ackward-dev/ackward/model"
 	"github.com/ackward-dev/ackward/props"
 )
@@ -33,6 +34,7 @@ func omits(t *testing.T, r props.Report, texts ...string) {
 }
 
 func TestIgnoreIsNotOfferedForTheWorkItself(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	counting := oneOrder(executing(`INSERT INTO t (k, n) VALUES ('mug', 1) ON CONFLICT DO UPDATE SET n = n + 1`))
 	counting.Database.Schema, counting.Observe = `CREATE TABLE t (k PRIMARY KEY, n, version DEFAULT 0)`, props.Tables("t")
 	omits(t, caught(t, following(counting, lostAck), model.DuplicateEffect), "Ignore:")
@@ -47,6 +49,7 @@ func TestIgnoreIsNotOfferedForTheWorkItself(t *testing.T) {
 }
 
 func TestIgnoreIsOfferedForAWorkersOwnID(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := warehouse(nil)
 	s.Database.Schema, s.Observe = `CREATE TABLE done (id PRIMARY KEY, worker)`, props.Tables("done")
 	s.Start = subscribing(func(env *props.Env) model.Handler {
@@ -60,6 +63,7 @@ func TestIgnoreIsOfferedForAWorkersOwnID(t *testing.T) {
 }
 
 func TestAlertsIsNotOfferedForTheWorkItself(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	for _, fallback := range []props.Call{{Name: "charge elsewhere", Receiver: "backup", Args: 5}, {Name: "debit", Receiver: "payments", Args: 6}} {
 		s := withNotes(func(ctx context.Context, env *props.Env) error {
 			if env.Call(ctx, props.Call{Name: "charge", Receiver: "payments", Key: "1001", Args: 5}, nil) != nil {
@@ -72,6 +76,7 @@ func TestAlertsIsNotOfferedForTheWorkItself(t *testing.T) {
 }
 
 func TestACallThatActedIsNoAlertWhenItMayFail(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := withNotes(func(ctx context.Context, env *props.Env) error {
 		return note(env, env.Call(ctx, props.Call{Name: "charge", Receiver: "payments", Key: "1001"}, nil) == nil)
 	})
@@ -80,12 +85,14 @@ func TestACallThatActedIsNoAlertWhenItMayFail(t *testing.T) {
 }
 
 func TestMayFailSaysWhichEndItAccepts(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	neverRefunds := saga(func(context.Context, func(context.Context) error) error { return nil })
 	omits(t, caught(t, following(neverRefunds, "call-failed at warehouse/1 call 2"), model.WrongState,
 		"v = cancelled", `MayFail: []string{"reserve a courier"}, // if it is right to end as above when that step fails`), "Ignore:")
 }
 
 func TestACopyKeepsItsOriginalsPlace(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	setting := func(db *sql.DB) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
 			_, err := db.ExecContext(ctx, `UPDATE stock SET n = $1`, string(m.Payload))
@@ -98,12 +105,14 @@ func TestACopyKeepsItsOriginalsPlace(t *testing.T) {
 }
 
 func TestTheLastCopyIsBlamedForALoss(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	dropping := func(*sql.DB) model.Handler { return func(context.Context, model.Message) error { return nil } }
 	caught(t, following(retrying(takeStock, dropping), "connection-broken at warehouse/1 sql 1"), model.Lost,
 		"retrier acked evt-1001@retries, but its effect is missing", "acks evt-1001@retries")
 }
 
 func TestARunIsHeldAgainstTheEndThatItChose(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := withNotes(func(_ context.Context, env *props.Env) error { return note(env, "due") })
 	s.MayFail = []string{"check"}
 	s = every(5*time.Second, s, func(ctx context.Context, env *props.Env) {
@@ -123,6 +132,7 @@ func TestARunIsHeldAgainstTheEndThatItChose(t *testing.T) {
 }
 
 func TestACallUnderANewKeyIsARepeat(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := oneOrder(subscribing(func(env *props.Env) model.Handler {
 		return func(ctx context.Context, m model.Message) error {
 			if env.Call(ctx, props.Call{Name: "charge", Key: m.ID + m.Headers["try"], Args: 5}, nil) == nil {
@@ -136,6 +146,7 @@ func TestACallUnderANewKeyIsARepeat(t *testing.T) {
 }
 
 func TestAHealthyMessageAmongThePoisonIsGivenUp(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := warehouse(nil)
 	s.Input[1].Payload = []byte("junk")
 	s.Start = subscribing(func(env *props.Env) model.Handler {
@@ -150,11 +161,13 @@ func TestAHealthyMessageAmongThePoisonIsGivenUp(t *testing.T) {
 }
 
 func TestNoInboxIsAdvisedWhereItsRecordIsSwept(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := every(time.Second, warehouse(takeStockOnce), func(ctx context.Context, env *props.Env) { _ = execAll(ctx, env.DB, `DELETE FROM seen`) })
 	omits(t, caught(t, following(s, lostAck), model.DuplicateEffect, "DELETE FROM seen"), "impl/inbox")
 }
 
 func TestNoLeaseIsAdvisedToARelay(t *testing.T) {
+	sqltest.SkipUnderRace(t)
 	s := queueing("failures, n")
 	s.Input = requests("PUT /users/1", "DELETE /users/1")
 	omits(t, caught(t, following(s, "call-failed at worker call 1"), model.OutOfOrder, "overwrote what a later call had left"), "lease")

@@ -12,7 +12,7 @@ func UnderRace() bool {
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-// SkipUnderRace is for a test of verdicts that runs much SQL, and gives the race
+// SkipUnderRace is for a test of verdicts that makes many runs, and gives the race
 // detector nothing that other tests do not. CI runs it without the detector.
 func SkipUnderRace(t *testing.T) {
 	t.Helper()

@@ -55,6 +55,9 @@ func TestDetection(t *testing.T) {
 	t.Cleanup(func() { printTable(rows) }) // once the parallel rows are done
 	for _, bug := range All() {
 		t.Run(fmt.Sprintf("%02d", bug.Number), func(t *testing.T) {
+			if *seeds == 0 && bug.Number%3 != 1 {
+				sqltest.SkipUnderRace(t)
+			}
 			r := &row{Bug: bug}
 			// The quick check leaves out the bugs that take hundreds of schedules.
 			sought := *seeds > 0 || bug.Number <= 44
@@ -93,7 +96,7 @@ func (r *row) isNamedBy(kind model.Kind) bool {
 
 func (r *row) measureBug(t *testing.T) {
 	// The race detector makes shrinking too slow for a quick check of every bug.
-	noStories := *lanes != "" || *seeds == 0 && sqltest.UnderRace() && !slices.Contains([]int{1, 31, 33, 35, 37}, r.Number)
+	noStories := *lanes != "" || *seeds == 0 && sqltest.UnderRace() && !slices.Contains([]int{1, 31, 34, 37}, r.Number)
 	var last string
 	tooLong := 0
 	for seed := range uint64(max(*seeds, 1)) {
