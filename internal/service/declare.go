@@ -130,7 +130,11 @@ func (r *runner) candidates(w *wrong) (all [][][]declaration) {
 	}
 	if paths := d.Pattern().IDPaths(false); len(paths) > 0 && d.Unlinked { // an id may be the attempt's own, or the worker's
 		var each [][]declaration
-		for _, some := range append(slices.Collect(slices.Chunk(paths, 1)), paths) {
+		sets := slices.Collect(slices.Chunk(paths, 1))
+		if len(paths) > 1 {
+			sets = append(sets, paths)
+		}
+		for _, some := range sets {
 			each = append(each, []declaration{{oracle.Ignore(some...), func(s *host.Spec) { add(&s.Ignore, some...) }}})
 		}
 		all = append(all, each)

@@ -117,7 +117,8 @@ func workOf(run *host.Run) (w work) {
 	if run.Last() == nil || run.Finding != nil {
 		return w
 	}
-	w.acted, w.all = oracle.Outputs(run)-len(run.Sent), 1+oracle.Outputs(run)
+	outputs := oracle.Outputs(run)
+	w.acted, w.all = outputs-len(run.Sent), 1+outputs
 	for _, write := range run.Last().Writes {
 		if write.Observed {
 			w.all += write.Records
